@@ -1,0 +1,1 @@
+"""Signal files: tables, audio, MATLAB and NumPy."""
