@@ -1,0 +1,51 @@
+"""Argument checks shared by the predictions."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MOST_SAMPLES = 10_000_000
+
+
+def check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+
+
+def check_not_negative(**values: float) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}")
+
+
+def check_count(name: str, value: int, most: float = math.inf) -> None:
+    if not (isinstance(value, Integral) and value >= 1):
+        raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value:,}")
+
+
+def check_gain(gain: float) -> None:
+    if not (isinstance(gain, Real) and 0 < abs(float(gain)) < math.inf):
+        raise ValueError(f"gain must be a finite real number other than 0, not {gain!r}")
+
+
+def finite_array(name: str, values: ArrayLike) -> NDArray:
+    """A double-precision copy of `values`, real or complex as they are."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iufc":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}")
+    if not np.isfinite(array).all():
+        position = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise ValueError(f"{name}{position or ''} is not finite")
+    return array.astype(complex if array.dtype.kind == "c" else float)
+
+
+def finite_vector(name: str, values: ArrayLike) -> NDArray:
+    vector = np.atleast_1d(finite_array(name, values))
+    if vector.ndim != 1 or not vector.size:
+        raise ValueError(f"{name} must be one row of numbers, not of shape {vector.shape}")
+    return vector
