@@ -29,8 +29,8 @@ def check_count(name: str, value: int, most: float = math.inf) -> None:
 
 
 def check_gain(gain: float) -> None:
-    if not (isinstance(gain, Real) and 0 < abs(float(gain)) < math.inf):
-        raise ValueError(f"gain must be a finite real number other than 0, not {gain!r}")
+    if not (isinstance(gain, Real) and 1e-50 <= abs(float(gain)) <= 1e50):
+        raise ValueError(f"gain must be a real number of magnitude 1e-50 to 1e50, not {gain!r}")
 
 
 def finite_array(name: str, values: ArrayLike) -> NDArray:

@@ -3,7 +3,8 @@
 The filters are w += step * e * conj(x) and the same over (regularizer + |x|^2). The input is stationary and
 Gaussian. Its `autocorrelation` is E x[n] conj(x[n - k]) for k = 0, 1, ...: one number means white input
 of that power, lags left out are 0, and a complex type means circular complex input.
-The equations and their accuracy are in docs/theory.md.
+A step is small when the weights move little while the input stays correlated, so strong colour needs
+smaller steps. The equations and their measured accuracy are in docs/theory.md.
 """
 
 import warnings

@@ -118,5 +118,8 @@ def _iterate(
             means, covariances = means[:sample], covariances[:sample]
             break
         means[sample], covariances[sample] = mean, (real, cross, cross, imaginary)
-        moments = moments.advance(*settings)
+        try:
+            moments = moments.advance(*settings)
+        except OverflowError:
+            moments = Moments(mean, np.inf)
     return means, covariances.reshape(-1, 2, 2)

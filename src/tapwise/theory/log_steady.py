@@ -12,8 +12,8 @@ from .log_learning import LARGEST_VARIANCE
 SAFE_EFFECTIVE_STEP = 0.25
 
 
-def _root(function: Callable[[float], float], low: float, high: float = 200) -> float:
-    """Variances span many decades, so this works to relative precision. exp(3 * 200) is still finite."""
+def _root(function: Callable[[float], float], low: float, high: float = 50) -> float:
+    """Variances span many decades, so this works to relative precision."""
     from scipy.optimize import brentq
 
     return brentq(function, low, high, xtol=1e-300, maxiter=2000)
