@@ -1,5 +1,8 @@
 """Learn nonlinear systems from signals, live or from a recording."""
 
-from . import theory as theory
+import lazy_loader
 
 __version__ = "0.1.0"
+
+# The names are listed in __init__.pyi, and imported on first use: the command line starts without Numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

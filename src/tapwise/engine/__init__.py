@@ -1,0 +1,1 @@
+"""Compilation, vector primitives, delay lines and the drivers that every filter runs on."""

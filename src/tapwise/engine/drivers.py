@@ -1,0 +1,122 @@
+"""The sample loop, and the kernels that run a stream through it."""
+
+import math
+from typing import NamedTuple
+
+from tapwise.engine.arrays import Array, Part
+from tapwise.engine.compiler import Kernel, inline, part
+from tapwise.engine.meter import DIVERGED, Meter
+from tapwise.engine.vectors import dot, row, rows, set_scaled, square
+
+
+@inline
+def sample_loop(
+    structure: Part,
+    rule: Part,
+    meter: Meter,
+    signals: tuple[Array, ...],
+    start: int,
+    stop: int,
+    learning: bool,
+) -> int:
+    """Predict, compare, learn. Returns where it stopped: `stop`, or just past a divergence."""
+    x, d, y, e = signals
+    for n in range(start, stop):
+        structure.forward(row(x, n), row(y, n))
+        sound = True
+        for channel in range(d.shape[1]):
+            e[n, channel] = d[n, channel] - y[n, channel]
+            sound &= meter.sound(e[n, channel])
+        if learning and not (sound and rule.update(structure, row(e, n), meter)):
+            meter.levels[0].halt = DIVERGED
+            return n + 1
+    return stop
+
+
+@part
+class SampleLoop(NamedTuple):
+    """The driver that takes no short cut."""
+
+    least: int = 0
+
+    def sweep(
+        self, structure: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
+    ) -> int:
+        return start
+
+
+@Kernel
+def adapt(
+    driver: Part,
+    structure: Part,
+    rule: Part,
+    meter: Meter,
+    x: Array,
+    d: Array,
+    y: Array,
+    e: Array,
+    learn: Array,
+    history: Array,
+    every: int,
+) -> int:
+    """Run the stream. Returns -1 at its end, or the number of samples taken if the meter halts it.
+
+    `learn` is a mask, or empty to learn throughout. If `every` is not zero, `history` receives the
+    weights whenever the count of samples is a multiple of it.
+    """
+    now = meter.levels[0]
+    signals = (x, d, y, e)
+    start = kept = 0
+    while start < len(x) and not now.halt:
+        samples = len(x) - start
+        if every:
+            samples = min(samples, every - now.samples % every)
+        learning = not len(learn) or learn[start]
+        if learning:
+            samples = meter.admit(rows(x, start, samples), samples)
+            if not samples:
+                break
+        if len(learn):
+            run = 1
+            while run < samples and learn[start + run] == learning:
+                run += 1
+            samples = run
+        if learning:
+            meter.listen(rows(x, start, samples), rows(d, start, samples))
+
+        at, stop = start, start + samples
+        while at < stop and not now.halt:
+            swept = driver.sweep(structure, rule, meter, signals, at, stop) if learning else at
+            at = swept if swept > at else sample_loop(structure, rule, meter, signals, at, stop, learning)
+
+        now.samples += at - start
+        if learning and not now.halt and meter.score(rows(e, start, samples)):
+            structure.follow(meter)
+        if every and now.samples % every == 0:
+            set_scaled(row(history, kept), 1, structure.weights)
+            kept += 1
+        start = at
+    return start if now.halt else -1
+
+
+@Kernel
+def simulate(structure: Part, x: Array, y: Array) -> None:
+    structure.respond(x, y)
+
+
+@Kernel
+def all_finite(x: Array, d: Array) -> bool:
+    """Whether both signals hold only numbers whose squares can be summed."""
+    return abs(dot(x, x)) + abs(dot(d, d)) < math.inf
+
+
+@Kernel
+def first_beyond(signal: Array, centre: Array, distance: Array, learn: Array) -> int:
+    """The first sample to be learned from that lies farther than `distance` from `centre`, or the length."""
+    for n in range(len(signal)):
+        for channel in range(signal.shape[1]):
+            if square(signal[n, channel] - centre[channel]) > distance[channel] ** 2 and (
+                not len(learn) or learn[n]
+            ):
+                return n
+    return len(signal)

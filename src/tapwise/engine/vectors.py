@@ -1,0 +1,180 @@
+"""The vector primitives that kernels are written in. They are callable from kernels only."""
+
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from tapwise.engine.arrays import Array, Scalar
+from tapwise.engine.compiler import inline
+from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length
+
+
+@lanewise(sums=1)
+def dot(a: Stretch, b: Stretch) -> Vector:
+    """sum(a * b), over the length of a."""
+    return a * b
+
+
+@lanewise(sums=1)
+def inner(a: Stretch, b: Stretch) -> Vector:
+    """sum(a * conj(b)), over the length of a."""
+    return a * b.conjugate()
+
+
+@lanewise()
+def add_scaled(target: Stretch, gain: Vector, source: Stretch) -> None:
+    """target += gain * source."""
+    target.store(target + gain * source)
+
+
+@lanewise()
+def add_conjugate(target: Stretch, gain: Vector, source: Stretch) -> None:
+    """target += gain * conj(source)."""
+    target.store(target + gain * source.conjugate())
+
+
+@lanewise()
+def add_signs(target: Stretch, gain: Vector, source: Stretch) -> None:
+    """target += gain * conj(sign(source))."""
+    target.store(target + gain * source.sign().conjugate())
+
+
+@lanewise()
+def set_scaled(target: Stretch, gain: Vector, source: Stretch) -> None:
+    """target = gain * source."""
+    target.store(gain * source)
+
+
+@lanewise()
+def fill(target: Stretch, value: Vector) -> None:
+    """target = value."""
+    target.store(value)
+
+
+@inline
+def energy(a: Any) -> float:
+    return inner(a, a).real
+
+
+@inline
+def square(value: Scalar) -> float:
+    """|value|^2, without the square root of `abs`."""
+    return (value * value.conjugate()).real
+
+
+def _view(context: Any, builder: Any, signature: Any, whole: Any, start: Any, shape: list[Any]) -> Any:
+    kind = signature.return_type
+    size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [size] if len(shape) == 1 else [builder.mul(shape[1], size), size]
+    view = context.make_array(kind)(context, builder)
+    populate_array(view, builder.gep(whole.data, [start]), shape, strides, size, None)
+    require_length(context, builder, whole.nitems, start)
+    require_length(context, builder, whole.nitems, builder.add(start, view.nitems))
+    return view._getvalue()
+
+
+@intrinsic
+def span(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
+    """array.flat[start : start + length], without the clamping that makes slices slow."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = context.make_array(array)(context, builder, values[0])
+        return _view(context, builder, signature, whole, values[1], [values[2]])
+
+    return types.Array(array.dtype, 1, "C")(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def rows(typing_context: Any, matrix: Any, start: Any, count: Any) -> Any:
+    """matrix[start : start + count], likewise."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = context.make_array(matrix)(context, builder, values[0])
+        width = builder.extract_value(whole.shape, 1)
+        return _view(context, builder, signature, whole, builder.mul(values[1], width), [values[2], width])
+
+    return matrix(matrix, types.intp, types.intp), emit
+
+
+@inline
+def row(matrix: Array, index: int) -> Array:
+    return span(matrix, index * matrix.shape[1], matrix.shape[1])
+
+
+@intrinsic
+def like(typing_context: Any, array: Any, value: Any) -> Any:
+    """The value in the array's own type, so that single precision stays single."""
+    return array.dtype(array, array.dtype), lambda context, builder, signature, values: values[1]
+
+
+@intrinsic
+def times(typing_context: Any, value: Any, factor: Any) -> Any:
+    """value * factor for a real factor, in the value's own type."""
+    real = getattr(value, "underlying_float", value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if real is value:
+            return builder.fmul(*values)
+        parts = [builder.fmul(item, values[1]) for item in cgutils.unpack_tuple(builder, values[0], 2)]
+        return cgutils.make_anonymous_struct(builder, parts)
+
+    return value(value, real), emit
+
+
+@intrinsic
+def is_complex(typing_context: Any, array: Any) -> Any:
+    answer = isinstance(array.dtype, types.Complex)
+    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
+@intrinsic
+def imaginary_unit(typing_context: Any, array: Any) -> Any:
+    """1j in the array's type, or 0 if that is real."""
+    unit = 1j if isinstance(array.dtype, types.Complex) else 0.0
+    return array.dtype(array), lambda context, builder, *_: context.get_constant_generic(
+        builder, array.dtype, unit
+    )
+
+
+@intrinsic
+def lanes(typing_context: Any, array: Any) -> Any:
+    """How many of the array's numbers fill a register, as a constant."""
+    count = lane_count(array.dtype)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride: Any) -> Any:
+    """target[i] = sum over r of gains[r] * source[i + r * stride], with the sums held in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers = Registers(context, builder, target.dtype, lane_count(target.dtype))
+        index, count = registers.index, registers.count
+        out, weights, data = (
+            context.make_array(signature.args[k])(context, builder, values[k]) for k in range(3)
+        )
+        reach = builder.mul(builder.sub(weights.nitems, index(1)), values[3])
+        require_length(context, builder, data.nitems, builder.add(out.nitems, reach))
+
+        def block(at: Any, masks: list[Any]) -> None:
+            places = [builder.add(at, index(k * count)) for k in range(len(masks))]
+            totals = [Variable(registers) for _ in masks]
+            with cgutils.for_range(builder, weights.nitems) as loop:
+                gain = registers.splat(builder.load(builder.gep(weights.data, [loop.index])), gains.dtype)
+                shifted = builder.gep(data.data, [builder.mul(loop.index, values[3])])
+                for total, place, mask in zip(totals, places, masks, strict=True):
+                    total.add(gain * registers.load(shifted, place, mask))
+            for total, place, mask in zip(totals, places, masks, strict=True):
+                registers.store(out.data, place, total.get(), mask)
+
+        # Four independent sums hide the latency of a multiply-add.
+        wide = builder.and_(out.nitems, index(-4 * count))
+        with cgutils.for_range_slice(builder, index(0), wide, index(4 * count)) as (at, _):
+            block(at, [None] * 4)
+        with cgutils.for_range_slice(builder, wide, out.nitems, index(count)) as (at, _):
+            block(at, [registers.first(builder.sub(out.nitems, at))])
+        return context.get_dummy_value()
+
+    return types.none(target, gains, source, types.intp), emit

@@ -1,0 +1,240 @@
+"""Linear filters: the FIR structure under each rule."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
+from tapwise.engine.meter import meter
+from tapwise.engine.sweep import block_sweep
+from tapwise.filters.base import Filter, Traits
+from tapwise.filters.convolver import Convolver
+from tapwise.filters.runner import Bank, Learner, Runner
+from tapwise.filters.signals import Layout, fixed_numbers
+from tapwise.fitting.linear import normal_equations
+from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
+from tapwise.rules.base import Problem
+from tapwise.structures.fir import fir
+
+MOST_WEIGHTS = 1 << 22
+
+
+@dataclass(eq=False)
+class LinearFilter(Filter):
+    """What the linear filters share.
+
+    Args:
+        taps: The length of each FIR filter.
+        bias: Also learn a constant.
+        delay: Samples by which the input is delayed before the filter. If negative, the filter looks
+            ahead and its results come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+    """
+
+    taps: int
+    _: KW_ONLY
+    bias: bool = False
+    delay: int = 0
+    initial_weights: ArrayLike | None = None
+    scale: str | None = "auto"
+
+    def _rule(self) -> Rule:
+        raise NotImplementedError
+
+    @property
+    def weights(self) -> Array:
+        """A copy of the taps in `scipy.signal.lfilter` order: (taps,), or (outputs, inputs, taps)."""
+        taps = np.array([learner.structure._taps() for learner in _learners(self._opened().runner)])
+        return taps[0, 0] if taps.shape[:2] == (1, 1) else taps
+
+    @property
+    def biases(self) -> Array:
+        """The constant added to each output, (outputs,). Zero unless `bias=True`."""
+        return np.array([learner.structure._bias() for learner in _learners(self._opened().runner)])
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(scale_free=self.scale == "auto" and not self._rule().absolute)
+
+    def _advice(self) -> str:
+        return self._rule().advice
+
+    def _check(self) -> None:
+        check_count("taps", self.taps, 1, MOST_WEIGHTS)
+        check_flag("bias", self.bias)
+        check_choice("scale", self.scale, ("auto", None))
+        self._rule().check(True, self.bias, self.taps + self.bias)
+        if self.initial_weights is not None:
+            weights = self.initial_weights = fixed_numbers("initial_weights", self.initial_weights)
+            if weights.ndim not in (1, 3) or weights.shape[-1] != self.taps or not weights.size:
+                shapes = f"({self.taps},) or (outputs, inputs, {self.taps})"
+                raise ValueError(f"initial_weights must have shape {shapes}, not {weights.shape}")
+
+    def _initial(self) -> Any:
+        return None if self.initial_weights is None else np.array(self.initial_weights, ndmin=3)
+
+    def _layout(self, x: Array, d: Array | None) -> Layout:
+        layout = super()._layout(x, d)
+        if (initial := self._initial()) is None:
+            return layout
+        dtype = np.result_type(layout.dtype, 1j) if np.iscomplexobj(initial) else layout.dtype
+        return Layout(dtype, initial.shape[1], len(initial), layout.flat and len(initial) == 1)
+
+    def _build(self, layout: Layout) -> Runner:
+        rule, scale_free, initial = self._rule(), self.traits.scale_free, self._initial()
+        size = int(self.taps * layout.inputs + self.bias)
+        check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
+        rule.check(True, self.bias, size)
+        sweeps = isinstance(rule, Gradient) and not (self.bias or rule.sign_data)
+        learners = []
+        for output in range(layout.outputs):
+            following = scale_free and not isinstance(rule, Kalman)  # a covariance needs fixed regressors
+            structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following)
+            if initial is not None:
+                structure._taps()[:] = initial[output]
+            compiled = rule.compiled(Problem(size, layout.dtype, scale_free=scale_free))
+            levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
+            driver = block_sweep(layout.dtype) if sweeps else None
+            learners.append(Learner(structure, compiled, levels, rule.cost(size), driver))
+        return learners[0] if len(learners) == 1 else Bank(learners)
+
+    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
+        structures = [learner.structure for learner in _learners(runner)]
+        return Convolver(np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures]))
+
+    def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
+        equations = normal_equations(x, d, self.taps)
+        weights = equations.solve(self.bias)
+        runner, power = self._build(layout), equations.gram.diagonal()[1:].real.mean() / equations.samples
+        for output, (learner, noise) in enumerate(
+            zip(_learners(runner), equations.error(weights), strict=True)
+        ):
+            learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
+            learner.structure._begin(learner.meter)
+            units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
+            learner.structure.weights[:] = weights[:, output] / units
+
+            def information(units: Array = units) -> Array:
+                return equations.regularised(self.bias, 1e-10) * np.outer(units, units)
+
+            learner.rule._fitted(information, noise, equations.samples)
+        tail = x[-self.taps - 1 :]
+        runner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
+        return runner
+
+    def _shape_history(self, history: Array, layout: Layout) -> Array:
+        width = self.taps * layout.inputs + self.bias
+        taps = history.reshape(len(history), layout.outputs, width)[:, :, self.bias :]
+        taps = taps.reshape(len(history), layout.outputs, self.taps, layout.inputs).swapaxes(2, 3)
+        return taps[:, 0, 0] if layout.inputs == layout.outputs == 1 else taps
+
+
+def _learners(runner: Any) -> list[Learner]:
+    return runner.learners if isinstance(runner, Bank) else [runner]
+
+
+@dataclass(eq=False)
+class FIRFilter(LinearFilter):
+    """An FIR filter under any rule: `FIRFilter(64, rule=Gradient(0.1, loss="sign"))`.
+
+    See `LinearFilter` for the other arguments.
+    """
+
+    rule: Rule = field(default_factory=Gradient)
+    tunable = ("rule",)
+
+    def _rule(self) -> Rule:
+        if not isinstance(self.rule, Rule):
+            raise ValueError(f"rule must be a rule such as Gradient() or Kalman(), not {self.rule!r}")
+        return self.rule
+
+
+@dataclass(eq=False)
+class LMS(LinearFilter):
+    """Least mean squares (Widrow and Hoff): w += step * error * conj(x).
+
+    `step` is in the signals' units: it must stay well below 2 / (taps x input power). `NLMS` needs no
+    such care. See `Gradient` for `leakage` and `LinearFilter` for the other arguments.
+    """
+
+    step: float = 0.01
+    _: KW_ONLY
+    leakage: float = 0.0
+    tunable = ("step", "leakage")
+
+    def _rule(self) -> Rule:
+        return Gradient(self.step, normalised=False, leakage=self.leakage)
+
+
+@dataclass(eq=False)
+class NLMS(LinearFilter):
+    """Normalised LMS: w += step * error * conj(x) / (regulariser + |x|^2).
+
+    `step` is in (0, 2): 1 is fastest, and smaller steps settle lower. See `Gradient` for `leakage` and
+    `regulariser`, and `LinearFilter` for the other arguments.
+    """
+
+    step: float = 0.5
+    _: KW_ONLY
+    leakage: float = 0.0
+    regulariser: float | None = None
+    tunable = ("step", "leakage")
+
+    def _rule(self) -> Rule:
+        return Gradient(self.step, leakage=self.leakage, regulariser=self.regulariser)
+
+
+@dataclass(eq=False)
+class RLS(LinearFilter):
+    """Recursive least squares, with a covariance that stays bounded through silence and tones.
+
+    It remembers about 1 / (1 - `forgetting`) samples, which should be several times `taps`. `regulariser`
+    is the inverse of the initial covariance. See `LinearFilter` for the other arguments.
+    """
+
+    forgetting: float = 0.999
+    _: KW_ONLY
+    regulariser: float | None = None
+    tunable = ("forgetting",)
+
+    def _rule(self) -> Rule:
+        if self.regulariser is None:
+            return Kalman(forgetting=self.forgetting)
+        check_number("regulariser", self.regulariser, 0, ends="()")
+        return Kalman(forgetting=self.forgetting, covariance=1 / self.regulariser)
+
+
+@dataclass(eq=False)
+class AffineProjection(LinearFilter):
+    """The affine projection filter. See `Projection` and `LinearFilter` for the arguments."""
+
+    step: float = 0.25
+    _: KW_ONLY
+    order: int = 4
+    regulariser: float | None = None
+    tunable = ("step",)
+
+    def _rule(self) -> Rule:
+        return Projection(self.step, order=self.order, regulariser=self.regulariser)
+
+
+@dataclass(eq=False)
+class IPNLMS(LinearFilter):
+    """Improved proportionate NLMS, for sparse paths.
+
+    `alpha` is in [-1, 1): -1 is NLMS. See `Proportionate` and `LinearFilter` for the other arguments.
+    """
+
+    step: float = 0.5
+    _: KW_ONLY
+    alpha: float = 0.0
+    regulariser: float | None = None
+    tunable = ("step", "alpha")
+
+    def _rule(self) -> Rule:
+        check_number("alpha", self.alpha, -1, 1)
+        return Proportionate(self.step, share=(1 + self.alpha) / 2, regulariser=self.regulariser)

@@ -1,0 +1,318 @@
+"""Nonlinear filters: networks with FIR synapses and adaptive activations."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tapwise.activations import Activation, Spline
+from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_choice, check_count, check_flag
+from tapwise.engine.meter import meter
+from tapwise.filters import model_file
+from tapwise.filters.base import Filter, Traits
+from tapwise.filters.race import Race
+from tapwise.filters.runner import Learner, Runner
+from tapwise.filters.signals import MOST_CHANNELS, Layout, fixed_numbers
+from tapwise.fitting.levenberg import Trial
+from tapwise.fitting.network import Job, fit_network
+from tapwise.rules import Gradient, Kalman, Rule
+from tapwise.rules.base import Problem
+from tapwise.structures import starts
+from tapwise.structures.design import PARTS, Design
+from tapwise.structures.levels import Level, set_levels, to_network_units, to_signal_units
+from tapwise.structures.network import Network
+
+MOST_LAYERS, MOST_TAPS, MOST_WEIGHTS, MOST_STARTS = 8, 1 << 16, 1 << 20, 32
+
+
+class Layer(NamedTuple):
+    """A copy of one layer, in the signals' units. Unit j gives
+    `activation(biases[j] + sum over i of lfilter(taps[j, i], 1, input i), parameters[j])`."""
+
+    taps: Array  # (units, inputs, taps); with conjugate=True the inputs' conjugates follow the inputs
+    biases: Array
+    activation: Activation | None
+    parameters: Array  # (units, parameters of the activation)
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkFilter(Filter):
+    """What the nonlinear filters share.
+
+    Args:
+        rule: `Kalman()`, or `Gradient()`, which is cheaper and slower to converge.
+        starts: How many starts race at first, and again when the level or the plant changes. A race takes
+            100 samples for each parameter, at `starts` times the cost at first and half that on average.
+        conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
+        frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
+            as in "taps[0]".
+        scale: "auto" works in any units, by listening to the first 100 samples or so before it learns
+            from them. None gives the textbook equations, for signals of order one.
+        seed: Of the starts that are random.
+    """
+
+    rule: Rule = field(default_factory=Kalman)
+    starts: int = 8
+    conjugate: bool = False
+    delay: int = 0
+    initial_weights: Sequence[ArrayLike | None] | None = None
+    frozen: Sequence[str] = ()
+    scale: str | None = "auto"
+    seed: int = 0
+    tunable = ("rule",)
+
+    def _shape(
+        self, layout: Layout
+    ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Activation | None, ...]]:
+        """The units, taps and activations of the layers."""
+        raise NotImplementedError
+
+    @property
+    def layers(self) -> list[Layer]:
+        """What has been learned, as plain arrays."""
+        stream = self._opened()
+        design = self._design(stream.layout)
+        pieces = to_signal_units(design, _leader(stream.runner).structure)
+        return [
+            Layer(t, b, activation, p)
+            for (t, b, p), activation in zip(pieces, design.activations, strict=True)
+        ]
+
+    @property
+    def weights(self) -> tuple[Array, ...]:
+        """Each layer's taps in `scipy.signal.lfilter` order: (taps,), or (units, inputs, taps)."""
+        return tuple(
+            layer.taps[0, 0] if layer.taps.shape[:2] == (1, 1) else layer.taps for layer in self.layers
+        )
+
+    @property
+    def parameter_count(self) -> int:
+        """How many real numbers describe the model."""
+        return self._design(self._opened().layout).unknowns
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(scale_free=self.scale == "auto" and self._shape(self._plainest())[2][-1] is None)
+
+    def _advice(self) -> str:
+        return self.rule.advice
+
+    def _plainest(self) -> Layout:
+        return self._layout(np.zeros(0), None)
+
+    def _check(self) -> None:
+        if not isinstance(self.rule, Rule):
+            raise ValueError(f"rule must be Gradient() or Kalman(), not {self.rule!r}")
+        check_count("starts", self.starts, 1, MOST_STARTS)
+        check_count("seed", self.seed, 0, 1 << 63)
+        check_flag("conjugate", self.conjugate)
+        check_choice("scale", self.scale, ("auto", None))
+        self.frozen = (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen)
+        if self.initial_weights is not None:
+            given = self.initial_weights
+            self.initial_weights = tuple(
+                None if w is None else fixed_numbers("initial_weights", w) for w in given
+            )
+        self._design(self._plainest())
+
+    def _given(self) -> dict[int, Array]:
+        return {k: np.array(w, ndmin=3) for k, w in enumerate(self.initial_weights or ()) if w is not None}
+
+    def _layout(self, x: Array, d: Array | None) -> Layout:
+        layout = super()._layout(x, d)
+        if self.conjugate or any(map(np.iscomplexobj, self._given().values())):
+            return layout._replace(dtype=np.result_type(layout.dtype, 1j))
+        return layout
+
+    def _design(self, layout: Layout) -> Design:
+        units, taps, activations = self._shape(layout)
+        frozen = set()
+        for entry in self.frozen:
+            match = re.fullmatch(rf"({'|'.join(PARTS)})(?:\[(\d+)\])?", str(entry))
+            if not match or int(match[2] or 0) >= len(taps):
+                raise ValueError(
+                    f"frozen takes {', '.join(PARTS)}, alone or with a layer as in taps[0], not {entry!r}"
+                )
+            frozen |= {(match[1], layer) for layer in ([int(match[2])] if match[2] else range(len(taps)))}
+        design = Design(units, taps, activations, layout.dtype.kind == "c", self.conjugate, frozenset(frozen))
+        check_count("the number of weights (taps x units)", design.size, 1, MOST_WEIGHTS)
+        self.rule.check(False, True, design.unknowns)
+        given = self._given()
+        if self.initial_weights is not None and len(self.initial_weights) != len(taps):
+            raise ValueError(f"initial_weights needs an entry for each of the {len(taps)} layers")
+        for layer in design.layers:
+            shape = (units[layer + 1], design.inputs(layer), taps[layer])
+            if layer in given and given[layer].shape != shape:
+                raise ValueError(
+                    f"initial_weights[{layer}] must have shape {shape}, not {given[layer].shape}"
+                )
+            if ("taps", layer) in frozen and layer not in given:
+                raise ValueError(f"frozen taps need values: give initial_weights[{layer}]")
+        return design
+
+    def _learner(self, design: Design, layout: Layout) -> Learner:
+        rule, exact = self.rule, (None, "exact")
+        network = design.build(
+            layout.dtype, *((rule.window, rule.reading) if isinstance(rule, Gradient) else exact)
+        )
+        curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
+        problem = Problem(design.size, layout.dtype, layout.outputs, prior=design.prior, curves=curves)
+        cost = rule.cost(design.unknowns) * network.scale.size + 4 * design.size * (design.memory + 10)
+        return Learner(
+            network, rule.compiled(problem), meter(relative=bool(self.scale), guarding=False), cost
+        )
+
+    def _start(
+        self, design: Design, layout: Layout, index: int, levels: tuple[Level, Level] | None
+    ) -> Learner:
+        learner = self._learner(design, layout)
+        if levels:
+            set_levels(learner.structure, *levels)
+        if self.scale is None and self.starts == 1:
+            chosen = starts.small_random(design, self.seed)
+        else:
+            chosen = starts.single_taps(design, index, self.starts, self.seed, given=self._given().keys())
+        given = to_network_units(design, learner.structure, self._given())
+        for layer, (taps, _, _) in enumerate(design.split(learner.structure.weights)):
+            taps[:] = given.get(layer, chosen[layer])
+        learner.rest()
+        return learner
+
+    @property
+    def _centred(self) -> bool:
+        """Whether offsets may be taken out, which would change what given taps and frozen biases mean."""
+        return not self._given() and not any(entry.startswith("biases") for entry in self.frozen)
+
+    def _build(self, layout: Layout) -> Runner:
+        design = self._design(layout)
+        starter = functools.partial(self._start, design, layout)
+        count = 1 if len(self._given()) == len(design.taps) else int(self.starts)
+        if self.scale is None and count == 1:
+            return starter(0, None)
+        return Race(starter, count, layout, design.memory, design.unknowns, bool(self.scale), self._centred)
+
+    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
+        network = self._design(layout).build(layout.dtype)
+        _copy_model(_leader(runner).structure, network)
+        return Learner(network, None, meter(False, False), 2 * network.weights.size)
+
+    def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
+        job, trial = fit_network(self._design(layout), x, d, self._given(), self._centred, self.seed)
+        return self._adopt(job, trial, layout)
+
+    def _adopt(self, job: Job, trial: Trial, layout: Layout) -> Runner:
+        """A runner that goes on from the end of a batch fit."""
+        learner, record = self._learner(self._design(layout), layout), job.record
+        _copy_model(trial.network, learner.structure)
+        learner.rest()
+        tail = record.x[-4 * record.memory - 1 :]
+        learner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
+        powers = [float(np.mean(level.rms**2 + abs(level.offset) ** 2)) for level in job.levels]
+        learner.meter._prime(powers[0], powers[1], trial.error * float(np.mean(trial.network.scale**2)))
+        learner.rule._fitted(lambda: record.linearise(trial.network)[0], trial.error, record.samples)
+        runner = self._build(layout)
+        if not isinstance(runner, Race):
+            return learner
+        runner.install(learner, job.levels, trial.error)
+        return runner
+
+
+def _leader(runner: Any) -> Learner:
+    return runner.leader if isinstance(runner, Race) else runner
+
+
+def _copy_model(source: Network, target: Network) -> None:
+    model_file.restore(target._model(), source._model())
+
+
+def _counts(name: str, values: Any, lengths: range, most: int) -> tuple[int, ...]:
+    if not isinstance(values, Sequence | np.ndarray) or len(values) not in lengths:
+        wanted = f"{lengths[0]}" if len(lengths) == 1 else f"{lengths[0]} to {lengths[-1]}"
+        raise ValueError(f"{name} must be a sequence of {wanted} whole numbers, not {values!r}")
+    for value in values:
+        check_count(name, value, 1, most)
+    return tuple(map(int, values))
+
+
+def _check_activation(activation: Any) -> None:
+    if activation is not None and not isinstance(activation, Activation):
+        raise ValueError(f"activation must be None or an activation such as Spline(), not {activation!r}")
+
+
+@dataclass(eq=False)
+class FIRNetwork(NetworkFilter):
+    """A multi-layer network with an FIR filter on every synapse (Birkett and Goubran).
+
+    Args:
+        units: The number of inputs, then of units in each layer; the last are the outputs.
+        taps: The length of each layer's filters.
+        activation: For every hidden layer, with a linear output. Or one entry for each layer, where
+            None is linear; an output activation works in the target's own units.
+
+    See `NetworkFilter` for the other arguments.
+    """
+
+    units: Sequence[int]
+    taps: Sequence[int]
+    activation: Activation | Sequence[Activation | None] | None = field(default_factory=Spline)
+
+    def _check(self) -> None:
+        self.units = _counts("units", self.units, range(2, MOST_LAYERS + 2), MOST_CHANNELS)
+        self.taps = _counts("taps", self.taps, range(len(self.units) - 1, len(self.units)), MOST_TAPS)
+        if isinstance(self.activation, tuple | list):
+            self.activation = tuple(self.activation)
+            if len(self.activation) != len(self.taps):
+                raise ValueError(f"activation needs an entry for each of the {len(self.taps)} layers")
+        for activation in self.activation if isinstance(self.activation, tuple) else [self.activation]:
+            _check_activation(activation)
+        super()._check()
+
+    def _layout(self, x: Array, d: Array | None) -> Layout:
+        layout = super()._layout(x, d)
+        return Layout(layout.dtype, self.units[0], self.units[-1], layout.flat and self.units[-1] == 1)
+
+    def _shape(self, layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Any, ...]]:
+        each = self.activation
+        activations = each if isinstance(each, tuple) else (each,) * (len(self.taps) - 1) + (None,)
+        return tuple(self.units), tuple(self.taps), activations
+
+
+@dataclass(eq=False)
+class WienerHammerstein(NetworkFilter):
+    """An FIR filter, a learned curve and another FIR filter, each filter with a bias.
+
+    Args:
+        taps: The lengths of the two filters. (1, n) is a Hammerstein model and (n, 1) a Wiener model.
+        branches: How many such chains are summed.
+        activation: The curve.
+
+    See `NetworkFilter` for the other arguments.
+    """
+
+    taps: Sequence[int]
+    _: KW_ONLY
+    branches: int = 1
+    activation: Activation | None = field(default_factory=Spline)
+
+    def _check(self) -> None:
+        self.taps = _counts("taps", self.taps, range(2, 3), MOST_TAPS)
+        check_count("branches", self.branches, 1, MOST_CHANNELS)
+        _check_activation(self.activation)
+        super()._check()
+
+    def _layout(self, x: Array, d: Array | None) -> Layout:
+        layout, given = super()._layout(x, d), self._given()
+        inputs = given[0].shape[1] // (1 + self.conjugate) or 1 if 0 in given else layout.inputs
+        outputs = len(given[1]) if 1 in given else layout.outputs
+        return Layout(layout.dtype, inputs, outputs, layout.flat and outputs == 1)
+
+    def _shape(self, layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Any, ...]]:
+        return (layout.inputs, int(self.branches), layout.outputs), tuple(self.taps), (self.activation, None)

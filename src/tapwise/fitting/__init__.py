@@ -1,0 +1,1 @@
+"""Batch least squares, in memory that does not grow with samples x parameters."""

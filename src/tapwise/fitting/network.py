@@ -1,0 +1,164 @@
+"""Fitting a network to a record, from starting points derived from the data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tapwise.activations import Spline
+from tapwise.engine.arrays import Array
+from tapwise.fitting.curves import grid, spread_knots, through
+from tapwise.fitting.levenberg import Trial, race
+from tapwise.fitting.linear import normal_equations
+from tapwise.fitting.record import Record
+from tapwise.structures.design import Design
+from tapwise.structures.levels import Level, measure, set_levels, to_network_units
+from tapwise.structures.starts import single_taps
+
+MOST_UNKNOWNS = 4096
+SINGLE_TAP_STARTS = 8
+ROWS_TO_RACE, ROWS_TO_REFINE = 20, 80  # samples for each weight
+
+
+@dataclass(frozen=True)
+class Job:
+    """A record to fit, with its levels."""
+
+    record: Record
+    levels: tuple[Level, Level]
+    seed: int = 0
+    regularisation: float = 1.0
+
+    def blank(self, design: Design) -> Trial:
+        network = design.build(self.record.dtype)
+        set_levels(network, *self.levels)
+        return Trial(design, network, self.regularisation)
+
+    def excerpt(self, design: Design, rows: int) -> Record:
+        return self.record.excerpt(rows * max(design.size, 100))
+
+    def start(self, design: Design, given: dict[int, Array] | None = None) -> Trial:
+        """The best of several starts, some way down. `given` holds some layers' taps, in the signals' units."""
+        if len(design.taps) == 2 and design.units[1] > 1 and not given:
+            fewer = replace(design, units=(design.units[0], design.units[1] - 1, design.units[2]))
+            return self.add_branch(self.refine(self.start(fewer)))
+        trials = []
+        for layers in self._starts(design, given or {}):
+            trial = self.blank(design)
+            layers = dict(enumerate(layers)) | to_network_units(design, trial.network, given or {})
+            for layer, (taps, _, _) in enumerate(design.split(trial.network.weights)):
+                taps[:] = layers[layer]
+            trials.append(trial)
+        return race(trials, self.excerpt(design, ROWS_TO_RACE))
+
+    def _starts(self, design: Design, given: dict[int, Array]) -> Iterator[list[Array]]:
+        count = 1 if len(given) == len(design.taps) else SINGLE_TAP_STARTS
+        for index in range(count):
+            yield single_taps(design, index, count, self.seed, given)
+        if len(design.taps) == 2 and not given:
+            for first in self._first_filters(design):
+                yield [self._unit_power(design, first), np.zeros(1)]
+
+    def _first_filters(self, design: Design) -> list[Array]:
+        """Ways to split the best linear model: none of it before the curve, all of it, or half."""
+        record, length = self.record, design.taps[0]
+        start, stop = record.stretches[0][0] - record.memory, record.stretches[-1][1]
+        x, d = (record.x[start:stop] - self.levels[0].offset) / self.levels[0].scale, record.d[start:stop, :1]
+        taps = min(design.memory + 1, len(x) // (2 * x.shape[1] + 2))
+        linear = normal_equations(x, d, max(taps, 1)).solve(ridge=1e-6)[1:].reshape(-1, x.shape[1]).T
+        linear = np.pad(linear, ((0, design.inputs(0) - len(linear)), (0, max(length - taps, 0))))
+        peak = int((abs(linear) ** 2).sum(0).argmax())
+        place = max(min(peak, length // 2), peak - design.taps[1] + 1)
+        impulse = np.zeros_like(linear[:, :length])
+        impulse[:, place] = linear[:, peak]
+        whole = linear[:, max(peak - place, 0) :][:, :length]
+        half = np.array([_square_root(response)[:length] for response in linear])
+        late = np.pad(half, ((0, 0), (min(place, peak) // 2, 0)))[:, :length]
+        return [impulse, np.pad(whole, ((0, 0), (0, length - whole.shape[1]))), half, late]
+
+    def _unit_power(self, design: Design, taps: Array) -> Array:
+        start, stop = self.record.excerpt(4000).stretches[0]
+        x = (self.record.x[start - self.record.memory : stop] - self.levels[0].offset) / self.levels[0].scale
+        s = sum(np.convolve(signal, row, "valid") for signal, row in zip(x.T, taps, strict=False))
+        ratio = np.mean(abs(s) ** 2) / (np.mean(abs(x) ** 2) or 1.0)
+        return taps / ratio**0.5 if ratio > 0 else taps
+
+    def refine(self, trial: Trial, iterations: int = 60, tolerance: float = 2e-3) -> Trial:
+        """Descend on an excerpt, where iterations are cheap."""
+        excerpt = self.excerpt(trial.design, ROWS_TO_REFINE)
+        for share in (0.25, 0.75):
+            spread_knots(trial.design, trial.network, self.record)
+            trial.descend(excerpt, max(int(share * iterations), 1), tolerance)
+        return trial
+
+    def finish(self, trial: Trial, iterations: int = 20) -> Trial:
+        """Descend on the whole record."""
+        return trial.descend(self.record, iterations, 2e-3)
+
+    def enlarge(self, trial: Trial, design: Design, shift: tuple[int, int] = (0, 0)) -> Trial:
+        """The same model in a design with other sizes, with each filter's taps `shift` places later."""
+        larger = self.blank(design)
+        old, new = trial.design.split(trial.network.weights), design.split(larger.network.weights)
+        for layer, ((taps, biases, curves), (new_taps, new_biases, new_curves)) in enumerate(
+            zip(old, new, strict=True)
+        ):
+            source, target = taps[:, :, max(-shift[layer], 0) :], new_taps[:, :, max(shift[layer], 0) :]
+            common = tuple(slice(size) for size in np.minimum(source.shape, target.shape))
+            target[common], new_biases[common[0]] = source[common], biases[common[0]]
+            before, after = trial.design.activations[layer], design.activations[layer]
+            for unit in range(common[0].stop):
+                if before == after:
+                    new_curves[unit] = curves[unit]
+                elif before and isinstance(after, Spline):
+                    points = grid(after, design.complex)
+                    new_curves[unit] = through(after, points, before(points, curves[unit]))
+        return larger
+
+    def add_branch(self, trial: Trial, tries: int = 4) -> Trial:
+        """One more branch, silent at first, behind the best of several first filters."""
+        inputs, branches, outputs = trial.design.units
+        design = replace(trial.design, units=(inputs, branches + 1, outputs))
+        main = trial.design.split(trial.network.weights)[0][0][0]
+        peak = int((abs(main) ** 2).sum(0).argmax())
+        generator = np.random.default_rng([self.seed, branches])
+        trials = []
+        for attempt in range(tries):
+            first = np.zeros_like(main)
+            if attempt % 4 == 0:
+                first[branches % design.inputs(0), peak] = 1
+            elif attempt % 4 == 3:
+                first[:] = generator.normal(size=first.shape)
+            else:
+                first[:] = np.roll(main, (branches + 1) // 2 * (1 if attempt % 4 == 1 else -1), axis=1)
+            first += 0.03 * abs(first).max() * generator.normal(size=first.shape)
+            trials.append(self.enlarge(trial, design))
+            design.split(trials[-1].network.weights)[0][0][-1] = self._unit_power(design, first)
+        return race(trials, self.excerpt(design, ROWS_TO_RACE))
+
+
+def _square_root(response: Array) -> Array:
+    """The minimum-phase filter whose magnitude is the square root of this one's."""
+    size = 16 * len(response)
+    magnitude = abs(np.fft.fft(response, size))
+    if not magnitude.any():
+        return response
+    cepstrum = np.fft.ifft(np.log(magnitude + 1e-3 * magnitude.max()) / 2)
+    cepstrum[1 : size // 2] *= 2
+    cepstrum[size // 2 + 1 :] = 0
+    root = np.fft.ifft(np.exp(np.fft.fft(cepstrum)))[: len(response)]
+    return root if np.iscomplexobj(response) else root.real
+
+
+def fit_network(
+    design: Design, x: Array, d: Array, given: dict[int, Array], centred: bool, seed: int
+) -> tuple[Job, Trial]:
+    if design.unknowns > MOST_UNKNOWNS:
+        raise ValueError(
+            f"fit takes at most {MOST_UNKNOWNS:,} parameters, not {design.unknowns:,}: lower taps"
+        )
+    if len(x) < (needed := design.memory + design.size // d.shape[1]):
+        raise ValueError(f"x has {len(x)} usable samples, but this network needs {needed}: lower taps")
+    job = Job(Record.whole(x, d, design.memory), (measure(x, centred), measure(d, centred)), seed)
+    if not job.levels[0].rms.any():
+        raise ValueError("x is constant, so nothing can be learned from it")
+    return job, job.finish(job.refine(job.start(design, given)))

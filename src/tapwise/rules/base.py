@@ -1,0 +1,51 @@
+"""What every rule offers, and what it is told about the structure that it will train."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, Part
+from tapwise.engine.settings import Settings
+
+LARGEST_STEP = 1e60  # of an update's energy: beyond it single-precision weights could overflow
+
+
+@dataclass(frozen=True)
+class Problem:
+    size: int  # the number of weights
+    dtype: np.dtype
+    outputs: int = 1
+    scale_free: bool = False  # the meter supplies a regulariser in the signals' own units
+    prior: Callable[[], Array] | None = None  # a network's: the covariance of its real parameters
+    curves: Array = field(default_factory=lambda: np.zeros(0, int))  # which weights shape activations
+
+
+class Rule(Settings):
+    """Settings that compile to a part with `update(structure, errors, meter)`.
+
+    `update` returns False, with the weights unchanged, if it has diverged. In Python the part has
+    `_state()`, `_begin(meter)` for when the signal starts, and `_fitted(information, noise, samples)` for
+    after a batch fit, where `information()` gives the normal equations' matrix.
+    """
+
+    advice = "lower step"  # for the message on divergence
+
+    def compiled(self, problem: Problem) -> Part:
+        raise NotImplementedError
+
+    def check(self, linear: bool, bias: bool, size: int) -> None:
+        """Refuse a structure that this rule cannot train. `size` counts its unknowns."""
+
+    def cost(self, size: int) -> int:
+        """Roughly the multiplications in one update."""
+        return 2 * size
+
+    @property
+    def absolute(self) -> bool:
+        """Whether a setting is in the signals' units, so that a linear filter cannot be scale-free."""
+        return False
+
+    def _require_plain_fir(self, linear: bool, bias: bool) -> None:
+        if bias or not linear:
+            raise ValueError(f"rule={type(self).__name__} needs a linear filter without a bias")

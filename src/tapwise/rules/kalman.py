@@ -1,0 +1,185 @@
+"""The extended Kalman filter on the weights: recursive Gauss-Newton, and RLS when they enter linearly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, Part, State, double
+from tapwise.engine.checks import check_number
+from tapwise.engine.compiler import inline, part
+from tapwise.engine.meter import Meter
+from tapwise.engine.vectors import square, times
+from tapwise.rules.base import LARGEST_STEP, Problem, Rule
+from tapwise.rules.covariance import Covariance, covariance
+
+MOST_UNKNOWNS = 4096
+YOUTH = 100  # samples for each unknown, over which a network's default drift is high
+GAUGE_INTERVAL, GAUGE_VARIANCE = 32, 0.01
+
+
+@inline
+def _correct(unknowns: Array, spread: Covariance, innovation: complex, noise: float) -> bool:
+    """Absorb the measurement whose Jacobian is in place."""
+    product, gain = spread.absorb(noise)
+    amount = times(innovation * 1.0, gain)
+    if not (gain >= 0 and square(amount) < LARGEST_STEP**4):
+        return False
+    for k in range(unknowns.size):
+        unknowns[k] += amount * product[k].conjugate()
+    return True
+
+
+@part
+class LinearKalman(NamedTuple):
+    spread: Covariance
+    inflation: float
+    drift: float
+    noise: float
+    start: float
+
+    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+        spread, levels = self.spread, meter.levels[0]
+        spread.growth[0] *= self.inflation
+        if self.drift and levels.input > 0:
+            spread.widen(self.drift * self.noise / levels.input)
+        if spread.growth[0] > 2:
+            spread.restrain(self.noise / levels.floor if levels.floor > 0 else np.inf)
+        question, jacobian = spread.question(), structure.jacobian(0)
+        for k in range(question.size):
+            question[k] = jacobian[k]
+        return _correct(structure.unknowns(), spread, errors[0], self.noise)
+
+    def _begin(self, meter: Meter) -> None:
+        floor = meter.levels["floor"][0]
+        self.spread._set(np.eye(self.spread.count) * (self.start or self.noise / floor))
+
+    def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
+        remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples
+        self.spread._set(np.linalg.inv(information()) * (self.noise * samples / remembered))
+
+    def _state(self) -> State:
+        return {"covariance": self.spread._state()}
+
+
+@part
+class NetworkKalman(NamedTuple):
+    spread: Covariance
+    noises: Array  # the running error power of each equation
+    scratch: Array  # the unknowns before this sample
+    age: Array
+    inflation: float
+    drift: float  # negative for the default schedule
+    tracking: float  # how fast the noises follow the errors
+    most: float  # the variance beyond which nothing more is forgotten
+
+    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+        spread, unknowns, question = self.spread, structure.unknowns(), self.spread.question()
+        equations = structure.equations()
+        if equations > 1:
+            for k in range(unknowns.size):
+                self.scratch[k] = unknowns[k]
+        mean_noise = 0.0
+        for index in range(equations):
+            residual = structure.residual(errors, index) * 1.0
+            self.noises[index] += self.tracking * (residual * residual - self.noises[index])
+            noise = self.noises[index] + (1e-6 if self.tracking else 0.0)
+            mean_noise += noise / equations
+            jacobian = structure.jacobian(index)
+            for k in range(question.size):
+                question[k] = jacobian[k]
+            if index:  # the equations before have already moved the output
+                for k in range(question.size):
+                    residual -= question[k] * (unknowns[k] - self.scratch[k])
+            if not _correct(unknowns, spread, residual, noise):
+                return False
+
+        self.age[0] += 1
+        maturity = self.age[0] / (YOUTH * unknowns.size)
+        drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + maturity * maturity)
+        spread.widen(drift * min(mean_noise, 100.0))
+        if self.age[0] % GAUGE_INTERVAL == 0 and drift > 1e-6:
+            for index in range(len(structure.gauged)):
+                _correct(unknowns, spread, structure.gauge(index, question), GAUGE_VARIANCE)
+        spread.growth[0] *= self.inflation
+        if spread.growth[0] > 2:
+            spread.restrain(self.most)
+        structure.constrain()
+        return True
+
+    def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
+        prior = self.spread._state()
+        self.spread._set(np.linalg.solve(np.eye(len(prior)) + prior @ information() / (noise + 1e-6), prior))
+        self.age[0] = max(samples, 10 * YOUTH * len(prior))
+        if self.tracking:
+            self.noises[:] = noise
+
+    def _state(self) -> State:
+        return {"covariance": self.spread._state(), "noise": self.noises, "age": self.age.reshape(())}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kalman(Rule):
+    """Keeps a covariance of the M weights, at about 1.5 M^2 multiplications a sample, and in return
+    converges in a few times M samples whatever the input's colour.
+
+    Args:
+        forgetting: The weight of each sample relative to the next, in [0.5, 1].
+        drift: How fast the plant is expected to change: each weight's variance grows by `drift` times the
+            noise at every sample. 1e-3 tracks fast. None is 0 for a linear filter; for a network it
+            starts at 1e-4 and falls to 1e-8.
+        noise: The measurement variance. None is 1 for a linear filter; a network follows its error.
+        covariance: The initial variance of the taps. None follows the signals; with `scale=None` it is
+            1000 for a linear filter and 0.1 for a network.
+    """
+
+    forgetting: float = 1.0
+    drift: float | None = None
+    noise: float | None = None
+    covariance: float | None = None
+
+    advice = "raise forgetting or lower drift"
+
+    def __post_init__(self) -> None:
+        check_number("forgetting", self.forgetting, 0.5, 1, "[]")
+        if self.drift is not None:
+            check_number("drift", self.drift, 0)
+        for name in ("noise", "covariance"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 0, ends="()")
+
+    @property
+    def absolute(self) -> bool:
+        return self.covariance is not None
+
+    def check(self, linear: bool, bias: bool, size: int) -> None:
+        if size > MOST_UNKNOWNS:
+            raise ValueError(
+                f"Kalman and RLS take at most {MOST_UNKNOWNS:,} parameters, not {size:,}: lower taps or use Gradient"
+            )
+
+    def cost(self, size: int) -> int:
+        return 8 * size * size
+
+    def compiled(self, problem: Problem) -> Part:
+        inflation = 1 / self.forgetting
+        if problem.prior is None:
+            start = float(self.covariance or (0.0 if problem.scale_free else 1000.0))
+            spread = covariance(problem.size, double(problem.dtype))
+            spread._set(start * np.eye(problem.size))
+            return LinearKalman(spread, inflation, float(self.drift or 0), float(self.noise or 1), start)
+        prior = problem.prior() * ((self.covariance or 0.1) / 0.1)
+        spread = covariance(len(prior), float)
+        spread._set(prior)
+        equations = problem.outputs * (2 if problem.dtype.kind == "c" else 1)
+        return NetworkKalman(
+            spread=spread,
+            noises=np.full(equations, float(self.noise or 1)),
+            scratch=np.zeros(len(prior)),
+            age=np.zeros(1, int),
+            inflation=inflation,
+            drift=-1.0 if self.drift is None else float(self.drift),
+            tracking=0.02 if self.noise is None else 0.0,
+            most=2 * float(prior.max()),
+        )

@@ -1,0 +1,49 @@
+"""The losses of `Gradient`, each given by its influence: the derivative, scaled to act like an error."""
+
+import math
+from typing import NamedTuple
+
+from tapwise.engine.arrays import Part, Scalar
+from tapwise.engine.compiler import part
+from tapwise.engine.meter import Meter
+from tapwise.engine.vectors import square, times
+
+LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
+SIGN, FOURTH, LOG_COSH, CORRENTROPY = range(1, 5)
+
+
+@part
+class Square(NamedTuple):
+    kind: int = 0
+
+    def influence(self, error: Scalar, meter: Meter) -> Scalar:
+        return error
+
+
+@part
+class Shaped(NamedTuple):
+    kind: int
+    breadth: float
+    exponent: float
+
+    def influence(self, error: Scalar, meter: Meter) -> Scalar:
+        width = self.breadth * meter.levels[0].spread
+        if error == 0 or width == 0:
+            return error
+        u = square(error) ** 0.5 * (1 / width)
+        if self.kind == SIGN:
+            weight = 1 / u
+        elif self.kind == FOURTH:
+            # The bare cube diverges on any error much above the usual; only the textbook form keeps it.
+            weight = min(u * u, 1.0) if meter.relative else u * u
+        elif self.kind == LOG_COSH:
+            weight = math.tanh(u) / u
+        elif self.exponent == 2:
+            weight = math.exp(-u * u / 2)
+        else:
+            weight = u ** (self.exponent - 2) * math.exp(-(u**self.exponent) / self.exponent)
+        return times(error, weight)
+
+
+def loss_part(loss: str, width: float, exponent: float) -> Part:
+    return Square() if loss == "square" else Shaped(LOSSES.index(loss), float(width), float(exponent))

@@ -1,0 +1,134 @@
+"""The affine projection rule (Ozeki and Umeda, 1984)."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, Part, State, double
+from tapwise.engine.checks import check_count, check_number
+from tapwise.engine.compiler import inline, part
+from tapwise.engine.meter import Meter
+from tapwise.engine.vectors import add_conjugate, inner, row, set_scaled, square, times
+from tapwise.rules.base import Problem, Rule
+
+
+@inline
+def _solve(gram: Array, regulariser: float, factor: Array, solution: Array) -> bool:
+    """Solve (gram + regulariser I) a = solution in place, by Cholesky."""
+    order = len(gram)
+    for i in range(order):
+        for j in range(i):
+            entry = gram[i, j]
+            for k in range(j):
+                entry -= factor[i, k] * factor[j, k].conjugate()
+            factor[i, j] = entry * factor[j, j]
+        pivot = gram[i, i].real + regulariser
+        for k in range(i):
+            pivot -= square(factor[i, k])
+            solution[i] -= factor[i, k] * solution[k]
+        if not pivot > 0:
+            return False
+        factor[i, i] = 1 / pivot**0.5  # kept inverted
+        solution[i] *= factor[i, i]
+    for i in range(order - 1, -1, -1):
+        for k in range(i + 1, order):
+            solution[i] -= factor[k, i].conjugate() * solution[k]
+        solution[i] *= factor[i, i]
+    return True
+
+
+@part
+class Projector(NamedTuple):
+    regressors: Array  # a ring of the last `order` windows
+    errors: Array  # their errors under the present weights
+    slot: Array
+    gram: Array
+    factor: Array
+    solution: Array
+    step: float
+    regulariser: float
+    rounding: float
+
+    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+        order, slot, weights = len(self.gram), self.slot[0] % len(self.gram), structure.weights
+        self.slot[0] = slot + 1
+        newest = structure.jacobian(0)
+        set_scaled(row(self.regressors, slot), 1, newest)
+        self.errors[slot] = errors[0]
+        trace = 0.0
+        for k in range(order):
+            self.gram[slot, k] = inner(newest, row(self.regressors, k))
+            self.gram[k, slot] = self.gram[slot, k].conjugate()
+            self.solution[k] = times(self.errors[k], self.step)
+            trace += self.gram[k, k].real
+        regulariser = max(self.regulariser + weights.size * meter.levels[0].floor, self.rounding * trace)
+        if trace > 0 and _solve(self.gram, regulariser, self.factor, self.solution):
+            for k in range(order):
+                add_conjugate(weights, self.solution[k], row(self.regressors, k))
+                self.errors[k] = times(self.errors[k], 1 - self.step) + times(self.solution[k], regulariser)
+        return True
+
+    def _begin(self, meter: Meter) -> None:
+        self.regressors[:] = self.errors[:] = self.gram[:] = 0
+
+    def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
+        pass
+
+    def _state(self) -> State:
+        return {
+            "regressors": self.regressors,
+            "errors": self.errors,
+            "gram": self.gram,
+            "next": self.slot.reshape(()),
+        }
+
+
+@dataclass(frozen=True)
+class Projection(Rule):
+    """Moves the weights as little as will correct the last `order` errors at once. On coloured input it
+    converges much faster than NLMS, which is its order 1.
+
+    Args:
+        step: In (0, 2).
+        order: How many samples each update satisfies, from 1 to 64.
+        regulariser: Added to the Gram matrix's diagonal. None follows the signals; with `scale=None`
+            it is 0.001.
+    """
+
+    step: float = 0.25
+    _: KW_ONLY
+    order: int = 4
+    regulariser: float | None = None
+
+    def __post_init__(self) -> None:
+        check_number("step", self.step, 0, 2, "()")
+        check_count("order", self.order, 1, 64)
+        if self.regulariser is not None:
+            check_number("regulariser", self.regulariser, 0)
+
+    @property
+    def absolute(self) -> bool:
+        return self.regulariser is not None
+
+    def check(self, linear: bool, bias: bool, size: int) -> None:
+        self._require_plain_fir(linear, bias)
+
+    def cost(self, size: int) -> int:
+        return self.order * (3 * size + 4 * self.order**2)
+
+    def compiled(self, problem: Problem) -> Projector:
+        order, wide = int(self.order), double(problem.dtype)
+        default = 0.0 if problem.scale_free else 1e-3
+        return Projector(
+            regressors=np.zeros((order, problem.size), problem.dtype),
+            errors=np.zeros(order, wide),
+            slot=np.zeros(1, int),
+            gram=np.zeros((order, order), wide),
+            factor=np.zeros((order, order), wide),
+            solution=np.zeros(order, wide),
+            step=float(self.step),
+            regulariser=float(default if self.regulariser is None else self.regulariser),
+            rounding=100 * float(np.finfo(problem.dtype).eps),
+        )

@@ -1,0 +1,122 @@
+"""The linear structure: one output, an FIR filter on each input, and perhaps a bias."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tapwise.engine.arrays import Array, Scalar, State, aligned_zeros
+from tapwise.engine.compiler import part
+from tapwise.engine.delay_line import ROOM, DelayLine, delay_line
+from tapwise.engine.meter import Meter
+from tapwise.engine.sweep import LONGEST_BLOCK
+from tapwise.engine.vectors import correlate, dot, energy, inner, span
+
+
+@part
+class FIR(NamedTuple):
+    """Weights are the bias, if any, then (taps, inputs). The bias multiplies `constant`, which has the
+    input's size so that it learns as fast as a tap does."""
+
+    weights: Array
+    line: DelayLine
+    constant: Array  # empty without a bias
+    scratch: Array
+    following: bool  # the constant follows the input's level
+
+    def forward(self, x: Array, y: Array) -> None:
+        newest = self.line.advance(1)
+        for channel in range(x.size):
+            newest[channel] = x[channel]
+        if self.constant.size:  # in the free slot before the window, so that the regressor is contiguous
+            self.line.buffer[self.line.head[0] - 1] = self.constant[0]
+        y[0] = dot(self.weights, self.jacobian(0))
+
+    def take(self, x: Array, start: int, samples: int) -> None:
+        room, channels = self.line.advance(samples), x.shape[1]
+        if channels == 1:
+            for n in range(samples):
+                room[n] = x[start + samples - 1 - n, 0]
+            return
+        for n in range(samples):
+            for channel in range(channels):
+                room[n * channels + channel] = x[start + samples - 1 - n, channel]
+
+    def respond(self, x: Array, y: Array) -> None:
+        taps = span(self.weights, self.constant.size, self.weights.size - self.constant.size)
+        for start in range(0, len(x), ROOM):
+            samples = min(ROOM, len(x) - start)
+            self.take(x, start, samples)
+            outputs = span(self.scratch, 0, samples)
+            if x.shape[1] == 1 and samples >= 32:
+                correlate(outputs, taps, self.line.past(0, samples + taps.size), 1)
+            else:
+                for age in range(samples):
+                    outputs[age] = dot(taps, self.line.past(age, self.line.length))
+            for n in range(samples):
+                y[start + n, 0] = outputs[samples - 1 - n]
+        if self.constant.size:
+            for n in range(len(y)):
+                y[n, 0] += self.weights[0] * self.constant[0]
+
+    def backward(self, errors: Array) -> tuple[Scalar, Array, float]:
+        regressor = self.jacobian(0)
+        return errors[0], regressor, energy(regressor)
+
+    def overlap(self) -> Scalar:
+        """The window's correlation with the one before."""
+        taps = self.line.length - 1
+        return inner(self.line.past(0, taps), self.line.past(1, taps))
+
+    def unknowns(self) -> Array:
+        return self.weights
+
+    def equations(self) -> int:
+        return 1
+
+    def jacobian(self, index: int) -> Array:
+        return span(self.line.buffer, self.line.head[0] - self.constant.size, self.weights.size)
+
+    def residual(self, errors: Array, index: int) -> Scalar:
+        return errors[0]
+
+    def constrain(self) -> None:
+        pass
+
+    def follow(self, meter: Meter) -> None:
+        level = meter.levels[0].input ** 0.5
+        if self.following and self.constant.size and level > 0:
+            self.weights[0] *= self.constant[0].real / level
+            self.constant[0] = level
+
+    def _taps(self) -> Array:
+        """A live view, (inputs, taps)."""
+        return self.weights[self.constant.size :].reshape(-1, self.line.channels).T
+
+    def _bias(self) -> Scalar:
+        return self.weights[: self.constant.size] @ self.constant
+
+    def _begin(self, meter: Meter) -> None:
+        level = meter.levels["input"][0] ** 0.5 or 1.0
+        self.weights[: self.constant.size] *= self.constant / level
+        self.constant[:] = level
+
+    def _offset(self) -> float:
+        return 0.0
+
+    def _rest(self) -> None:
+        self.line.buffer[:] = 0
+
+    def _verify(self) -> None:
+        pass
+
+    def _state(self) -> State:
+        bias = self.weights[: self.constant.size]
+        return {"taps": self._taps(), "bias": bias, "bias_input": self.constant, "inputs": self.line._state()}
+
+
+def fir(taps: int, inputs: int, dtype: DTypeLike, bias: bool = False, following: bool = False) -> FIR:
+    size = taps * inputs + bias
+    weights = aligned_zeros(size + LONGEST_BLOCK, dtype)[:size]  # the block sweep reads whole registers
+    line = delay_line(taps + 1, inputs, dtype)
+    return FIR(weights, line, np.ones(int(bias), dtype), aligned_zeros(ROOM, dtype), following)
