@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapwise.io import tables
+from tapwise.io.pairs import open_pair
+from tapwise.io.signals import open_signal, read
+
+U, Y = [0.5, -1.25, 2.0], [3.0, 0.125, -4.5]
+ROWS = "0.5,3\n-1.25,0.125\n2,-4.5\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def save(text):
+        path = tmp_path / "table.csv"
+        path.write_bytes(text.encode())
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "u,y\n" + ROWS,
+        "\ufeffU , Y\r" + ROWS.replace("\n", "\r"),
+        "u;y\r\n" + ROWS.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        '"u","y"\n"0,5","3"\n"-1,25","0,125"\n"2","-4,5"',
+        "# u y\n   0.5 \t 3\n -1.25   0.125 \n2 -4.5\n",
+        "u (V) y [mV]\n" + ROWS.replace(",", " "),
+        "u\ty\t\n" + ROWS.replace(",", "\t").replace("\n", "\t\n"),
+        "Bench test 3\nModel,DS1054\nPoints,3\n\nu,y\nV,V\n" + ROWS,
+        "left,right\nu,y\n" + ROWS,
+        "u,y,\n0.5,3,\n\n  \n\N{MINUS SIGN}1.25,0.125,\n2,-4.5,\n,,\n,,\n\n",
+        'u,remark,y\n0.5,"a, b",3\n-1.25,,0.125\n2,c,-4.5\n',
+        "u,y,gain\n0.5,3,10\n-1.25,0.125\n2,-4.5\n",
+        "when,u,y\n" + "".join(f"2024-01-01 10:00:0{at},{row}\n" for at, row in enumerate(ROWS.split())),
+        "y,u\n3,0.5\n0.125,-1.25\n-4.5,2\n",
+    ],
+)
+def test_every_spelling_gives_the_same_signals(table, text):
+    path = table(text)
+    assert [signal.tolist() for signal in open_pair([path]).read()] == [U, Y]
+    assert read(path, "Y")["Y"].tolist() == Y
+
+
+@given(
+    marks=st.sampled_from([",.", ";,", ";.", "\t.", "\t,", " .", " ,"]),
+    header=st.booleans(),
+    title=st.sampled_from(["", "My scope\n\n", "# taken on day 3\n"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    trailing=st.booleans(),
+    shape=st.tuples(st.integers(20, 300), st.integers(1, 4)),
+)
+def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, ending, trailing, shape):
+    values = np.random.default_rng(shape).standard_normal(shape)
+    rows = [list("abcd"[: shape[1]])] * header + [
+        [repr(v).replace(".", marks[1]) for v in row] for row in values.tolist()
+    ]
+    path = tmp_path_factory.mktemp("table") / "table.txt"
+    path.write_text(
+        title + "".join(marks[0].join(row + [""] * trailing) + "\n" for row in rows), newline=ending
+    )
+    np.testing.assert_array_equal(np.column_stack(list(read(path).values())), values)
+
+
+@pytest.mark.parametrize("line", [2, 3, 700, 1001])
+@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3"])
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, column):
+    monkeypatch.setattr(tables, "CHUNK", 1000)
+    rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(1000)]
+    rows[line - 1][column] = cell
+    path = table("\n".join(map(",".join, rows)))
+    with pytest.raises(ValueError, match=rf"line {line}, column {column + 1} \({'uy'[column]}\)"):
+        open_pair([path]).read()
+    assert open_signal(path, 2 - column).read().shape == (1000,)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("u,y\n1.5,2\n,\n3,4\n", "line 3, column 1 .u.: the cell is empty"),
+        ("u\n1.5\n\n3\n2\n", "line 3, column 1 .u.: the cell is empty"),
+        ("u y z\n1.5 2 3\n1 2\n5 1 2\n0 1 4\n", "line 3: expected 3 cells, found 2"),
+        ("u,y\n1.5,2\n1,5,2\n3,4\n0.5,1\n", "line 3: expected 2 cells, found 3"),
+        ("u;y\n1,5;2,5\n1.234;2,5\n3,5;4,5\n0,5;1,5\n", "'1.234' is not"),
+        ("u;y\n1,25;2.5\n0,25;3.5\n", "line 2, column 2 .y.: '2.5'"),
+        ("n/a,1\n" + ROWS, "line 1, column 1: 'n/a'"),
+        ("", "no rows of numbers"),
+        ("u,y\n", "no rows of numbers"),
+        ("1.5,2,3,4\n", "single row"),
+        ("u\0,\0y\0", "not UTF-8 text"),
+    ],
+)
+def test_what_would_shift_time_or_change_a_value_is_refused(table, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(table(text))
+
+
+@pytest.mark.parametrize(
+    ("header", "step", "rate"),
+    [
+        ("time,u,y", 1 / 44100, 44100),
+        ("Time (ms),u,y", 0.125, 8000),
+        ("t,u,y\n[µs],[V],[V]", 1, 1e6),
+        ("x-axis,1,2\nsecond,Volt,Volt", 0.002, 500),
+        ("", 0.002, 500),
+        (",0,1", 1, None),
+        ("index,u,y", 1, None),
+        ("Sample rate,48000\nn,u,y", 1, 48000),
+        ("# fs = 2.5 MHz", 1, 2.5e6),
+    ],
+)
+def test_time_gives_the_rate_and_is_not_the_input(table, header, step, rate):
+    u, y = np.random.default_rng(0).standard_normal((2, 3000))
+    pair = open_pair([table(header + "".join(f"\n{n * step:.6f},{u[n]},{y[n]}" for n in range(3000)))])
+    assert pair.rate == rate
+    np.testing.assert_array_equal(pair.read(), [u, y])
+
+
+def test_uneven_time_gives_no_rate_and_is_mentioned(table):
+    pair = open_pair(
+        [table("time,u,y" + "".join(f"\n{n / 10},{n % 3},{n % 5}" for n in range(99) if n != 50))]
+    )
+    assert pair.rate is None
+    assert "time is uneven" in pair.notes[0]
+
+
+@pytest.mark.parametrize("header", ["I_in,Q_in,I_out,Q_out", "Re(x),Im(x),Re(y),Im(y)", "I1,Q1,I2,Q2"])
+def test_column_pairs_are_complex(table, header):
+    path = table(header + "\n1,2,3,4\n-5,6,7,8\n")
+    for pair in open_pair([path]), open_pair([path], "1,2", 3):
+        np.testing.assert_array_equal(pair.read(), [[1 + 2j, -5 + 6j], [3 + 4j, 7 + 8j]])
+
+
+def test_complex_cells(table):
+    x, d = open_pair([table("x,d\n1+2i,3\n(-5-6e-1j),7\n")]).read()
+    assert (x.tolist(), d.tolist(), d.dtype) == ([1 + 2j, -5 - 0.6j], [3, 7], float)
+
+
+def test_whole_numbers_are_not_taken_for_decimal_commas(table):
+    assert open_pair([table("12,5\n-3,0\n7,10\n")]).read()[1].tolist() == [5, 0, 10]
+    assert open_signal(table("12,5\n-0,3\n7,01\n")).read().tolist() == [12.5, -0.3, 7.01]
