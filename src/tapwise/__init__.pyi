@@ -16,6 +16,7 @@ from .filters.linear import FIRFilter as FIRFilter
 from .filters.network import FIRNetwork as FIRNetwork
 from .filters.network import WienerHammerstein as WienerHammerstein
 from .filters.stream import DivergenceError as DivergenceError
+from .io.signals import read as read
 from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman
 from .rules import Projection as Projection
