@@ -109,8 +109,10 @@ class NetworkKalman(NamedTuple):
         return True
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
+        # The prior shrinks with the noise: directions that are flat to first order are curved beyond it,
+        # and a long step along one would undo a close fit.
         prior = self.spread._state()
-        self.spread._set(np.linalg.solve(np.eye(len(prior)) + prior @ information() / (noise + 1e-6), prior))
+        self.spread._set((noise + 1e-6) * np.linalg.solve(np.eye(len(prior)) + prior @ information(), prior))
         self.age[0] = max(samples, 10 * YOUTH * len(prior))
         if self.tracking:
             self.noises[:] = noise
