@@ -2,7 +2,7 @@
 
     python benchmarks/files.py [--rows N] [--minutes M]
 
-Times are the least CPU time of three runs, so threads give neither reader an advantage.
+Times are the least of five runs, taken in turn. Both readers may use threads, so CPU time is given too.
 Memory is the peak resident size of a fresh process (Linux).
 """
 
@@ -27,13 +27,11 @@ from tapwise.io.writing import writing
 RATE = 48000
 
 
-def cpu_seconds(job: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(job: Callable[[], object]) -> tuple[float, float]:
+    """Elapsed time and CPU time."""
+    elapsed, cpu = time.perf_counter(), time.process_time()
+    job()
+    return time.perf_counter() - elapsed, time.process_time() - cpu
 
 
 def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
@@ -42,8 +40,10 @@ def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
     values = np.random.default_rng(0).standard_normal((rows, 2)).round(decimals)
     write_table(path, ["u", "y"], np.array_split(values, 100), Dialect())
     np.testing.assert_array_equal(open_pair([path]).read(), values.T)
-    ours, theirs = cpu_seconds(lambda: open_pair([path]).read()), cpu_seconds(lambda: pandas.read_csv(path))
-    print(f"{rows:,} rows, {decimals} decimals: tapwise {ours:.2f} s, pandas.read_csv {theirs:.2f} s")
+    readers = {"tapwise": lambda: open_pair([path]).read(), "pandas.read_csv": lambda: pandas.read_csv(path)}
+    best = np.min([[seconds(job) for job in readers.values()] for _ in range(5)], axis=0)
+    for name, (elapsed, cpu) in zip(readers, best, strict=True):
+        print(f"{rows:,} rows, {decimals} decimals, {name}: {elapsed:.2f} s (CPU {cpu:.2f} s)")
 
 
 def copy(path: Path, result: Path) -> float:

@@ -144,3 +144,11 @@ def test_complex_cells(table):
 def test_whole_numbers_are_not_taken_for_decimal_commas(table):
     assert open_pair([table("12,5\n-3,0\n7,10\n")]).read()[1].tolist() == [5, 0, 10]
     assert open_signal(table("12,5\n-0,3\n7,01\n")).read().tolist() == [12.5, -0.3, 7.01]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("chunk", range(1, 12))
+def test_a_table_may_be_cut_anywhere(table, monkeypatch, ending, chunk):
+    monkeypatch.setattr(tables, "CHUNK", chunk)
+    path = table("\ufeff" + (ROWS + "\n" + ROWS).rstrip().replace("\n", ending))
+    np.testing.assert_array_equal(open_pair([path]).read(), [U + U, Y + Y])

@@ -68,12 +68,11 @@ class Signal:
 
     def assemble(self, columns: dict[int, np.ndarray]) -> np.ndarray:
         parts = [[columns[at] for at in channel.positions] for channel in self.channels]
-        block = np.column_stack([part[0] + 1j * part[1] if part[1:] else part[0] for part in parts])
-        if self.is_complex:
-            block = block.astype(complex, copy=False)
-        elif np.iscomplexobj(block) and not block.imag.any():  # It was read beside a complex column.
-            block = block.real.copy()
-        return block if len(parts) > 1 else block[:, 0]
+        vectors = [part[0] + 1j * part[1] if part[1:] else part[0] for part in parts]
+        block = np.column_stack(vectors) if len(vectors) > 1 else vectors[0]
+        if np.iscomplexobj(block) and not (self.is_complex or block.imag.any()):
+            block = block.real  # It was read beside a complex column.
+        return np.ascontiguousarray(block, complex if self.is_complex else None)
 
 
 def stream(signals: Sequence[Signal]) -> Iterator[list[np.ndarray]]:

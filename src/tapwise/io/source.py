@@ -134,13 +134,15 @@ def pair_up(names: Mapping[int, str]) -> list[Channel]:
 
 def in_blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Cut a stream anew, so that every block but the last has BLOCK samples."""
-    held: list[np.ndarray] = []
+    rest = np.empty(0)
     for chunk in chunks:
-        held.append(chunk)
-        if sum(map(len, held)) >= BLOCK:
-            joined = np.concatenate(held)
-            *full, rest = np.split(joined, range(BLOCK, len(joined) + 1, BLOCK))
-            yield from full
-            held = [rest]
-    if sum(map(len, held)):
-        yield np.concatenate(held)
+        if len(rest):
+            missing = BLOCK - len(rest)
+            rest, chunk = np.concatenate([rest, chunk[:missing]]), chunk[missing:]
+            if len(rest) < BLOCK:
+                continue
+            yield rest
+        *full, rest = np.split(chunk, range(BLOCK, len(chunk) + 1, BLOCK))
+        yield from full
+    if len(rest):
+        yield rest

@@ -1,35 +1,56 @@
-"""Text tables, streamed through Arrow's CSV parser."""
+"""Text tables, streamed through Polars' CSV parser."""
 
 import cmath
+import codecs
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from tapwise.io.layout import Dialect, find_layout
 from tapwise.io.source import HEAD, PERIOD, RATE, Column, Source, split_unit
 
-CHUNK = 1 << 19  # Characters parsed at a time.
+CHUNK = 1 << 22  # Bytes parsed at a time.
+LONGEST_LINE = 1 << 17
 # Like 1.5 among decimal commas, or 1.5 mV: such a column is a signal to report, not text to pass over.
 MISSPELT = re.compile(r"[-+]?\d+[.,]\d+([eE][-+]?\d+)? ?[a-zA-Z]{0,3}")
 
 
-def open_text(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", errors="replace")
+def pieces(path: Path, skip: int) -> Iterator[bytes]:
+    """Whole lines after the first `skip`, about CHUNK bytes at a time, with plain line feeds.
+
+    They stay bytes, since decoding and joining them would add a third to the time of reading.
+    """
+    with path.open("rb") as file:
+
+        def line_end(start: int) -> int:
+            file.seek(start)
+            window = file.read(LONGEST_LINE + 2)
+            found = re.search(rb"\r\n?|\n", window)
+            return start + (found.end() if found else len(window))
+
+        start = 3 if file.read(3) == codecs.BOM_UTF8 else 0
+        for _ in range(skip):
+            start = line_end(start)
+        while True:
+            end = line_end(start + CHUNK)
+            file.seek(start)
+            if not (text := file.read(end - start)):
+                return
+            yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+            start = end
 
 
 class Table(Source):
     def __init__(self, path: Path) -> None:
-        with open_text(path) as file:
-            lines = list(islice(iter(lambda: file.readline(CHUNK), ""), HEAD))
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = list(islice(iter(lambda: file.readline(LONGEST_LINE + 1), ""), HEAD))
         if any("\0" in line for line in lines):
             raise ValueError(f"{path} is not UTF-8 text: save it as CSV (UTF-8), WAV, FLAC, MAT, NPY or NPZ")
-        if max(map(len, lines), default=0) > csv.field_size_limit():
+        if max(map(len, lines), default=0) > LONGEST_LINE:
             raise ValueError(f"{path} has a very long line: a table needs one sample in each row")
         layout = find_layout(lines)
         if layout is None:
@@ -55,65 +76,58 @@ class Table(Source):
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         line = self.layout.start + 1
         gap = None  # The first of a run of empty rows, which only the end of the file may have.
-        with open_text(self.path) as file:
-            for _ in range(self.layout.start):
-                file.readline()
-            while text := file.read(CHUNK) + file.readline():
-                if gap is None and (values := self._parse_regular(text, positions)) is not None:
-                    line += len(values)
-                    yield values
-                    continue
-                rows = []
-                for row in text.removesuffix("\n").split("\n"):
-                    if cells := self._split(row, line):
-                        # After a gap this raises, naming the gap's line.
-                        rows.append(self._parse_row([] if gap else cells, gap or line, positions))
-                    elif row.strip() or self.layout.width == 1:
-                        gap = gap or line
-                    line += 1
-                yield np.array(rows).reshape(-1, len(positions))
+        for text in pieces(self.path, self.layout.start):
+            if gap is None and (values := self._parse_regular(text, positions)) is not None:
+                line += len(values)
+                yield values
+                continue
+            rows = []
+            for row in text.decode(errors="replace").removesuffix("\n").split("\n"):
+                if cells := self._split(row, line):
+                    # After a gap this raises, naming the gap's line.
+                    rows.append(self._parse_row([] if gap else cells, gap or line, positions))
+                elif row.strip() or self.layout.width == 1:
+                    gap = gap or line
+                line += 1
+            yield np.array(rows).reshape(-1, len(positions))
 
-    def _parse_regular(self, text: str, positions: Sequence[int]) -> np.ndarray | None:
+    def _parse_regular(self, text: bytes, positions: Sequence[int]) -> np.ndarray | None:
         """The values, quickly, if every line is a row with finite numbers in these columns."""
-        import pyarrow
-        from pyarrow import csv as arrow
+        import polars
 
-        if self.dialect.separator == " ":
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        names = [f"f{at}" for at in positions]
+        separator, decimal_comma = self.dialect.separator, self.dialect.decimal == ","
+        if decimal_comma and b"." in text:
+            return None
+        if separator == " ":
+            text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
         try:
-            table = arrow.read_csv(
-                pyarrow.py_buffer(text.encode()),
-                arrow.ReadOptions(autogenerate_column_names=True, use_threads=False),
-                arrow.ParseOptions(delimiter=self.dialect.separator, ignore_empty_lines=False),
-                arrow.ConvertOptions(
-                    column_types=dict.fromkeys(names, pyarrow.float64()),
-                    include_columns=names,
-                    decimal_point=self.dialect.decimal,
-                    null_values=[],
-                ),
+            first_line = text[: text.find(b"\n")].decode(errors="replace")
+            width = len(next(csv.reader([first_line], delimiter=separator)))
+            schema = {str(at): polars.Float64 if at in positions else polars.String for at in range(width)}
+            table = polars.read_csv(
+                text,
+                has_header=False,
+                separator=separator,
+                schema=schema,
+                decimal_comma=decimal_comma,
             )
-        except (pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
+            values = table.select(map(str, positions)).to_numpy()  # Empty cells become NaN.
+        except (polars.exceptions.PolarsError, csv.Error):
             return None
-        # Arrow has held every row to the width of the first.
-        if not self._fits(self.dialect.split(text[: text.find("\n")])):
-            return None
-        values = np.column_stack([np.from_dlpack(column.combine_chunks()) for column in table.columns])
-        # A stray quote in a column of text makes one row of many lines.
-        swallowed = '"' in text and len(values) < text.count("\n")
-        return values if np.isfinite(values).all() and not swallowed else None
-
-    def _fits(self, cells: list[str]) -> bool:
-        """Between blanks an empty cell leaves no trace, and would move the later ones to the left."""
-        least = max(self.columns) + 1 if self.dialect.separator == " " else 0
-        return least <= len(cells) <= self.layout.width
+        empties = table.null_count().row(0)
+        too_long = any(count < len(values) for count in empties[self.layout.width :])
+        too_short = separator == " " and (width <= max(self.columns) or empties[max(self.columns)] > 0)
+        swallowed = b'"' in text and len(values) < text.count(b"\n")  # By a stray quote.
+        return None if too_long or too_short or swallowed or not np.isfinite(values).all() else values
 
     def _split(self, row: str, line: int) -> list[str]:
         try:
             cells = self.dialect.split(row)
         except csv.Error as error:
             raise ValueError(f"{self.path}, line {line}: {error}") from error
-        if cells and not self._fits(cells):
+        # Between blanks an empty cell leaves no trace, and would move the later ones to the left.
+        least = max(self.columns) + 1 if self.dialect.separator == " " else 0
+        if cells and not least <= len(cells) <= self.layout.width:
             raise ValueError(
                 f"{self.path}, line {line}: expected {self.layout.width} cells, found {len(cells)}"
             )
@@ -135,16 +149,13 @@ class Table(Source):
 
 def write_table(path: Path, names: Sequence[str], blocks: Iterable[np.ndarray], dialect: Dialect) -> None:
     """Write real (samples, columns) blocks with the shortest digits that read back exactly."""
-    import pyarrow
-    from pyarrow import csv as arrow
+    import polars
 
     marks = str.maketrans(",.", dialect.separator + dialect.decimal)
     with path.open("w", encoding="utf-8", newline="") as file:
         header = [re.sub(r"^(?=[=+\-@])", "'", name) for name in names]  # Never a spreadsheet formula.
         csv.writer(file, delimiter=dialect.separator, lineterminator="\n").writerow(header)
         for block in blocks:
-            text = io.BytesIO()
-            arrow.write_csv(
-                pyarrow.table(list(block.T), names), text, arrow.WriteOptions(include_header=False)
+            file.write(
+                polars.from_numpy(block, orient="row").write_csv(include_header=False).translate(marks)
             )
-            file.write(text.getvalue().decode().translate(marks))
