@@ -70,7 +70,8 @@ def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, en
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3"])
 @pytest.mark.parametrize("column", [0, 1])
 def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, column):
-    monkeypatch.setattr(tables, "CHUNK", 1000)
+    monkeypatch.setattr(tables, "CHUNK", 4000)
+    monkeypatch.setattr(tables, "SMALL", 500)
     rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(1000)]
     rows[line - 1][column] = cell
     path = table("\n".join(map(",".join, rows)))

@@ -28,9 +28,8 @@ class Dialect:
         """A line's cells, without the empty ones at its end."""
         if self.separator == " ":
             line = " ".join(line.split())
-        cells = [
-            cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
-        ]
+        quoted = csv.reader([line], delimiter=self.separator, skipinitialspace=True) if '"' in line else None
+        cells = list(map(str.strip, next(quoted) if quoted else line.split(self.separator)))
         while cells and not cells[-1]:
             cells.pop()
         return cells

@@ -13,7 +13,8 @@ import numpy as np
 from tapwise.io.layout import Dialect, find_layout
 from tapwise.io.source import HEAD, PERIOD, RATE, Column, Source, split_unit
 
-CHUNK = 1 << 22  # Bytes parsed at a time.
+CHUNK = 1 << 23  # Bytes parsed at a time.
+SMALL = 1 << 14  # Bytes worth reading row by row.
 LONGEST_LINE = 1 << 17
 # Like 1.5 among decimal commas, or 1.5 mV: such a column is a signal to report, not text to pass over.
 MISSPELT = re.compile(r"[-+]?\d+[.,]\d+([eE][-+]?\d+)? ?[a-zA-Z]{0,3}")
@@ -76,8 +77,11 @@ class Table(Source):
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         line = self.layout.start + 1
         gap = None  # The first of a run of empty rows, which only the end of the file may have.
-        for text in pieces(self.path, self.layout.start):
-            if gap is None and (values := self._parse_regular(text, positions)) is not None:
+        parts = (
+            part for text in pieces(self.path, self.layout.start) for part in self._sift(text, positions)
+        )
+        for text, values in parts:
+            if values is not None and gap is None:
                 line += len(values)
                 yield values
                 continue
@@ -90,6 +94,15 @@ class Table(Source):
                     gap = gap or line
                 line += 1
             yield np.array(rows).reshape(-1, len(positions))
+
+    def _sift(self, text: bytes, positions: Sequence[int]) -> Iterator[tuple[bytes, np.ndarray | None]]:
+        """Parts of the text with their values, or None. Halving keeps one odd line from slowing the rest."""
+        values = self._parse_regular(text, positions)
+        if values is None and len(text) > SMALL and (middle := text.rfind(b"\n", 0, len(text) // 2) + 1):
+            yield from self._sift(text[:middle], positions)
+            yield from self._sift(text[middle:], positions)
+        else:
+            yield text, values
 
     def _parse_regular(self, text: bytes, positions: Sequence[int]) -> np.ndarray | None:
         """The values, quickly, if every line is a row with finite numbers in these columns."""
@@ -111,8 +124,8 @@ class Table(Source):
                 schema=schema,
                 decimal_comma=decimal_comma,
             )
-            values = table.select(map(str, positions)).to_numpy()  # Empty cells become NaN.
-        except (polars.exceptions.PolarsError, csv.Error):
+            values = table[:, list(positions)].to_numpy()  # Empty cells become NaN.
+        except (polars.exceptions.PolarsError, csv.Error, IndexError):
             return None
         empties = table.null_count().row(0)
         too_long = any(count < len(values) for count in empties[self.layout.width :])
