@@ -1,9 +1,11 @@
+from . import experiments as experiments
 from . import theory as theory
 from .activations import Activation as Activation
 from .activations import Curve as Curve
 from .activations import LinearTanh as LinearTanh
 from .activations import ScaledTanh as ScaledTanh
 from .activations import Spline as Spline
+from .experiments.ensembles import ensemble as ensemble
 from .filters.base import Filter as Filter
 from .filters.base import Result as Result
 from .filters.base import load as load
@@ -15,7 +17,12 @@ from .filters.linear import AffineProjection as AffineProjection
 from .filters.linear import FIRFilter as FIRFilter
 from .filters.network import FIRNetwork as FIRNetwork
 from .filters.network import WienerHammerstein as WienerHammerstein
+from .filters.scalar import LogFilter as LogFilter
+from .filters.scalar import ProductFilter as ProductFilter
+from .filters.scalar import UnreachableGainWarning as UnreachableGainWarning
 from .filters.stream import DivergenceError as DivergenceError
+from .identification.job import identify as identify
+from .identification.result import Identification as Identification
 from .io.signals import read as read
 from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman

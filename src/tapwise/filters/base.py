@@ -179,9 +179,12 @@ class Filter(Settings):
         """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end."""
         if not self.traits.batch_fit:
             raise ValueError(f"{type(self).__name__} has no batch fit: use adapt")
+        return self._fit_by(self._fit, x, d)
+
+    def _fit_by(self, method: Callable[[Array, Array, Layout], Runner], x: ArrayLike, d: ArrayLike) -> Self:
         old, x, d = self._admit(numbers("x", x), numbers("d", d))
         stream = Stream(
-            self._fit(*overlap(x, d, self.delay), old.layout), old.layout, self.delay, self._advice()
+            method(*overlap(x, d, self.delay), old.layout), old.layout, self.delay, self._advice()
         )
         stream.skip_to_end(x, d)
         self._stream = stream

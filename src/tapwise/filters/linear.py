@@ -57,6 +57,12 @@ class LinearFilter(Filter):
         return np.array([learner.structure._bias() for learner in _learners(self._opened().runner)])
 
     @property
+    def parameter_count(self) -> int:
+        """How many real numbers describe the model."""
+        stream = self._opened()
+        return stream.runner.size * (2 if stream.layout.dtype.kind == "c" else 1)
+
+    @property
     def traits(self) -> Traits:
         return Traits(scale_free=self.scale == "auto" and not self._rule().absolute)
 
@@ -106,9 +112,11 @@ class LinearFilter(Filter):
         structures = [learner.structure for learner in _learners(runner)]
         return Convolver(np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures]))
 
-    def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
+    def _fit(self, x: Array, d: Array, layout: Layout, ridge: float = 0.0) -> Runner:
+        if len(x) < (needed := self.taps * (layout.inputs + 1) - 1 + self.bias):
+            raise ValueError(f"x has {len(x)} usable samples, but fitting {self.taps} taps needs {needed}")
         equations = normal_equations(x, d, self.taps)
-        weights = equations.solve(self.bias)
+        weights = equations.solve(self.bias, ridge)
         runner, power = self._build(layout), equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (learner, noise) in enumerate(
             zip(_learners(runner), equations.error(weights), strict=True)

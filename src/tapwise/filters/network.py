@@ -94,6 +94,13 @@ class NetworkFilter(Filter):
         )
 
     @property
+    def input_range(self) -> Array | None:
+        """The least and greatest input learned from, (2, inputs); amplitudes for complex signals. Beyond
+        them the curve is a guess. None before learning, and with `scale=None, starts=1`."""
+        runner = self._opened().runner
+        return runner.seen.copy() if isinstance(runner, Race) and runner.seen.any() else None
+
+    @property
     def parameter_count(self) -> int:
         """How many real numbers describe the model."""
         return self._design(self._opened().layout).unknowns
@@ -206,22 +213,22 @@ class NetworkFilter(Filter):
 
     def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
         job, trial = fit_network(self._design(layout), x, d, self._given(), self._centred, self.seed)
-        return self._adopt(job, trial, layout)
+        return self._adopt(job, trial, x, layout)
 
-    def _adopt(self, job: Job, trial: Trial, layout: Layout) -> Runner:
-        """A runner that goes on from the end of a batch fit."""
+    def _adopt(self, job: Job, trial: Trial, x: Array, layout: Layout) -> Runner:
+        """A runner that goes on from a batch fit, at the end of its aligned input `x`."""
         learner, record = self._learner(self._design(layout), layout), job.record
         _copy_model(trial.network, learner.structure)
         learner.rest()
-        tail = record.x[-4 * record.memory - 1 :]
+        tail = x[-4 * record.memory - 1 :]
         learner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
         powers = [float(np.mean(level.rms**2 + abs(level.offset) ** 2)) for level in job.levels]
         learner.meter._prime(powers[0], powers[1], trial.error * float(np.mean(trial.network.scale**2)))
-        learner.rule._fitted(lambda: record.linearise(trial.network)[0], trial.error, record.samples)
+        learner.rule._fitted(lambda: job.information(trial), trial.error, record.samples)
         runner = self._build(layout)
         if not isinstance(runner, Race):
             return learner
-        runner.install(learner, job.levels, trial.error)
+        runner.install(learner, x, job.levels, trial.error)
         return runner
 
 

@@ -64,6 +64,7 @@ class Race(Runner):
         # For x and d: the offset, and the distances from it that call a race now and under the champion.
         self.centres = [np.zeros(count, layout.dtype) for count in (layout.inputs, layout.outputs)]
         self.ceilings = [np.zeros((2, count)) for count in (layout.inputs, layout.outputs)]
+        self.seen = np.zeros((2, layout.inputs))  # the least and greatest input (or amplitude) learned from
         self.scan = first_beyond.bind(self.x, self.centres[0], self.ceilings[0][0], self.learn)
         if not scaled:
             self._line_up(None)
@@ -151,6 +152,7 @@ class Race(Runner):
         x, d = self.x[chosen], self.d[chosen]
         if len(x) < SHORT_EPOCH // 10:
             return
+        self._see(x)
         if now["phase"] == LISTENING:
             self._take_levels(x, d, epoch)
             return
@@ -161,6 +163,12 @@ class Race(Runner):
         swing = np.sum(abs((d - d.mean(0)) / scale) ** 2, dtype=float)
         if swing > 0:
             self._watch(math.log(errors.min() / swing + 1e-8), x, epoch)
+
+    def _see(self, x: Array) -> None:
+        values = np.vstack([abs(x), 0 * self.seen[:1]]) if np.iscomplexobj(x) else x
+        extremes = np.array([values.min(0), values.max(0)])
+        extremes = np.vstack([extremes, self.seen]) if self.seen.any() else extremes
+        self.seen[:] = extremes.min(0), extremes.max(0)
 
     def _take_levels(self, x: Array, d: Array, epoch: int) -> None:
         levels = measure(x, self.centred), measure(d, self.centred)
@@ -219,12 +227,13 @@ class Race(Runner):
             now["settled"] += excess / 2  # try again if this race does not mend it, but not for ever
             self._listen()
 
-    def install(self, member: Learner, levels: tuple[Level, Level], ratio: float) -> None:
+    def install(self, member: Learner, x: Array, levels: tuple[Level, Level], ratio: float) -> None:
         """Make a fitted network the champion. `ratio` is its error power over the target's."""
         self.members = [member]
         for level, centre, ceiling in zip(levels, self.centres, self.ceilings, strict=True):
             centre[:], ceiling[:] = level.offset, HEADROOM * level.peak
         self._crown(0)
+        self._see(x)
         self.now["proven"], self.now["settled"] = True, math.log(ratio + 1e-8)
 
     def filter(self, x: Array, y: Array) -> None:
@@ -253,6 +262,7 @@ class Race(Runner):
             "scores": self.scores[:count],
             "epoch": {"x": self.x[:heard], "d": self.d[:heard], "learn": self.learn[:heard]},
             "errors": {str(index): self.errors[index, :heard] for index in range(count)},
+            "input_range": self.seen,
             "centres": dict(zip("xd", self.centres, strict=True)),
             "ceilings": dict(zip("xd", self.ceilings, strict=True)),
         }

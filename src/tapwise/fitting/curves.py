@@ -58,7 +58,9 @@ def spread_knots(design: Design, network: Network, record: Record) -> None:
         points = grid(spline, design.complex)
         for unit, (low, high) in enumerate(extent(s)):
             centre = 0.0 if design.complex else (low + high) / 2
-            if (stretch := (high - centre) / spline.span) > 1e-6:
+            stretch = (high - centre) / spline.span
+            # New knots cannot follow the old curve exactly, so a fair placing is left alone.
+            if stretch > 1e-6 and (abs(np.log(stretch)) > 0.2 or abs(centre) > 0.2 * spline.span):
                 curves[unit] = through(spline, points, spline(points * stretch + centre, curves[unit]))
                 taps[unit] /= stretch
                 biases[unit] = (biases[unit] - centre) / stretch

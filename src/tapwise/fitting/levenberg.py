@@ -12,12 +12,18 @@ from tapwise.structures.network import Network
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
 
 
+def work(design: Design, record: Record) -> float:
+    """Roughly the multiplications in one iteration, or their worth in time."""
+    return record.samples * record.d.shape[1] * (1 + design.complex) * (design.unknowns + 150) ** 2 / 2
+
+
 class Trial:
     """A network on its way down. `regularisation` multiplies the prior."""
 
     def __init__(self, design: Design, network: Network, regularisation: float = 1.0) -> None:
         self.design, self.network, self.regularisation = design, network, regularisation
         self.damping = 1e-3
+        self.work = 0.0  # roughly, the multiplications spent on it and on the starts that it beat
         self.error = np.inf  # the mean error power on the last record, relative to the target's level
 
     def descend(self, record: Record, iterations: int, tolerance: float = 1e-3) -> Self:
@@ -28,6 +34,7 @@ class Trial:
         error, gains = record.error(network), []
         for _ in range(iterations if free.any() else 0):
             gram, gradient = record.linearise(network)
+            self.work += work(self.design, record)
             penalty, start = error / values * prior, theta.copy()
             curvature = gram[np.ix_(free, free)] + penalty
             gradient = gradient[free] - penalty @ start[free]
@@ -70,9 +77,11 @@ class Trial:
 
 def race(trials: list[Trial], record: Record, iterations: int = 6) -> Trial:
     """The best of several starts, halving the field every few iterations."""
+    field = trials
     while len(trials) > 1:
         trials = sorted(
             (trial.descend(record, iterations) for trial in trials), key=lambda trial: trial.error
         )
         trials = trials[: (len(trials) + 1) // 2]
+    trials[0].work = sum(trial.work for trial in field)
     return trials[0]

@@ -28,7 +28,11 @@ class NormalEquations(NamedTuple):
         """The Gram matrix with enough added to survive an input that leaves some directions unexcited."""
         matrix = self.gram[not bias :, not bias :].copy()
         diagonal = matrix.diagonal().real
-        np.fill_diagonal(matrix, np.where(diagonal > 0, diagonal, 1.0) * (1 + ridge + 1e-14 * len(matrix)))
+        # The ridge acts on the swing about the mean, and spares the bias.
+        swing = np.maximum(diagonal - abs(self.gram[0]) ** 2 / self.samples, 0) if bias else diagonal
+        np.fill_diagonal(
+            matrix, np.where(diagonal > 0, diagonal, 1.0) * (1 + 1e-14 * len(matrix)) + ridge * swing
+        )
         return matrix
 
     def error(self, weights: Array) -> Array:
@@ -61,8 +65,6 @@ def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
         raise ValueError(
             f"fit takes at most {MOST_UNKNOWNS:,} weights, not {size:,}: lower taps, or use adapt"
         )
-    if rows < size:
-        raise ValueError(f"x has {samples} usable samples, but fitting {taps} taps needs {size + taps - 1}")
     wide = double(np.result_type(x, d))
     gram = np.empty((size + 1, size + 1), wide)
     body = gram[1:, 1:]

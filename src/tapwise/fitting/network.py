@@ -91,13 +91,23 @@ class Job:
             trial.descend(excerpt, max(int(share * iterations), 1), tolerance)
         return trial
 
+    def polish(self, trial: Trial, iterations: int) -> Trial:
+        spread_knots(trial.design, trial.network, self.record)
+        return trial.descend(self.record, iterations, 2e-3)
+
     def finish(self, trial: Trial, iterations: int = 20) -> Trial:
         """Descend on the whole record."""
         return trial.descend(self.record, iterations, 2e-3)
 
+    def information(self, trial: Trial) -> Array:
+        """J'J for the whole record, estimated from an excerpt."""
+        excerpt = self.excerpt(trial.design, ROWS_TO_RACE)
+        return excerpt.linearise(trial.network)[0] * (self.record.samples / excerpt.samples)
+
     def enlarge(self, trial: Trial, design: Design, shift: tuple[int, int] = (0, 0)) -> Trial:
         """The same model in a design with other sizes, with each filter's taps `shift` places later."""
         larger = self.blank(design)
+        larger.damping = min(10 * trial.damping, 1e-4)
         old, new = trial.design.split(trial.network.weights), design.split(larger.network.weights)
         for layer, ((taps, biases, curves), (new_taps, new_biases, new_curves)) in enumerate(
             zip(old, new, strict=True)
@@ -114,15 +124,15 @@ class Job:
                     new_curves[unit] = through(after, points, before(points, curves[unit]))
         return larger
 
-    def add_branch(self, trial: Trial, tries: int = 4) -> Trial:
+    def add_branch(self, trial: Trial, attempts: range = range(4)) -> Trial:
         """One more branch, silent at first, behind the best of several first filters."""
         inputs, branches, outputs = trial.design.units
         design = replace(trial.design, units=(inputs, branches + 1, outputs))
         main = trial.design.split(trial.network.weights)[0][0][0]
         peak = int((abs(main) ** 2).sum(0).argmax())
-        generator = np.random.default_rng([self.seed, branches])
+        generator = np.random.default_rng([self.seed, branches, attempts[0]])
         trials = []
-        for attempt in range(tries):
+        for attempt in attempts:
             first = np.zeros_like(main)
             if attempt % 4 == 0:
                 first[branches % design.inputs(0), peak] = 1

@@ -1,0 +1,1 @@
+"""Choosing, fitting and scoring a model of a recorded system."""

@@ -1,0 +1,54 @@
+"""Where in time the target answers the input."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import fft
+
+from tapwise.engine.arrays import Array
+
+FARTHEST = 1 << 15  # samples, either way
+MOST_SAMPLES = 1 << 19
+
+
+def likely_lags(x: Array, d: Array) -> list[int]:
+    """Peaks of several cross-correlations, as lags by which d follows x.
+
+    Whitening sharpens the peak under a coloured input. Magnitudes find it behind an even curve, such as
+    a rectifier, which leaves the signals themselves uncorrelated.
+    """
+    reach = min(len(x) // 4, FARTHEST)
+    if len(x) > MOST_SAMPLES:
+        start = max(
+            range(0, len(x) - MOST_SAMPLES + 1, MOST_SAMPLES // 2), key=lambda at: x[at:][:MOST_SAMPLES].var()
+        )
+        x, d = x[start:][:MOST_SAMPLES], d[start:][:MOST_SAMPLES]
+    lags = np.arange(-reach, reach + 1)
+    swing_x, swing_d = x - x.mean(0), d - d.mean(0)
+    pairs = ((swing_x, swing_d), (abs(swing_x), swing_d), (abs(swing_x), abs(swing_d)))
+    found = []
+    for pair in pairs:
+        for strength in _correlations(*pair, lags):
+            if strength.max() > 30 * np.median(strength) or not found:
+                found.append(int(lags[strength.argmax()]))
+    return list(dict.fromkeys(found))
+
+
+def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:
+    """The squared correlation, summed over pairs of channels: whitened, then plain."""
+    from scipy.ndimage import uniform_filter1d
+
+    size = fft.next_fast_len(len(x) + len(lags) // 2)
+    spectra = [
+        fft.fft((signal - signal.mean(0)) / (signal.std(0) + 1e-300), size, axis=0).T for signal in (x, d)
+    ]
+    for whiten in (True, False):
+        inputs, targets = spectra
+        if whiten:
+            powers = [
+                uniform_filter1d(abs(s) ** 2, max(size // 2048, 16), axis=1, mode="wrap") for s in spectra
+            ]
+            inputs, targets = (
+                s / np.sqrt(p + 1e-3 * p.mean() + 1e-300) for s, p in zip(spectra, powers, strict=True)
+            )
+        yield sum(abs(fft.ifft(target * source.conj())[lags]) ** 2 for source in inputs for target in targets)  # type: ignore[misc]

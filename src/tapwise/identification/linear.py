@@ -1,0 +1,113 @@
+"""The best linear model: its first lag, length and ridge, chosen by validation."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from tapwise.engine.arrays import Array
+from tapwise.fitting.linear import NormalEquations, normal_equations
+from tapwise.identification.options import Options
+from tapwise.identification.parts import Parts
+
+RIDGES = (1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0)
+LONGEST, MOST_SAMPLES = 2048, 1 << 19
+
+
+class Window(NamedTuple):
+    """A linear model, and its mean error power on the choosing stretch relative to the target's level."""
+
+    first: int
+    taps: int
+    ridge: float
+    error: float
+
+
+def equations(parts: Parts, stretch: tuple[int, int], first: int, taps: int) -> NormalEquations:
+    record = parts.record(stretch, first, taps - 1)
+    ((start, stop),) = record.stretches
+    return normal_equations(
+        record.x[start - record.memory : stop], record.d[start - record.memory : stop], taps
+    )
+
+
+def ladder(most: int) -> list[int]:
+    """Counts from 1 to `most`, about a fifth apart."""
+    return sorted({*np.geomspace(1, most, int(5 * np.log(most)) + 2).round().astype(int).tolist()})
+
+
+class Scan:
+    """All windows within a span of lags. Nested windows share one Cholesky factor."""
+
+    def __init__(self, parts: Parts, first: int, taps: int) -> None:
+        self.first, self.taps, self.inputs = first, taps, parts.x.shape[1]
+        stop = parts.fitting[1]
+        self.fitting = equations(parts, (max(stop - MOST_SAMPLES, 0), stop), first, taps)
+        self.choosing = equations(parts, parts.choosing, first, taps)
+        self.units = parts.levels[1].scale ** 2
+
+    def nested(self, lags: Array, counts: list[int], ridge: float) -> list[Window]:
+        """The windows made of the first so many of `lags`."""
+        order = np.r_[0, 1 + (self.inputs * (lags - self.first)[:, None] + np.arange(self.inputs)).ravel()]
+        upper = cholesky(self.fitting.regularised(ridge=ridge)[np.ix_(order, order)], check_finite=False)
+        whitened = solve_triangular(upper, self.fitting.cross[order], trans="C", check_finite=False)
+        within = np.arange(len(order))[:, None] <= self.inputs * np.array(counts)
+        errors = np.zeros(len(counts))
+        for output, column in enumerate(whitened.T):
+            weights = np.zeros((len(self.fitting.gram), len(counts)), column.dtype)
+            weights[order] = solve_triangular(upper, column[:, None] * within, check_finite=False)
+            one = self.choosing._replace(
+                cross=self.choosing.cross[:, [output]], energy=self.choosing.energy[output]
+            )
+            errors += one.error(weights) / self.units[output] / len(self.units)
+        return [
+            Window(int(lags[:n].min()), n, ridge, error + 1e-14)
+            for n, error in zip(counts, errors, strict=True)
+        ]
+
+    def search(self, centre: int, fixed_start: bool) -> list[Window]:
+        """Lengthen, widen backwards, and lengthen again from the best start."""
+        end = self.first + self.taps
+        start = self.first if fixed_start else max(self.first, centre - max(self.taps // 16, 1))
+        found = self._lengthen(start, end, RIDGES[1::2])
+        best = min(found, key=lambda window: window.error)
+        if not fixed_start:
+            last = max(best.first + best.taps - 1, centre)
+            starts = {centre + 1 - lead for lead in ladder(centre - self.first + 1)} | {0}
+            counts = [last + 1 - start for start in starts if self.first <= start <= centre]
+            found += self.nested(np.arange(last, self.first - 1, -1), counts, best.ridge)
+            best = smallest(found, 1.005)
+        end = min(end, best.first + 4 * best.taps + 16)
+        return found + self._lengthen(best.first, end, RIDGES)
+
+    def _lengthen(self, start: int, end: int, ridges: tuple[float, ...]) -> list[Window]:
+        return [
+            window
+            for ridge in ridges
+            for window in self.nested(np.arange(start, end), ladder(end - start), ridge)
+        ]
+
+
+def smallest(windows: list[Window], slack: float) -> Window:
+    """The shortest window whose error is within a factor of the least."""
+    least = min(window.error for window in windows)
+    return min(
+        (window for window in windows if window.error <= slack * least), key=lambda w: (w.taps, w.error)
+    )
+
+
+def search_windows(parts: Parts, centre: int, options: Options) -> list[Window]:
+    """Windows around a lag, in ever longer spans while that pays."""
+    inputs = parts.x.shape[1]
+    usable = min(
+        parts.record(parts.fitting, centre, 0).samples, 4 * parts.record(parts.choosing, centre, 0).samples
+    )
+    longest = max(min(usable // (2 + 2 * inputs), LONGEST // inputs), 1)
+    windows: list[Window] = []
+    for taps in sorted({min(taps, longest) for taps in (256 // inputs + 1, 1024 // inputs + 1, longest)}):
+        before = min((window.error for window in windows), default=np.inf)
+        first = options.earliest(centre - min(taps // 4, 256))
+        windows += Scan(parts, first, taps).search(min(max(centre, first), first + taps - 1), options.pinned)
+        if min(window.error for window in windows) > 0.97 * before:
+            break
+    return windows

@@ -1,0 +1,56 @@
+"""What a user may fix in the search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
+from tapwise.filters.base import LONGEST_DELAY
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None leaves a choice to the search. `identify` describes each."""
+
+    delay: int | None = None
+    lookahead: int | None = None
+    taps: Sequence[int] | None = None
+    branches: int | None = None
+    intervals: int | None = None
+    regularisation: float | None = None
+    conjugate: bool | None = None
+    causal: bool = False
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "delay": (-LONGEST_DELAY, LONGEST_DELAY),
+            "lookahead": (0, 4096),
+            "branches": (0, 32),
+            "intervals": (1, 1000),
+        }
+        for name, (low, high) in limits.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), low, high)
+        if self.taps is not None:
+            if not isinstance(self.taps, tuple | list) or len(self.taps) != 2:
+                raise ValueError(f"taps must be two lengths, before and after the curve, not {self.taps!r}")
+            for length in self.taps:
+                check_count("taps", length, 1, 4096)
+        if self.regularisation is not None:
+            check_number("regularisation", self.regularisation, 0)
+        check_choice("conjugate", self.conjugate, (None, False, True))
+        check_flag("causal", self.causal)
+        check_number("effort", self.effort, 0.01, 100, "[]")
+        if self.causal and self.delay is not None and self.delay < (self.lookahead or 0):
+            raise ValueError("causal=True forbids a negative delay, or a lookahead beyond the delay")
+
+    def earliest(self, first: int) -> int:
+        """The nearest lag to `first` at which a model may start."""
+        if self.delay is not None:
+            first = min(first, self.delay) if self.lookahead is None else self.delay - self.lookahead
+        return max(first, 0) if self.causal else first
+
+    @property
+    def pinned(self) -> bool:
+        """Whether the first lag is fixed."""
+        return self.delay is not None and self.lookahead is not None
