@@ -15,6 +15,9 @@ from signals import nmse_db, noise, through
 
 import tapwise as tw
 
+# Some checks feed a one-tap filter a gain that it cannot reach. Its own tests cover the warning.
+pytestmark = pytest.mark.filterwarnings("ignore::tapwise.UnreachableGainWarning")
+
 
 class Example(NamedTuple):
     make: Callable[..., tw.Filter]  # takes the number of channels on each side
@@ -33,6 +36,11 @@ EXAMPLES = {
     "FIRFilter": Example(
         lambda channels=1: tw.FIRFilter(7, rule=tw.Gradient(loss="log-cosh", vary="mathews", leakage=1e-5))
     ),
+    "LogFilter": Example(lambda channels=1: tw.LogFilter(2, step=0.02), (0.8,)),
+    "LogFilter with real weights": Example(
+        lambda channels=1: tw.LogFilter(step=0.05, initial_log=0.0, delay=1), (0, 0.6)
+    ),
+    "ProductFilter": Example(lambda channels=1: tw.ProductFilter(3, step=0.02), (-0.8,)),
     "WienerHammerstein": Example(
         lambda channels=1: tw.WienerHammerstein((2, 3), branches=channels), samples=6000
     ),
