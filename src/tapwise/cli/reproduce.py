@@ -1,0 +1,40 @@
+"""The command that repeats a paper's experiments."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def reproduce(
+    name: Annotated[str, typer.Argument(help="fir-synapses or log-filter.")],
+    folder: Annotated[Path, typer.Option("--output", "-o", help="The folder for the figures and tables.")],
+    effort: Annotated[float, typer.Option(help="Multiplies every number of trials.")] = 1.0,
+) -> None:
+    """Repeat a paper's experiments: draw its figures, and print its numbers beside ours."""
+    from rich import box
+    from rich.console import Console
+    from rich.progress import Progress
+    from rich.table import Column, Table
+
+    from tapwise import experiments
+
+    messages = Console(stderr=True)
+    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
+        task = bar.add_task("Running trials", total=1)
+        tables = experiments.reproduce(
+            name, folder, lambda share: bar.update(task, completed=share), effort=effort
+        )
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 140
+    for table in tables:
+        columns = (Column(heading, overflow="fold") for heading in table.columns)
+        drawn = Table(
+            *columns, title=table.title, caption=table.note, box=box.SIMPLE_HEAD, collapse_padding=True
+        )
+        for row in table.text():
+            drawn.add_row(*row)
+        console.print(drawn, "")
+    console.print(f"The figures and tables are in {folder}", soft_wrap=True)
