@@ -87,6 +87,7 @@ class Meter(NamedTuple):
             now.target += ((min(d, 64 * now.target) if now.target else d) - now.target) / 32
         if e > 0:
             now.noise = min(e, 1.5 * now.noise) if now.noise else e
+        now.recent += (x - now.recent) / 2
         now.floor = FLOOR * now.input
         if now.target > 0:
             now.floor = min(now.floor, max(300 * now.noise * now.input / now.target, 1e-10 * now.input))
@@ -107,7 +108,7 @@ class Meter(NamedTuple):
         for name in ("heard", "count", "input_energy", "target_energy", "error_energy", "noise"):
             now[name] = 0
         now["input"], now["target"], now["floor"], now["ceiling"] = x, d, FLOOR * x, SURGE * x
-        now["spread"] = d**0.5
+        now["spread"], now["recent"] = d**0.5, x
 
     def _prime(self, x: float, d: float, e: float) -> None:
         """Take the powers from a whole record that the filter was fitted to."""
@@ -139,6 +140,7 @@ def meter(relative: bool, guarding: bool, proven: bool = False) -> Meter:
         error_energy=float,
         input=float,  # usual powers
         target=float,
+        recent=float,  # the input's power of late, pauses included
         noise=float,
         spread=float,  # usual size of the error
         floor=float,  # the regulariser, per tap
@@ -149,5 +151,5 @@ def meter(relative: bool, guarding: bool, proven: bool = False) -> Meter:
     )
     levels["proven"] = proven
     levels["spread"] = 0.0 if relative else 1.0
-    levels["input"] = levels["target"] = 0.0 if guarding else 1.0
+    levels["input"] = levels["recent"] = levels["target"] = 0.0 if guarding else 1.0
     return Meter(levels, relative, guarding)

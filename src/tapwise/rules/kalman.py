@@ -42,8 +42,8 @@ class LinearKalman(NamedTuple):
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
         spread, levels = self.spread, meter.levels[0]
         spread.growth[0] *= self.inflation
-        if self.drift and levels.input > 0:
-            spread.widen(self.drift * self.noise / levels.input)
+        if self.drift and levels.recent > 0:  # relative to the input's power, and nothing in silence
+            spread.widen(self.drift * self.noise * levels.recent / (levels.recent + levels.floor) ** 2)
         if spread.growth[0] > 2:
             spread.restrain(self.noise / levels.floor if levels.floor > 0 else np.inf)
         question, jacobian = spread.question(), structure.jacobian(0)
@@ -99,7 +99,7 @@ class NetworkKalman(NamedTuple):
         maturity = self.age[0] / (YOUTH * unknowns.size)
         drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + maturity * maturity)
         spread.widen(drift * min(mean_noise, 100.0))
-        if self.age[0] % GAUGE_INTERVAL == 0 and drift > 1e-6:
+        if self.age[0] % GAUGE_INTERVAL == 0 and (maturity < 2 or self.drift > 1e-6):
             for index in range(len(structure.gauged)):
                 _correct(unknowns, spread, structure.gauge(index, question), GAUGE_VARIANCE)
         spread.growth[0] *= self.inflation

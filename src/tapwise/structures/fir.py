@@ -84,7 +84,7 @@ class FIR(NamedTuple):
         pass
 
     def follow(self, meter: Meter) -> None:
-        level = meter.levels[0].input ** 0.5
+        level = max(meter.levels[0].recent, meter.levels[0].floor) ** 0.5
         if self.following and self.constant.size and level > 0:
             self.weights[0] *= self.constant[0].real / level
             self.constant[0] = level
