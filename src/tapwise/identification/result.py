@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +55,21 @@ class Identification:
         }
 
     def plot(self, path: str | os.PathLike[str] | None = None, rate: float | None = None) -> Any:
-        raise NotImplementedError
+        """The report as a Matplotlib `Figure`: prediction, error spectra, filters and curves.
+
+        Args:
+            path: Also save it, in the format that the suffix names.
+            rate: The sample rate, for frequencies in hertz.
+        """
+        from tapwise.identification.view import findings, view_of
+        from tapwise.report.figure import model_figure
+        from tapwise.report.style import save
+
+        about = {**self.model.about, **findings(self)}
+        if rate is not None:
+            check_number("rate", rate, 0, ends="()")
+            about["rate"] = float(rate)
+        figure = model_figure(view_of(self.model, about))
+        if path is not None:
+            save(figure, path)
+        return figure

@@ -1,0 +1,133 @@
+"""The command that runs an adaptive filter over files."""
+
+import copy
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tapwise.cli.options import Files, Input, Json, Output, Plot, Save, Target, check_outputs, option
+from tapwise.cli.terminal import note, progress
+
+if TYPE_CHECKING:
+    from tapwise.io.pairs import Pair
+
+FINAL_SHARE = 0.1
+
+
+def _list_filters(wanted: bool) -> None:
+    if wanted:
+        from tapwise.cli.settings import catalogue
+
+        for line in catalogue():
+            print(textwrap.fill(line, 100, subsequent_indent=" " * 21))
+        raise typer.Exit
+
+
+def adapt(
+    files: Files,
+    output: Output,
+    input: Input = None,
+    target: Target = None,
+    name: Annotated[
+        str | None,
+        option("--filter", value="NAME", help="Such as NLMS or RLS; WienerHammerstein by default."),
+    ] = None,
+    taps: Annotated[str | None, option(value="N[,N]", help="By default 64, or 16,32 around a curve.")] = None,
+    rule: Annotated[str | None, option(value="NAME", help="Such as Kalman or Gradient.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        option("--set", value="NAME=VALUE", help="Any other setting, such as step=0.2 or rule.drift=1e-3."),
+    ] = None,
+    _: Annotated[
+        bool,
+        typer.Option("--list", callback=_list_filters, is_eager=True, help="List the filters and settings."),
+    ] = False,
+    resume: Annotated[Path | None, option(value="MODEL", help="Go on where a saved model stopped.")] = None,
+    restart: Annotated[
+        bool, option("--restart", help="With --resume: this is a new recording, so begin from rest.")
+    ] = False,
+    save: Save = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Learn sample by sample, with any filter.
+
+    Writes the filter's output and then its error, which is the cleaned signal when the input is a noise
+    reference. --plot draws the learning curve. Files of any length are streamed.
+    """
+    if resume and name:
+        raise ValueError(
+            "a saved model is already a filter of some kind: give --resume or --filter, not both"
+        )
+    check_outputs([*files, resume], output, save, plot=plot)
+
+    from tapwise.cli.models import aligned, check_suits, load_in_double
+    from tapwise.cli.settings import make_filter, retune
+    from tapwise.identification.view import FINDINGS
+    from tapwise.io.pairs import open_pair
+    from tapwise.io.writing import writing
+    from tapwise.report.learning import LearningCurve
+
+    pair = open_pair(files, input, target)
+    shortcuts = [f"{key}={value}" for key, value in (("taps", taps), ("rule", rule)) if value is not None]
+    assignments = shortcuts + (settings or [])
+    if resume:
+        model = load_in_double(resume)
+        retune(model, assignments)
+        check_suits(model, pair.input, pair.target)
+    else:
+        model = make_filter(name, assignments, pair.rate)
+    if restart:
+        model.restart()
+
+    curve = LearningCurve()
+    with (
+        writing(output, ["output", "error"], like=pair.target, rate=pair.rate) as writer,
+        progress("Adapting", pair.length) as advance,
+    ):
+        for y, error in aligned(_results(model, pair), model.latency):
+            writer.write(y, error)
+            curve.add(y + error, error)
+            advance(len(y))
+    note(pair.notes + writer.notes)
+
+    model.about = {key: value for key, value in model.about.items() if key not in FINDINGS}
+    model.about |= {"input": pair.input.names, "target": pair.target.names}
+    model.about |= {"rate": pair.rate} if pair.rate else {}
+    if save:
+        model.save(save)
+    _report(model, curve, pair.rate, output, plot, as_json)
+
+
+def _results(model: Any, pair: "Pair") -> Iterator[Any]:
+    for x, d in pair.blocks():
+        yield model.adapt(x, d)
+    if model.latency:  # A copy ends the recording, so that the saved model can go on in mid-stream.
+        yield copy.deepcopy(model).flush()
+
+
+def _report(
+    model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool
+) -> None:
+    from tapwise.identification.view import settings_text
+    from tapwise.report.style import save
+
+    whole, final = curve.nmse_db(), curve.nmse_db(FINAL_SHARE)
+    stretches = ((whole, "overall"), (final, "over the last tenth"))
+    scores = ", ".join(f"{score:.2f} dB {where}" for score, where in stretches if score is not None)
+    verdict = f"NMSE {scores}" if scores else "The target is silent"
+    name = type(model).__name__
+    label = f"{name} {settings_text(model)}".strip()
+    if plot:
+        save(curve.figure(verdict, label, rate), plot)
+    if as_json:
+        print(
+            json.dumps({"filter": name, "samples": curve.samples, "nmse_db": whole, "final_nmse_db": final})
+        )
+    else:
+        print(f"{label}\n{verdict}")
+        print(f"Wrote {curve.samples:,} samples of output and error to {typer.format_filename(output)}")

@@ -1,0 +1,99 @@
+"""The command that finds a model of a recorded system."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tapwise.cli.options import Files, Input, Json, Plot, Save, Target, check_outputs, option
+from tapwise.cli.show import present
+from tapwise.cli.terminal import note
+
+if TYPE_CHECKING:
+    from tapwise.io.pairs import Pair
+
+
+def identify(
+    files: Files,
+    input: Input = None,
+    target: Target = None,
+    test: Annotated[
+        list[Path] | None,
+        option(value="FILE", help="Score on this record. For two files, give --test twice."),
+    ] = None,
+    save: Save = None,
+    plot: Plot = None,
+    as_json: Json = False,
+    effort: Annotated[
+        float, option(value="X", help="Scales the search, from 0.01 to 100; 1 by default.")
+    ] = 1.0,
+    causal: Annotated[bool, option("--causal", help="Never use input that comes after the target.")] = False,
+    delay: Annotated[
+        int | None, option(value="N", help="Samples by which the target follows the input.")
+    ] = None,
+    lookahead: Annotated[int | None, option(value="N", help="Samples before that delay to use too.")] = None,
+    taps: Annotated[
+        str | None, option(value="N,N", help="Filter lengths before and after the curve.")
+    ] = None,
+    branches: Annotated[int | None, option(value="N", help="Chains to sum; 0 is the linear model.")] = None,
+    intervals: Annotated[int | None, option(value="N", help="Cubic pieces in each curve.")] = None,
+    regularisation: Annotated[
+        float | None, option(value="X", help="The pull to small taps and smooth curves; 1 is mild.")
+    ] = None,
+    conjugate: Annotated[bool | None, option(help="Filter the conjugate too, for I/Q imbalance.")] = None,
+) -> None:
+    """Find a model of a recorded system, and score it.
+
+    The score is from data that was not fitted, and stands beside the best linear model's.
+    Each option from --delay on is chosen by validation unless you give it.
+    """
+    if test and len(files) > 2:
+        raise ValueError("give --test before each test file: --test INPUT --test TARGET")
+    check_outputs([*files, *(test or [])], save, plot=plot)
+
+    from tapwise.cli.settings import parse_value
+    from tapwise.identification import job
+    from tapwise.identification.view import findings
+    from tapwise.io.pairs import open_pair
+
+    pair = open_pair(files, input, target)
+    other = _open_test(test, pair, input, target) if test else None
+    record, test_record = pair.read(), other.read() if other else None
+    note(pair.notes + (other.notes if other else []))
+    found = job.identify(
+        *record,
+        test=test_record,
+        delay=delay,
+        lookahead=lookahead,
+        taps=None if taps is None else parse_value(taps),
+        branches=branches,
+        intervals=intervals,
+        regularisation=regularisation,
+        conjugate=conjugate,
+        causal=causal,
+        effort=effort,
+    )
+    found.model.about |= findings(found) | {
+        "rate": pair.rate,
+        "input": pair.input.names,
+        "target": pair.target.names,
+    }
+    if save:
+        found.model.save(save)
+    present(found.model, plot, as_json)
+
+
+def _open_test(files: list[Path], like: "Pair", input: str | None, target: str | None) -> "Pair":
+    """Signals named as in the first record keep their roles, in whatever order they come."""
+    from tapwise.cli.models import if_held, rates_differ
+    from tapwise.io.pairs import open_pair
+    from tapwise.io.signals import open_source
+
+    source, names = open_source(files[0]), (like.input.names, like.target.names)
+    same = (
+        len(files) == 1 and like.input.source is like.target.source and if_held(source, names[0] + names[1])
+    )
+    pair = open_pair(files, *names) if same else open_pair(files, input, target)
+    if rates_differ(pair.rate, like.rate):
+        raise ValueError(
+            f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz"
+        )
+    return pair

@@ -1,0 +1,98 @@
+"""Bringing a saved model and a file together."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tapwise.cli.terminal import note
+from tapwise.filters.base import _revive, load
+from tapwise.identification.view import kept_rate
+from tapwise.io.signals import Signal
+from tapwise.io.source import RATE_TOLERANCE, Source
+
+
+def load_in_double(path: Path) -> Any:
+    """Files are read in double precision, so a single-precision model is widened, which loses nothing."""
+    model = load(path)
+    if not model._stream or np.finfo(dtype := model._stream.layout.dtype).bits == 64:
+        return model
+    contents = model._export()
+    contents["layout"]["dtype"] = np.result_type(dtype, float).name
+    return _revive(contents)
+
+
+def input_count(model: Any) -> int | None:
+    """None until the model has seen a signal."""
+    return model._stream.layout.inputs if model._stream else None
+
+
+def check_suits(model: Any, input: Signal, target: Signal | None = None) -> None:
+    """Refuse signals that the model cannot take, and remark on those that it may not have been made for."""
+    rate, kept = input.rate or (target.rate if target else None), kept_rate(model.about)
+    if rates_differ(rate, kept):
+        note(
+            [f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"]
+        )
+    if not model._stream:
+        return
+    layout = model._stream.layout
+    for signal, role, count in ((input, "input", layout.inputs), (target, "target", layout.outputs)):
+        if signal and len(signal.names) != count:
+            raise ValueError(
+                f"the model has {count} {role}{'s' * (count > 1)}, but {signal} has {len(signal.names)}: "
+                f"choose with --{role}"
+            )
+        if signal and signal.is_complex and layout.dtype.kind != "c":
+            raise ValueError(f"{signal} is complex, but the model is real")
+    if layout.dtype.kind == "c" and not input.is_complex:
+        note([f"the model is complex, and {input} is real: its imaginary part is taken as zero"])
+
+
+def rates_differ(one: float | None, other: float | None) -> bool:
+    return bool(one and other and not math.isclose(one, other, rel_tol=RATE_TOLERANCE))
+
+
+def if_held(source: Source, names: Sequence[str]) -> Sequence[str] | None:
+    """The names, if each is that of exactly one of the file's signals."""
+    held = [channel.name for channel in source.channels]
+    return names if names and all(held.count(name) == 1 and not name.isdecimal() for name in names) else None
+
+
+def aligned(results: Iterable[Sequence[np.ndarray]], latency: int) -> Iterator[list[np.ndarray]]:
+    """Blocks of a filter's results, less the first `latency` samples, which precede the recording."""
+    for signals in results:
+        yield [signal[latency:] for signal in signals]
+        latency = max(latency - len(signals[0]), 0)
+
+
+class RangeWatch:
+    """Counts the input samples beyond those that a nonlinear model learned from."""
+
+    def __init__(self, model: Any) -> None:
+        self.limits: Any = getattr(model, "input_range", None)
+        self.amplitudes = self.limits is not None and model._stream.layout.dtype.kind == "c"
+        self.count = 0
+        self.worst = (0.0, 0.0, 0)  # how far outside, the value and the channel
+
+    def see(self, x: np.ndarray) -> None:
+        if self.limits is None:
+            return
+        values = (abs(x) if self.amplitudes else x).reshape(len(x), -1)
+        excess = np.maximum(self.limits[0] - values, values - self.limits[1])
+        sample, channel = divmod(int(excess.argmax()), values.shape[1])
+        if excess[sample, channel] > 0:
+            self.count += int((excess > 0).any(1).sum())
+            self.worst = max(self.worst, (excess[sample, channel], values[sample, channel], channel))
+
+    def notes(self, names: Sequence[str]) -> Iterator[str]:
+        if self.count:
+            _, value, channel = self.worst
+            low, high = self.limits[:, channel]
+            yield (
+                f"the input leaves the model's range ({low:.4g} to {high:.4g}) in {self.count:,} "
+                f"sample{'s' * (self.count > 1)}, where the curve is a guess: "
+                f"{names[channel]} reaches {value:.4g}"
+            )

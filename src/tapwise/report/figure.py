@@ -1,0 +1,93 @@
+"""The figure of a model: how well it predicts, above what it is made of."""
+
+import math
+from typing import Any
+
+from tapwise.report import style
+from tapwise.report.evidence import Evidence
+from tapwise.report.stages import draw_curves, draw_taps
+from tapwise.report.view import Curves, Taps, View, decibels
+
+EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
+
+
+def model_figure(view: View) -> Any:
+    """A Matplotlib `Figure`. Without evidence it has only the stages."""
+    rows = math.ceil(len(view.stages) / STAGES_IN_A_ROW)
+    heights = [STAGE_HEIGHT if view.stages[1:] else 3.0] * rows
+    if view.evidence:
+        heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
+    if not heights:
+        raise ValueError(f"{view.name} has no taps or curves to draw")
+    figure = style.canvas(*_heading(view), sum(heights))
+    places = list(figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.05))
+    if view.evidence:
+        left, right = places.pop(0).subgridspec(1, 2, width_ratios=(1.25, 1))
+        nonlinear = bool(view.scores and view.scores.nonlinear)
+        _draw_excerpt(figure, left, view.evidence, view.targets, nonlinear)
+        _draw_spectra(figure, right, view.evidence, view.rate, nonlinear)
+    columns = min(len(view.stages), STAGES_IN_A_ROW)
+    cells = [cell for place in places for cell in place.subgridspec(1, columns)]
+    for at, (stage, cell) in enumerate(zip(view.stages, cells, strict=False)):
+        if isinstance(stage, Curves):
+            draw_curves(figure, cell, stage)
+        else:
+            halves = cell.subgridspec(2, 1) if columns > 1 else cell.subgridspec(1, 2)
+            draw_taps(figure, halves, stage, _filter_title(view.stages, at), view.rate)
+    return figure
+
+
+def _heading(view: View) -> tuple[str, str]:
+    facts, scores = view.facts, view.scores
+    signals = f", from {facts['input']} to {facts['target']}" if {"input", "target"} <= facts.keys() else ""
+    signals += f", at {facts['rate']}" if "rate" in facts else ""
+    if not scores:
+        return view.name + signals, facts["settings"]
+    if not scores.learned:
+        return "Nothing was learned", "".join(scores.notes[:1]).removeprefix(
+            "Nothing was learned: "
+        ).capitalize()
+    rival = f"against {scores.linear_nmse_db:.1f} dB for the best" if scores.nonlinear else "with a"
+    return (
+        f"{scores.nmse_db:.1f} dB NMSE on data not fitted, {rival} linear model",
+        f"{view.name} with {scores.parameters:,} parameters{signals}",
+    )
+
+
+def _filter_title(stages: list[Taps | Curves], at: int) -> str:
+    if len(stages) == 1:
+        return "Filter"
+    if [type(stage) for stage in stages] == [Taps, Curves, Taps]:
+        return "Filter after the curve" if at else "Filter before the curve"
+    return f"Filter of layer {sum(isinstance(stage, Taps) for stage in stages[: at + 1])}"
+
+
+def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: list[str], nonlinear: bool) -> None:
+    measured, predicted, linear = evidence.excerpt
+    samples = range(evidence.start, evidence.start + measured.shape[1])
+    *rows, last = place.subgridspec(len(measured) + 1, 1, height_ratios=[2] * len(measured) + [1])
+    part = " (I)" if evidence.frequencies[0] < 0 else ""
+    for channel, row in enumerate(rows):
+        name = names[channel] if names[channel:] else f"target {channel + 1}" if rows[1:] else "target"
+        axes = style.panel(figure, row, "" if channel else "Around the greatest swing", y=name + part)
+        axes.plot(samples, measured[channel], color=style.TARGET, linewidth=3, label="measured")
+        axes.plot(samples, predicted[channel], color=style.MODEL, linewidth=1, label="predicted")
+        axes.tick_params(labelbottom=False)
+        if not channel:
+            style.legend(axes, above=True)
+    axes = style.panel(figure, last, x="sample", y="error, first" if rows[1:] else "error")
+    if nonlinear:
+        axes.plot(samples, measured[0] - linear[0], color=style.LINEAR, linewidth=1)
+    axes.plot(samples, measured[0] - predicted[0], color=style.MODEL, linewidth=1)
+
+
+def _draw_spectra(figure: Any, place: Any, evidence: Evidence, rate: float | None, nonlinear: bool) -> None:
+    axes = style.panel(figure, place, "Spectra", y="dB/Hz" if rate else "power density (dB)")
+    frequencies = style.frequency_axis(axes, evidence.frequencies, rate)
+    target, error, linear = levels = decibels(evidence.spectra / (rate or 1))
+    axes.plot(frequencies, target, color=style.TARGET, linewidth=2.2, label="measured")
+    if nonlinear:
+        axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear model's error")
+    axes.plot(frequencies, error, color=style.MODEL, linewidth=1.2, label="model's error")
+    style.limit_decibels(axes, levels, depth=340)
+    style.legend(axes, above=True)

@@ -1,0 +1,48 @@
+"""The learning curve of a stream of any length, in constant memory."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.report import style
+from tapwise.report.view import decibels
+
+BINS, NARROWEST = 1024, 16
+
+
+class LearningCurve:
+    """The energy of target and error in bins, which merge in pairs whenever the stream outgrows them."""
+
+    def __init__(self) -> None:
+        self.energies = np.zeros((2, BINS))
+        self.width, self.samples = NARROWEST, 0
+
+    def add(self, target: np.ndarray, error: np.ndarray) -> None:
+        """The next block: (samples,) or (samples, channels), real or complex."""
+        start, self.samples = self.samples, self.samples + len(target)
+        while self.samples > self.width * BINS:
+            merged = self.energies.reshape(2, -1, 2).sum(2)
+            self.energies, self.width = np.hstack([merged, 0 * merged]), 2 * self.width
+        bins = np.arange(start, self.samples) // self.width
+        for energy, signal in zip(self.energies, (target, error), strict=True):
+            power = abs(signal) ** 2
+            energy += np.bincount(bins, power.sum(1) if power.ndim > 1 else power, BINS)
+
+    def nmse_db(self, share: float = 1.0) -> float | None:
+        """Over about the last `share` of the stream. None if the target is silent there."""
+        target, error = self.energies[:, int(self.samples * (1 - share)) // self.width :].sum(1)
+        return float(decibels(error / target)) if target else None
+
+    def figure(self, title: str, subtitle: str, rate: float | None) -> Any:
+        edges = np.r_[0 : self.samples : self.width, self.samples]
+        levels = decibels(self.energies[:, : len(edges) - 1] / np.diff(edges))
+        times = (edges[:-1] + edges[1:]) / 2 / (rate or 1)
+        figure = style.canvas(title, subtitle, 4.0)
+        heading = f"Power, averaged over {self.width:,} samples"
+        axes = style.panel(figure, 111, heading, "time (s)" if rate else "sample", "dB")
+        axes.plot(times, levels[0], color=style.TARGET, linewidth=1.5, label="target")
+        axes.plot(times, levels[1], color=style.MODEL, linewidth=1.2, label="error")
+        if self.energies.any():
+            style.limit_decibels(axes, levels[self.energies[:, : len(times)] > 0], depth=340)
+        style.legend(axes, above=True)
+        return figure
