@@ -65,6 +65,13 @@ def speed(options):
     )
 
 
+def long_filters(options):
+    for starts in (8, 16):
+        f = tw.WienerHammerstein((50, 10), starts=starts)
+        final, _, _ = outcomes(f, CascadePlant((50, 10)), options, trials=100, samples=14_000)
+        print(f"100 plants of 50 + 10 taps, starts={starts}: {np.mean(final > -20):.0%} end above -20 dB")
+
+
 def depth(options):
     plant, sizes = CascadePlant((4, 4, 4), drive=1.0), {"trials": 40, "samples": 20_000}
     shallow, _, _ = outcomes(tw.WienerHammerstein((7, 7)), plant, options, **sizes)
@@ -113,5 +120,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
-    for row in (defaults, speed, depth, channel, change):
+    for row in (defaults, speed, long_filters, depth, channel, change):
         row(vars(parser.parse_args()))

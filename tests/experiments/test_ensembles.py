@@ -56,6 +56,19 @@ def test_it_gives_the_statistics_of_separate_runs(name):
     np.testing.assert_allclose(run.weight_covariance[50], np.cov(histories[:, 50].view(float).T), atol=1e-9)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(float, 1e-11), (np.float32, 1e-3)])
+def test_batch_after_batch_of_log_filters_is_equation_2(dtype, tolerance):
+    def plant(generator, samples):
+        x = generator.uniform(-2, 2, samples).astype(dtype)
+        return x, -7 * x
+
+    run = tw.ensemble(tw.LogFilter(step=0.005), plant, trials=2200, samples=30, score=everything)
+    log = np.full(2200, 1j)
+    for x, d, error in run.scores.T:
+        np.testing.assert_allclose(error, d - x * np.exp(log), atol=tolerance)
+        log += 0.005 * x * np.exp(log).conj() * (d - x * np.exp(log))
+
+
 def test_quantiles_lie_within_a_bin_of_the_true_ones():
     def curve(trial):
         return windowed_nmse(trial.error, trial.d, 50)[9::10]
@@ -159,9 +172,9 @@ def test_a_dask_cluster_gives_the_same_results():
 
 def test_memory_does_not_grow_with_the_trials():
     peaks = []
-    for trials in (100, 1000, 20_000):
+    for trials in (100, 5000, 50_000):
         tracemalloc.start()
-        tw.ensemble(tw.LogFilter(), LinearPlant(7), trials=trials, samples=200, weights=True, jobs=1)
+        tw.ensemble(tw.LogFilter(), LinearPlant(7), trials=trials, samples=100, weights=True, jobs=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]

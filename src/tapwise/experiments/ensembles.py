@@ -20,8 +20,9 @@ from tapwise.experiments.tally import Ensemble, Tally
 from tapwise.experiments.trials import Repeater, Subject, Trial, draw, each
 from tapwise.filters.base import Filter
 
-BATCH_SAMPLES, LARGEST_BATCH = 1 << 15, 32  # a batch stays in the processor's cache
-FEWEST_TASKS, LONGEST_TASK = 16, 128  # the length is in batches
+# A batch is large enough to keep threads out of Python, and small enough for the processor's cache.
+BATCH_SAMPLES, SMALL_BATCH, LARGEST_BATCH = 1 << 17, 8, 128
+FEWEST_TASKS, LONGEST_TASK = 16, 64  # the length is in batches
 USUAL_POINTS, MOST_POINTS = 1000, 10_000
 MOST_TRIALS, MOST_SAMPLES, LARGEST_GRID = 10**9, 10**8, 10_000
 
@@ -49,7 +50,8 @@ class _Plan:
 
     @property
     def batch(self) -> int:
-        return min(max(BATCH_SAMPLES // self.samples, 1), LARGEST_BATCH)
+        share = max(-(-self.trials // FEWEST_TASKS), SMALL_BATCH)
+        return min(share, max(BATCH_SAMPLES // self.samples, 1), LARGEST_BATCH)
 
     def tasks(self) -> list[range]:
         batches = range(-(-self.trials // self.batch))
@@ -155,8 +157,9 @@ def ensemble(  # type: ignore[misc]
         jobs: joblib's `n_jobs`. It uses threads, unless `joblib.parallel_config` names a backend.
         progress: Called with the number of trials done, and the number in all.
 
-    >>> run = ensemble(LogFilter(), LinearPlant(7), trials=1000)
-    >>> run.excess_mse[300:].mean().round(2)
+    >>> import tapwise as tw
+    >>> run = tw.ensemble(tw.LogFilter(), tw.experiments.LinearPlant(7), trials=1000)
+    >>> print(f"{run.excess_mse[300:].mean():.2f}")
     0.09
     """
     if isinstance(filter, type) or not (isinstance(filter, Filter) or callable(filter)):

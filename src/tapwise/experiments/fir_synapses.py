@@ -80,9 +80,9 @@ def _studies() -> dict[tuple[Any, ...], Study]:
         "IC": (papers_method(taps, FIXED, PAPERS_RULE), 2),
         "VA 1": (papers_method(taps, ADAPTIVE, PAPERS_RULE), 2),
     }
-    for reading in ("literal", "exact", "wan"):
+    for reading in ("literal", "exact", "Wan"):
         methods[f"VA 3 {reading}"] = (
-            papers_method(taps, ADAPTIVE, Gradient(0.5, window=3, reading=reading)),
+            papers_method(taps, ADAPTIVE, Gradient(0.5, window=3, reading=reading.lower())),
             2,
         )
     methods["defaults, LinearTanh"] = WienerHammerstein(taps, activation=ADAPTIVE), 8
@@ -91,7 +91,7 @@ def _studies() -> dict[tuple[Any, ...], Study]:
         ("short", name): Study(f, CascadePlant(), 200, 8000, options, cost)
         for name, (f, cost) in methods.items()
     }
-    studies["long", SHOWN[0], "defaults"] = Study(WienerHammerstein(LONG.taps), LONG, 30, 48_000, options, 12)
+    studies["long", SHOWN[0], "defaults"] = Study(WienerHammerstein(LONG.taps), LONG, 60, 48_000, options, 12)
     for name, activation in (("IC", FIXED), ("VA", ADAPTIVE)):
         for reading, (plant, rule) in READINGS.items():
             f = papers_method(plant.taps, activation, rule)
@@ -115,7 +115,8 @@ def _stalled(run: Ensemble) -> int:
 
 def _outcome(run: Ensemble) -> tuple[Any, ...]:
     final, t20, _, t40 = _scores(run)
-    return _stalled(run), spread(final), spread(t20[final <= STALLED]), spread(t40)
+    arrivals = t20[final <= STALLED]
+    return _stalled(run), spread(final), spread(arrivals) if len(arrivals) else None, spread(t40)
 
 
 OUTCOME = ("Method", "Paper", "Stalled, %", "Final dB", "t20 unless stalled", "t40")
@@ -132,13 +133,14 @@ def _short_table(runs: Mapping[Any, Ensemble]) -> Table:
 def _long_table(runs: Mapping[Any, Ensemble]) -> Table:
     claims = {"IC": "-12 dB until 35,000", "VA": "-25 dB far sooner", "defaults": None}
     rows = [(name, claim, *_outcome(runs[SHOWN[0], name])) for name, claim in claims.items()]
-    note = f"{runs[SHOWN[0], 'IC'].trials} plants; {runs[SHOWN[0], 'defaults'].trials} with the defaults."
-    return Table("Figure 5: 50 + 10 taps, 48,000 samples", OUTCOME, rows, note)
+    return Table(
+        f"Figure 5: {runs[SHOWN[0], 'IC'].trials} plants of 50 + 10 taps, 48,000 samples", OUTCOME, rows
+    )
 
 
 def _comparison(fixed: Ensemble, adaptive: Ensemble) -> tuple[Any, ...]:
     def medians(row: int) -> list[float]:
-        return [float(np.median(_scores(run)[row])) for run in (fixed, adaptive)]
+        return [spread(_scores(run)[row]).median for run in (fixed, adaptive)]
 
     return _stalled(fixed), _stalled(adaptive), *medians(0), *medians(1)
 
@@ -207,14 +209,16 @@ def _draw_long(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
             for name in ("IC", "VA", "defaults"):
                 if run := runs.get((reading, name)):
                     median, lower, upper = run.quantile_db([0.5, 0.25, 0.75])
-                    (line,) = panel.plot(run.samples, median, label=name)
+                    (line,) = panel.plot(
+                        run.samples, median, label=name, linewidth=3 if name == "IC" else 1.5
+                    )
                     panel.fill_between(
                         run.samples, lower, upper, color=line.get_color(), alpha=0.15, linewidth=0
                     )
             panel.plot([0, 35_000], [-12, -12], "k:", label="the paper's IC plateau")
             panel.set(title=reading.capitalize(), xlabel="samples", xlim=(0, 48_000), ylim=(-90, 0))
         axes[0].set_ylabel("NMSE, dB")
-        axes[0].legend(loc="center right")
+        axes[0].legend(loc="lower left")
 
 
 def _draw_sweep(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:

@@ -40,7 +40,7 @@ class Table(NamedTuple):
     def markdown(self) -> str:
         lines = [self.columns, ["---"] * len(self.columns), *self.text()]
         grid = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        return f"## {self.title}\n\n{grid}\n{self.note}\n"
+        return f"## {self.title}\n\n{grid}" + (f"\n{self.note}\n" if self.note else "")
 
 
 def _text(cell: Any) -> str:
@@ -51,12 +51,9 @@ def _text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def spread(values: Array) -> Spread | None:
-    return (
-        Spread(*np.quantile(values, [0.5, 0.25, 0.75], method="inverted_cdf").tolist())
-        if len(values)
-        else None
-    )
+def spread(values: Array) -> Spread:
+    """Of one or more values. It never interpolates, since a value may be infinite."""
+    return Spread(*np.quantile(values, [0.5, 0.25, 0.75], method="inverted_cdf").tolist())
 
 
 class Study(NamedTuple):

@@ -76,7 +76,10 @@ def reproduce(laboratory: Laboratory) -> list[Table]:
             _draw_excess(panel, case, runs[case], 400)
     with laboratory.figure("log-filter-5", f"Figure 5: {PLATEAU}", 2, sharey=True) as axes:
         for panel, samples, title in zip(
-            axes, (1000, 2500), ("It seems not to converge", "The plateau ends"), strict=True
+            axes,
+            (1000, 2500),
+            ("It seems not to converge", "The plateau ends, just after the theory does"),
+            strict=True,
         ):
             _draw_excess(panel, PLATEAU, runs[PLATEAU], samples)
             panel.set_title(title)

@@ -12,7 +12,7 @@ from tapwise.experiments.plants import LinearPlant, Plant
 from tapwise.filters.base import Filter
 from tapwise.filters.runner import ALWAYS, Diverged, Learner
 from tapwise.filters.scalar import LogFilter
-from tapwise.filters.signals import block, numbers
+from tapwise.filters.signals import numbers
 from tapwise.filters.stream import DivergenceError
 
 FEWEST_ABREAST = 4
@@ -104,18 +104,23 @@ class Repeater:
 
 
 class _Rewindable:
-    """A copy of a filter whose whole state lies in fixed arrays. Putting their bytes back costs far less
-    than making a filter."""
+    """A copy of a filter whose whole state lies in fixed arrays."""
 
     def __init__(self, f: Filter) -> None:
         self.filter, self.learner = f, _runner(f)
-        self.memory = [(array.data, array.tobytes()) for array in _bytes(self.learner.parts)]
+        self.rewind = _bookmark(self.learner)
+        self.abreast: _Abreast | None = None
 
     def run(self, x: Array, d: Array, every: int) -> Outcome:
         if isinstance(self.filter, LogFilter) and len(x) >= FEWEST_ABREAST:
-            self.rewind()
-            with contextlib.suppress(Diverged):
-                return _abreast(self.filter, x, d, every)
+            if self.abreast is None or self.abreast.trials != len(x):
+                self.rewind()
+                self.abreast = _Abreast(self.filter, len(x), x.shape[1], every)
+            with contextlib.suppress(Diverged):  # perhaps only a long move: find out trial by trial
+                return self.abreast.run(x, d)
+        return self._in_turn(x, d, every)
+
+    def _in_turn(self, x: Array, d: Array, every: int) -> Outcome:
         shape, (trials, samples) = d.shape, d.shape[:2]
         stream, x, d = self.filter._admit(x.reshape(trials * samples, -1), d.reshape(trials * samples, -1))
         x, d = x.reshape(trials, samples, -1), d.reshape(trials, samples, -1)
@@ -129,26 +134,37 @@ class _Rewindable:
             except Diverged:
                 finished[k] = False
         weights = self.filter._shape_history(history.reshape(-1, self.learner.size), stream.layout)
-        return (
-            y.reshape(shape),
-            e.reshape(shape),
-            weights.reshape(trials, points, *weights.shape[1:]),
-            finished,
-        )
+        weights = weights.reshape(trials, points, *weights.shape[1:])
+        return y.reshape(shape), e.reshape(shape), weights, finished
 
-    def rewind(self) -> None:
-        for live, saved in self.memory:
+
+class _Abreast:
+    """A batch of log filters as the channels of one. Each run's results overwrite the last's."""
+
+    def __init__(self, f: LogFilter, trials: int, samples: int, every: int) -> None:
+        self.trials, self.every, self.bank = trials, every, f._bank(trials)
+        self.rewind = _bookmark(self.bank)
+        self.signals = np.empty((4, samples, trials), f.weights.dtype)
+        self.history = np.empty((samples // every if every else 0, self.bank.size), f.weights.dtype)
+
+    def run(self, inputs: Array, targets: Array) -> Outcome:
+        x, d, y, e = self.signals
+        x[:], d[:] = inputs.reshape(self.trials, -1).T, targets.reshape(self.trials, -1).T
+        self.rewind()
+        self.bank.adapt(x, d, y, e, ALWAYS, self.history, self.every)
+        gains = self.history.T[-self.trials :, :, None]
+        return y.T.reshape(targets.shape), e.T.reshape(targets.shape), gains, np.ones(self.trials, bool)
+
+
+def _bookmark(learner: Learner) -> Callable[[], None]:
+    """A function that puts the learner's bytes back as they are now, for far less than a new filter costs."""
+    memory = [(array.data, array.tobytes()) for array in _bytes(learner.parts)]
+
+    def rewind() -> None:
+        for live, saved in memory:
             live[:] = saved
 
-
-def _abreast(f: LogFilter, x: Array, d: Array, every: int) -> Outcome:
-    """All the trials at once, as the channels of one filter."""
-    shape, (trials, samples), dtype = d.shape, d.shape[:2], f.weights.dtype
-    x, d = (block(name, a.reshape(trials, samples).T, dtype, trials) for name, a in (("x", x), ("d", d)))
-    y, e, bank = np.empty_like(d), np.empty_like(d), f._bank(trials)
-    history = np.empty((samples // every if every else 0, bank.size), dtype)
-    bank.adapt(x, d, y, e, ALWAYS, history, every)
-    return y.T.reshape(shape), e.T.reshape(shape), history.T[-trials:, :, None], np.ones(trials, bool)
+    return rewind
 
 
 def _opened_copy(original: Filter, x: Array, d: Array) -> Filter:
