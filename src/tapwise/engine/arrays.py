@@ -21,6 +21,10 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     return memory[start : start + length].view(dtype)
 
 
+def aligned_rows(count: int, width: int, dtype: DTypeLike = float) -> Array:
+    return aligned_zeros(count * width, dtype).reshape(count, width)
+
+
 def double(dtype: DTypeLike) -> np.dtype:
     """The double-precision type of the same kind, real or complex."""
     return np.result_type(dtype, np.float64)

@@ -129,6 +129,26 @@ class Vector:
         crossed = self._pairs(1, 1)._signs(-1, 1)._emit("fmul", other._pairs(1, 0))
         return self._pairs(0, 0)._emit("fmul", other) + crossed
 
+    def __truediv__(self, other: "Vector") -> "Vector":
+        """For real numbers only, as are `root`, `at_most` and `at_least`."""
+        return self._emit("fdiv", other)
+
+    def root(self) -> "Vector":
+        builder, kind = self.registers.builder, self.registers.type
+        name = f"llvm.sqrt.v{self.registers.width}f{self.registers.real.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return Vector(self.registers, builder.call(function, [self.value]))
+
+    def at_most(self, limit: "Vector") -> "Vector":
+        return self._keep_if("<", limit)
+
+    def at_least(self, limit: "Vector") -> "Vector":
+        return self._keep_if(">", limit)
+
+    def _keep_if(self, test: str, other: "Vector") -> "Vector":
+        builder, pair = self.registers.builder, (self.value, other.value)
+        return Vector(self.registers, builder.select(builder.fcmp_ordered(test, *pair), *pair))
+
     def conjugate(self) -> "Vector":
         return self._signs(1, -1) if self.registers.complex else self
 
@@ -173,9 +193,15 @@ class Variable:
 class Stretch(Vector):
     """The part of an array that one step of a loop covers."""
 
-    def __init__(self, registers: Registers, data: Any, at: Any, mask: Any) -> None:
+    def __init__(self, registers: Registers, data: Any, at: Any, mask: Any, length: Any) -> None:
         super().__init__(registers, registers.load(data, at, mask).value)
-        self.place = (data, at, mask)
+        self.place, self.length = (data, at, mask), length
+
+    def section(self, number: int) -> "Stretch":
+        """The same place in a later section of an array that is several loops long."""
+        (data, at, mask), builder = self.place, self.registers.builder
+        later = builder.gep(data, [builder.mul(self.length, self.registers.index(number))])
+        return Stretch(self.registers, later, at, mask, self.length)
 
     def store(self, vector: Vector) -> None:
         data, at, mask = self.place
@@ -189,19 +215,21 @@ def require_length(context: Any, builder: Any, length: Any, needed: Any) -> None
             context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
 
 
-def lanewise(sums: int | Callable[..., int] = 0) -> Callable[[Callable[..., Any]], Any]:
+def lanewise(sums: int | Callable[..., int] = 0, sections: int = 1) -> Callable[[Callable[..., Any]], Any]:
     """Turn a function of vectors into a loop over arrays, callable from kernels.
 
     The first argument sets the length and type. An array arrives as a `Stretch`, a number as a
     `Vector`, a tuple as a list of either. The function returns `sums` vectors (a number, or a
-    function of the argument types), each of which is summed over the whole loop.
+    function of the argument types), each of which is summed over the whole loop. With `sections`, the
+    loop covers only the first of so many equal parts, which must be whole registers long;
+    `Stretch.section` reaches the others.
     """
 
     def decorate(body: Callable[..., Any]) -> Any:
         def typer(typing_context: Any, *kinds: Any) -> Any:
             dtype = kinds[0].dtype
             result = types.UniTuple(dtype, sums(*kinds)) if callable(sums) else (types.none, dtype)[sums]
-            return result(*kinds), lambda *arguments: _emit_loop(body, *arguments)
+            return result(*kinds), lambda *arguments: _emit_loop(body, sections, *arguments)
 
         context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         parameters = [context, *inspect.signature(body).parameters.values()]
@@ -212,10 +240,13 @@ def lanewise(sums: int | Callable[..., int] = 0) -> Callable[[Callable[..., Any]
     return decorate
 
 
-def _emit_loop(body: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _emit_loop(
+    body: Callable[..., Any], sections: int, context: Any, builder: Any, signature: Any, values: Any
+) -> Any:
     dtype, result = signature.args[0].dtype, signature.return_type
     registers = Registers(context, builder, dtype, lane_count(dtype))
-    length = context.make_array(signature.args[0])(context, builder, values[0]).nitems
+    first = context.make_array(signature.args[0])(context, builder, values[0])
+    length = builder.udiv(first.nitems, registers.index(sections))
     several = isinstance(result, types.UniTuple)
     totals = [Variable(registers) for _ in range(len(result) if several else result != types.none)]
 
@@ -229,7 +260,7 @@ def _emit_loop(body: Callable[..., Any], context: Any, builder: Any, signature: 
             raise TypeError(f"{body.__name__} needs contiguous arrays of {dtype}, not {kind}")
         array = context.make_array(kind)(context, builder, value)
         require_length(context, builder, array.nitems, length)
-        return Stretch(registers, array.data, at, mask)
+        return Stretch(registers, array.data, at, mask, length)
 
     def step(at: Any, mask: Any) -> None:
         terms = body(*(operand(*pair, at, mask) for pair in zip(signature.args, values, strict=True)))
@@ -241,8 +272,9 @@ def _emit_loop(body: Callable[..., Any], context: Any, builder: Any, signature: 
     whole = builder.sub(length, rest)
     with cgutils.for_range_slice(builder, registers.index(0), whole, count) as (at, _):
         step(at, None)
-    with builder.if_then(builder.icmp_unsigned("!=", rest, registers.index(0))):
-        step(whole, registers.first(rest))
+    if sections == 1:
+        with builder.if_then(builder.icmp_unsigned("!=", rest, registers.index(0))):
+            step(whole, registers.first(rest))
     answers = [total.get().total() for total in totals]
     if several:
         return context.make_tuple(builder, result, answers)
