@@ -109,7 +109,8 @@ class RealCurve(NamedTuple):
         return like(parameters, value), like(parameters, slope), like(parameters, 0), 0
 
     def clamp(self, parameters: Array) -> None:
-        parameters[0] = min(max(parameters[0].real, self.low), self.high)
+        if not self.low <= parameters[0].real <= self.high:
+            parameters[0] = self.low if parameters[0].real < self.low else self.high
 
 
 class RadialCurve(RealCurve):

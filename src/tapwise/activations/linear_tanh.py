@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tapwise.activations.base import Curve
+from tapwise.engine.vectors import tanh
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class LinearTanh(Curve):
         sign = math.copysign(1.0, s)
         if a >= 1:
             return sign, 0.0, 0.0
-        u = (abs(s) - a) / (1 - a)
-        t = 1 - 2 / (math.exp(2 * u) + 1) if u > 0.01 else math.tanh(u)  # exp is the faster
+        u = (abs(s) - a) * (1 / (1 - a))
+        t = tanh(u)
         slope = 1 - t * t
         return sign * (a + (1 - a) * t), slope, sign * (1 - t + (u - 1) * slope)

@@ -17,16 +17,40 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event, types
+from numba.core import compiler, compiler_machinery, event, typed_passes, types
 from numba.extending import overload, overload_method
-
-from tapwise.engine.arrays import Array
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
 # Kernels never allocate, so they run without Numba's reference counting (_nrt). Full fastmath would
 # delete the checks for NaN.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _InferenceWithViews(typed_passes.NopythonTypeInference):
+    """Without reference counting Numba lets no function return an array. Ours are views that own nothing."""
+
+    _name = "inference_with_views"
+
+    def run_pass(self, state: Any) -> Any:
+        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = context
+
+
+class _Pipeline(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        usual = typed_passes.NopythonTypeInference
+        pipeline.passes = [(_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
+
+INLINED = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
 
 log = logging.getLogger("tapwise.compiler")
 _method_signatures: dict[str, list[str]] = {}
@@ -36,7 +60,7 @@ _compiling = threading.Lock()
 
 def inline(function: Definition) -> Definition:
     """Make a function callable from kernels. It stays callable from Python."""
-    overload(function, jit_options=_inlined(function), strict=False)(lambda *arguments: function)
+    overload(function, jit_options=INLINED, strict=False)(lambda *arguments: function)
     return function
 
 
@@ -49,12 +73,6 @@ def part(cls: Definition) -> Definition:
     if clashes := _field_names & _method_signatures.keys():
         raise TypeError(f"a field of one part cannot be a method of another: {sorted(clashes)}")
     return cls
-
-
-def _inlined(function: Callable[..., Any]) -> dict[str, Any]:
-    # Numba lets only a counting function return a view. Ours own nothing, so the counting is pruned.
-    returns_view = function.__annotations__.get("return") is Array
-    return {**OPTIONS, "_nrt": returns_view, "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def _register(name: str, method: FunctionType) -> None:
@@ -70,7 +88,7 @@ def _register(name: str, method: FunctionType) -> None:
         return getattr(self.instance_class, name, None)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=_inlined(method), strict=False)(choose)
+    overload_method(types.BaseNamedTuple, name, jit_options=INLINED, strict=False)(choose)
 
 
 class Kernel:

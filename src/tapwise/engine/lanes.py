@@ -62,6 +62,10 @@ class Registers:
         limit = self.repeat(self.builder.trunc(count, INT32))
         return self.builder.icmp_signed("<", limit.type(positions), limit)
 
+    def element(self, data: Any, at: Any) -> "Vector":
+        """One number from memory, in every lane."""
+        return self.splat(self.builder.load(self.builder.gep(data, [at])), self.dtype)
+
     def load(self, data: Any, at: Any, mask: Any = None) -> "Vector":
         if mask is None:
             return Vector(self, self.builder.load(self._pointer(data, at), align=1, typ=self.type))
@@ -151,6 +155,12 @@ class Vector:
 
     def conjugate(self) -> "Vector":
         return self._signs(1, -1) if self.registers.complex else self
+
+    def moved_up(self) -> "Vector":
+        """Each number in the next lane up. The lowest keeps its own."""
+        size = self.registers.width // self.registers.count
+        order = [*range(size), *range(self.registers.width - size)]
+        return Vector(self.registers, self.registers.shuffle(self.value, order))
 
     def sign(self) -> "Vector":
         """-1, 0 or 1, for real and imaginary parts apart."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import ROOM
-from tapwise.engine.vectors import energy, square
+from tapwise.engine.vectors import energy, span, square
 
 FIRST_EPOCH, LONGEST_EPOCH = 8, ROOM
 SURGE = 64.0  # a sample this far above the loudest power so far opens a new signal
@@ -30,13 +30,13 @@ class Meter(NamedTuple):
         now = self.levels[0]
         samples = min(samples, min(max(now.heard, FIRST_EPOCH), LONGEST_EPOCH) - now.count)
         if self.guarding:
-            channels = x.shape[1]
-            for n in range(samples):
-                for channel in range(channels):
-                    if square(x[n, channel]) > now.ceiling:
-                        if n == 0:
-                            now.halt = SURGED
-                        return n
+            values, loud = span(x, 0, samples * x.shape[1]), 0
+            for k in range(values.size):  # counting vectorises; searching does not
+                loud += square(values[k]) > now.ceiling
+            for k in range(values.size if loud else 0):
+                if square(values[k]) > now.ceiling:
+                    now.halt = SURGED if k < x.shape[1] else RUNNING
+                    return k // x.shape[1]
         return samples
 
     def listen(self, x: Array, d: Array) -> None:

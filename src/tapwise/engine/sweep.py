@@ -7,15 +7,16 @@ correlations, since an update by `gain` changes the output `lag` samples later b
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Part, aligned_zeros
-from tapwise.engine.compiler import part
+from tapwise.engine.compiler import inline, part
 from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import fill, inner, lanes, like, set_scaled, span
+from tapwise.engine.vectors import copy, fill, inner, lanes, like, register, set_scaled, span, times
 
 LONGEST_BLOCK = 16
 FADE = 1 / 256  # running sums are formed anew once the power falls this far, before rounding shows
@@ -41,9 +42,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
         padded = builder.and_(builder.add(w.nitems, index(block - 1)), index(-block))
         reach = builder.add(padded, builder.sub(builder.add(shift, shift), stride))
         require_length(context, builder, data.nitems, reach)
-        factors = [
-            registers.splat(builder.load(builder.gep(g.data, [index(k)])), gains.dtype) for k in range(block)
-        ]
+        factors = [registers.element(g.data, index(k)) for k in range(block)]
         totals = [Variable(registers) for _ in range(block)]
 
         def backwards(high: Any, low: Any, update: bool, output: bool) -> None:
@@ -63,8 +62,9 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
                 if update:
                     behind = builder.sub(at, shift)
                     moved: Vector = registers.load(w.data, behind)
-                    for factor, window in zip(factors[::-1], windows[::-1], strict=True):
-                        moved = moved + factor * window.conjugate()
+                    terms = [factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)]
+                    half = block // 2  # two short chains of sums, the newest gains last
+                    moved = sum(terms[: half - 1 : -1], moved) + sum(terms[: half - 1][::-1], terms[half - 1])
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
                         moved = Vector(registers, builder.select(inside, moved.value, registers.type(None)))
@@ -81,82 +81,113 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
 
 
 @lanewise()
-def _slide(sums: Stretch, newest: Vector, recent: Stretch, oldest: Vector, old: Stretch) -> None:
-    sums.store(sums + (newest * recent.conjugate() - oldest * old.conjugate()))
+def _slide(sums: Stretch, newest: Vector, ahead: Stretch, oldest: Vector, behind: Stretch) -> None:
+    sums.store(sums + (newest.conjugate() * ahead - oldest.conjugate() * behind))
+
+
+@lanewise()
+def _correct(outputs: Stretch, gain: Vector, correlations: Stretch) -> None:
+    outputs.store(outputs.moved_up() + gain * correlations.moved_up())
+
+
+@lanewise()
+def _lift(values: Stretch, amount: Vector) -> None:
+    values.store(values + amount)
+
+
+@inline
+def _move_window(correlations: Array, buffer: Array, at: int, size: int, channels: int) -> None:
+    """Running sums: the sample at `at` enters the window, and the one `size` beyond it leaves."""
+    now = lanes(buffer) - 1
+    if channels == 1:
+        ahead, behind = span(buffer, at - now, now + 1), span(buffer, at + size - now, now + 1)
+        _slide(correlations, ahead[now], ahead, behind[now], behind)
+        return
+    for channel in range(channels):
+        ahead = span(buffer, at + channel - now * channels, size + now * channels + 1)
+        newest, oldest = ahead[now * channels].conjugate(), ahead[now * channels + size].conjugate()
+        for lane in range(now + 1):
+            correlations[lane] += newest * ahead[lane * channels] - oldest * ahead[lane * channels + size]
 
 
 @part
 class BlockSweep(NamedTuple):
-    scratch: Array
+    gains: Array  # of the last block, newest first
 
-    def sweep(
-        self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
-    ) -> int:
+    def inputs(self, x: Array) -> int:
+        return 1
+
+    def sweep(self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int) -> int:
         """Learn from as many samples as it safely can, and return where it stopped."""
-        x, d, y, e = signals
-        samples, block = stop - start, lanes(x)
+        x, samples, block = signals[0], stop - start, lanes(self.gains)
         if 2 * samples < block + 2:
             return start
-        weights, channels = fir.weights, x.shape[1]
-        size, buffer = weights.size, fir.line.buffer
-        outputs, lags = span(self.scratch, 0, block), span(self.scratch, block, block)
-        gains = span(self.scratch, 2 * block, 2 * block)  # newest first; the second half stays zero
+        d, y, e = span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples)
+        taps, channels, buffer = fir.synapses(), self.inputs(x), fir.line.buffer
+        constant = fir.constant[0] if fir.constant.size else like(taps, 0)
         fir.take(x, start, samples)
         at = fir.line.head[0] + samples * channels  # the window of the sample before
-        for lag in range(block):
-            lags[lag] = inner(span(buffer, at, size), span(buffer, at + lag * channels, size))
-        reach = size + 2 * block * channels + block
 
+        # In both registers the top lane is the present sample, and each lower lane is one sample later.
+        now, outputs, correlations = block - 1, register(taps), register(taps)
+        gains = span(self.gains, 0, block)
+        for lag in range(block):
+            gains[now - lag] = inner(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
+        copy(correlations, gains)
+        _lift(correlations, constant * constant)
         fill(gains, 0)
-        loudest, kept = lags[0].real, 1.0  # the true weights are `kept` times the stored ones
-        n, running = start, True
+
+        loudest, kept = correlations[now].real, 1.0  # the true weights are `kept` times the stored ones
+        bias = fir.weights[0] if fir.constant.size else like(taps, 0)
+        n, running = np.uintp(0), True  # unsigned, to spare the tests for a negative index
         while True:
-            _pass(weights, gains, span(buffer, at - block * channels, reach), channels, outputs)
+            windows = span(buffer, at - block * channels, taps.size + (2 * channels + 1) * block)
+            _pass(taps, gains, windows, channels, outputs)
             if not running:
                 break
-            fill(span(gains, 0, block), 0)
-            gain = like(gains, 0)
-            for k in range(block - 1, -1, -1):
-                at -= channels
-                if not running:
-                    continue
-                if channels == 1:
-                    _slide(
-                        lags,
-                        buffer[at],
-                        span(buffer, at, block),
-                        buffer[at + size],
-                        span(buffer, at + size, block),
-                    )
-                else:
-                    for new in range(at, at + channels):
-                        for lag in range(block):
-                            lags[lag] += buffer[new] * buffer[new + lag * channels].conjugate()
-                            lags[lag] -= buffer[new + size] * buffer[new + size + lag * channels].conjugate()
-                power = lags[0].real
+            fill(gains, 0)
+            _lift(outputs, bias * constant)
+            output = outputs[now]
+            for k in range(now, -1, -1):
+                overlap = correlations[now - 1]
+                _move_window(correlations, buffer, at - (block - k) * channels, taps.size, channels)
+                power = correlations[now].real
                 loudest = max(loudest, power)
-                output = outputs[k]
-                for lag in range(block - 1, 1, -1):
-                    output += gains[k + lag] * lags[lag]
-                output += gain * lags[1]
-                if rule.leakage:
-                    output *= like(gains, kept)
-                error = d[n, 0] - output
-                running = power >= FADE * loudest and meter.sound(error)
-                if running:
-                    gain, running = rule.step_for(rule.loss.influence(error, meter), power, lags[1], meter)
-                if running:
-                    if rule.leakage:
-                        kept *= rule.retention(power, meter)
-                        gain *= like(gains, 1 / kept)
-                    gains[k], y[n, 0], e[n, 0] = gain, output, error
-                    n += 1
-                    running = n < stop
-        if rule.leakage:
-            set_scaled(weights, kept, weights)
-        fir.line.retreat(stop - n)
-        return n
+                if rule.leaks():
+                    output = times(output, kept)
+                error = d[n] - output
+                running = meter.sound(error) & (power >= FADE * loudest)
+                if not running:
+                    break
+                gain, running = rule.step_for(rule.loss.influence(error, meter), power, overlap, meter)
+                if not running:
+                    break
+                if rule.leaks():
+                    kept *= rule.retention(power, meter)
+                    gain = times(gain, 1 / kept)
+                gains[k], y[n], e[n] = gain, output, error
+                bias += gain * constant
+                n += np.uintp(1)
+                running = np.intp(n) < samples
+                if not running:
+                    break
+                output = outputs[now - 1] + gain * correlations[now - 1]  # sooner than through the register
+                _correct(outputs, gain, correlations)
+            at -= block * channels
+        if fir.constant.size:
+            fir.weights[0] = bias
+        if rule.leaks():
+            set_scaled(fir.weights, kept, fir.weights)
+        fir.line.retreat(samples - np.intp(n))
+        return start + np.intp(n)
 
 
-def block_sweep(dtype: DTypeLike) -> BlockSweep:
-    return BlockSweep(aligned_zeros(4 * LONGEST_BLOCK, dtype))
+class MultichannelSweep(BlockSweep):
+    """A type of its own, so that one input is a constant to the compiler."""
+
+    def inputs(self, x: Array) -> int:
+        return x.shape[1]
+
+
+def block_sweep(dtype: DTypeLike, inputs: int) -> BlockSweep:
+    return (BlockSweep if inputs == 1 else MultichannelSweep)(aligned_zeros(LONGEST_BLOCK, dtype))

@@ -1,5 +1,6 @@
 """The vector primitives that kernels are written in. They are callable from kernels only."""
 
+import math
 from typing import Any
 
 from numba.core import cgutils, types
@@ -48,6 +49,12 @@ def set_scaled(target: Stretch, gain: Vector, source: Stretch) -> None:
 
 
 @lanewise()
+def copy(target: Stretch, source: Stretch) -> None:
+    """target = source."""
+    target.store(source)
+
+
+@lanewise()
 def fill(target: Stretch, value: Vector) -> None:
     """target = value."""
     target.store(value)
@@ -62,6 +69,18 @@ def energy(a: Any) -> float:
 def square(value: Scalar) -> float:
     """|value|^2, without the square root of `abs`."""
     return (value * value.conjugate()).real
+
+
+@inline
+def magnitude(value: Scalar) -> float:
+    """|value|, without the slow guard against overflow that complex `abs` has."""
+    return abs(value.real) if value.imag == 0 else math.sqrt(square(value))
+
+
+@inline
+def tanh(u: float) -> float:
+    """Through exp, which takes a third of the time."""
+    return 1 - 2 / (math.exp(2 * u) + 1) if abs(u) > 0.01 else u * (1 - u * u * (1 / 3 - u * u * (2 / 15 - u * u * (17 / 315))))
 
 
 def _view(context: Any, builder: Any, signature: Any, whole: Any, start: Any, shape: list[Any]) -> Any:
@@ -84,6 +103,20 @@ def span(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
         return _view(context, builder, signature, whole, values[1], [values[2]])
 
     return types.Array(array.dtype, 1, "C")(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def register(typing_context: Any, array: Any) -> Any:
+    """An array of one register's length, of the same type. With constant indices it stays in a register."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers = Registers(context, builder, array.dtype, lane_count(array.dtype))
+        whole = context.make_array(signature.return_type)(context, builder)
+        whole.data = builder.bitcast(Variable(registers).slot, whole.data.type)
+        whole.nitems = registers.index(registers.count)
+        return _view(context, builder, signature, whole, registers.index(0), [whole.nitems])
+
+    return types.Array(array.dtype, 1, "C")(array), emit
 
 
 @intrinsic
@@ -162,7 +195,7 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
             places = [builder.add(at, index(k * count)) for k in range(len(masks))]
             totals = [Variable(registers) for _ in masks]
             with cgutils.for_range(builder, weights.nitems) as loop:
-                gain = registers.splat(builder.load(builder.gep(weights.data, [loop.index])), gains.dtype)
+                gain = registers.element(weights.data, loop.index)
                 shifted = builder.gep(data.data, [builder.mul(loop.index, values[3])])
                 for total, place, mask in zip(totals, places, masks, strict=True):
                     total.add(gain * registers.load(shifted, place, mask))

@@ -4,43 +4,66 @@ The true matrix is `growth * (matrix - conj(pending) pending')`. The subtraction
 measurement's pass, and forgetting only changes `growth`. Only tiles on and above the diagonal are kept.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_zeros
 from tapwise.engine.compiler import part
-from tapwise.engine.lanes import Stretch, Vector, lanewise
-from tapwise.engine.vectors import add_conjugate, add_scaled, fill, inner, row, set_scaled, span
+from tapwise.engine.lanes import Registers, Variable, lane_count, require_length
+from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span
 
-TILE = 8
+WIDEST_TILE = 8
 
 
-@lanewise(sums=lambda *kinds: 4)
-def _four_rows(
-    product: Stretch,
-    rows: list[Stretch],
-    owed: list[Vector],
-    pending: Stretch,
-    own: list[Vector],
-    later: Stretch,
-) -> list[Vector]:
-    total: Vector = product
-    mirrored = []
-    for stretch, factor, weight in zip(rows, owed, own, strict=True):
-        settled = stretch - factor.conjugate() * pending
-        stretch.store(settled)
-        total = total + weight * settled
-        mirrored.append(later.conjugate() * settled)
-    product.store(total)
-    return mirrored
+@intrinsic
+def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) -> Any:
+    """matrix -= conj(pending) pending'; then product += h' matrix. A tile is a register square."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        tile = lane_count(matrix.dtype)
+        registers = Registers(context, builder, matrix.dtype, tile)
+        index, load = registers.index, registers.load
+        p, owed, row, out = (context.make_array(kind)(context, builder, value) for kind, value in zip(signature.args, values, strict=True))
+        size = out.nitems
+        require_length(context, builder, p.nitems, builder.mul(size, size))
+
+        with cgutils.for_range_slice(builder, index(0), size, index(tile)) as (top, _):
+            places = [builder.add(top, index(k)) for k in range(tile)]
+            lines = [builder.gep(p.data, [builder.mul(place, size)]) for place in places]
+            factors = [registers.element(owed.data, place).conjugate() for place in places]
+            weights = [registers.element(row.data, place) for place in places]
+
+            def settle(at: Any) -> list[Any]:
+                across = load(owed.data, at)
+                settled = [load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)]
+                for line, vector in zip(lines, settled, strict=True):
+                    registers.store(line, at, vector)
+                terms = [weight * vector for weight, vector in zip(weights, settled, strict=True)]
+                registers.store(out.data, at, sum(terms, load(out.data, at)))
+                return settled
+
+            settle(top)  # a diagonal tile is whole; the others also stand for their mirror images
+            mirrored = [Variable(registers) for _ in places]
+            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (at, _):
+                later = load(row.data, at).conjugate()
+                for total, vector in zip(mirrored, settle(at), strict=True):
+                    total.add(later * vector)
+            sums = registers.totals([total.get() for total in mirrored])
+            registers.store(out.data, top, load(out.data, top) + sums.conjugate())
+        return context.get_dummy_value()
+
+    return types.none(matrix, pending, h, product), emit
 
 
 @part
 class Covariance(NamedTuple):
     matrix: Array
-    work: Array  # rows: pending, the measurement's Jacobian, product, and two of scratch
+    work: Array  # rows: pending, the measurement's Jacobian, product
     growth: Array
     count: int
 
@@ -53,32 +76,11 @@ class Covariance(NamedTuple):
 
         The gain is negative or NaN if rounding has broken the matrix.
         """
-        size = len(self.matrix)
         pending, h, product = row(self.work, 0), row(self.work, 1), row(self.work, 2)
-        later, mirrored = row(self.work, 3), row(self.work, 4)
         fill(product, 0)
-        set_scaled(later, 1, h)
-        for i in range(0, size, 4):
-            start = i - i % TILE
-            length = size - start
-            fill(span(later, start, TILE), 0)  # a diagonal tile is whole, so it needs no mirror image
-            at, p = i * size + start, self.matrix
-            mirrored[i], mirrored[i + 1], mirrored[i + 2], mirrored[i + 3] = _four_rows(
-                span(product, start, length),
-                (
-                    span(p, at, length),
-                    span(p, at + size, length),
-                    span(p, at + 2 * size, length),
-                    span(p, at + 3 * size, length),
-                ),
-                (pending[i], pending[i + 1], pending[i + 2], pending[i + 3]),
-                span(pending, start, length),
-                (h[i], h[i + 1], h[i + 2], h[i + 3]),
-                span(later, start, length),
-            )
-        add_conjugate(product, 1, mirrored)
+        _pass(self.matrix, pending, h, product)
         gain = self.growth[0] / (noise + self.growth[0] * inner(product, h).real)
-        set_scaled(pending, gain**0.5 if gain > 0 else 0.0, product)
+        set_scaled(pending, math.sqrt(gain) if gain > 0 else 0.0, product)
         return span(product, 0, self.count), gain
 
     def widen(self, variance: float) -> None:
@@ -90,7 +92,7 @@ class Covariance(NamedTuple):
         """Fold `pending` and `growth` in, and remove the asymmetry that forgetting would amplify."""
         size, pending = len(self.matrix), row(self.work, 0)
         for i in range(self.count):
-            start = i - i % TILE
+            start = i - i % lanes(pending)
             upper = span(row(self.matrix, i), start, size - start)
             add_scaled(upper, -pending[i].conjugate(), span(pending, start, size - start))
             set_scaled(upper, self.growth[0], upper)
@@ -124,6 +126,6 @@ class Covariance(NamedTuple):
 
 
 def covariance(count: int, dtype: DTypeLike) -> Covariance:
-    size = count + -count % TILE
+    size = count + -count % WIDEST_TILE
     matrix = aligned_zeros(size * size, dtype).reshape(size, size)
-    return Covariance(matrix, aligned_zeros(5 * size, dtype).reshape(5, size), np.ones(1), count)
+    return Covariance(matrix, aligned_zeros(3 * size, dtype).reshape(3, size), np.ones(1), count)

@@ -36,7 +36,7 @@ class Descent(NamedTuple):
         if not sound:
             return False
         weights = structure.weights
-        if self.leakage:
+        if self.leaks():
             set_scaled(weights, self.retention(power, meter), weights)
         if self.sign_data:
             add_signs(weights, times(gain, (power / row.size) ** 0.5) if meter.relative else gain, row)
@@ -53,6 +53,9 @@ class Descent(NamedTuple):
         gain = times(amount, self.pace.rate(amount, power, overlap, regulariser, meter))
         return gain, square(gain * 1.0) * power < LARGEST_STEP
 
+    def leaks(self) -> bool:
+        return False
+
     def retention(self, power: float, meter: Meter) -> float:
         """The share of the weights that leakage leaves. With a floor, silence leaks nothing."""
         floor = self.floors * meter.levels[0].floor
@@ -67,6 +70,11 @@ class Descent(NamedTuple):
 
     def _state(self) -> State:
         return self.pace._state()
+
+
+class LeakyDescent(Descent):
+    def leaks(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,7 @@ class Gradient(Rule):
         if regulariser is None:
             regulariser = 0.0 if problem.scale_free or problem.prior else 1e-3
         apart = self.activation_step is not None
-        return Descent(
+        return (LeakyDescent if self.leakage else Descent)(
             loss=loss_part(self.loss, self.width, self.exponent),
             pace=pace,
             influences=np.zeros(problem.outputs, problem.dtype),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Part, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import square, times
+from tapwise.engine.vectors import magnitude, tanh, times
 
 LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
 SIGN, FOURTH, LOG_COSH, CORRENTROPY = range(1, 5)
@@ -30,14 +30,14 @@ class Shaped(NamedTuple):
         width = self.breadth * meter.levels[0].spread
         if error == 0 or width == 0:
             return error
-        u = square(error) ** 0.5 * (1 / width)
+        u = magnitude(error) * (1 / width)
         if self.kind == SIGN:
             weight = 1 / u
         elif self.kind == FOURTH:
             # The bare cube diverges on any error much above the usual; only the textbook form keeps it.
             weight = min(u * u, 1.0) if meter.relative else u * u
         elif self.kind == LOG_COSH:
-            weight = math.tanh(u) / u
+            weight = tanh(u) / u
         elif self.exponent == 2:
             weight = math.exp(-u * u / 2)
         else:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from tapwise.activations import Activation, Curve
 from tapwise.activations.base import Identity
 from tapwise.engine.arrays import Array, Part, aligned_zeros, real_view
-from tapwise.engine.delay_line import delay_line
+from tapwise.engine.delay_line import ROOM, delay_line
 from tapwise.structures.layer import PARTIALS, Layer, Source
 from tapwise.structures.network import Exact, Network, Streamed
 
@@ -149,6 +149,7 @@ class Design:
             coordinates=real_view(weights),
             slopes=slopes,
             real_slopes=real_view(slopes),
+            block=aligned_zeros(ROOM * self.units[-1], dtype),
             offset=np.zeros(self.units[-1], dtype),
             scale=np.ones(self.units[-1], real),
             gauged=np.array([unit for units in gauged for unit in units], int).reshape(-1, 2),

@@ -32,18 +32,22 @@ class FIR(NamedTuple):
             self.line.buffer[self.line.head[0] - 1] = self.constant[0]
         y[0] = dot(self.weights, self.jacobian(0))
 
+    def synapses(self) -> Array:
+        return span(self.weights, self.constant.size, self.weights.size - self.constant.size)
+
     def take(self, x: Array, start: int, samples: int) -> None:
         room, channels = self.line.advance(samples), x.shape[1]
         if channels == 1:
+            arriving = span(x, start, samples)
             for n in range(samples):
-                room[n] = x[start + samples - 1 - n, 0]
+                room[n] = arriving[np.uintp(samples - 1 - n)]  # unsigned, to spare the test for a negative index
             return
         for n in range(samples):
             for channel in range(channels):
                 room[n * channels + channel] = x[start + samples - 1 - n, channel]
 
     def respond(self, x: Array, y: Array) -> None:
-        taps = span(self.weights, self.constant.size, self.weights.size - self.constant.size)
+        taps = self.synapses()
         for start in range(0, len(x), ROOM):
             samples = min(ROOM, len(x) - start)
             self.take(x, start, samples)
@@ -66,7 +70,7 @@ class FIR(NamedTuple):
     def overlap(self) -> Scalar:
         """The window's correlation with the one before."""
         taps = self.line.length - 1
-        return inner(self.line.past(0, taps), self.line.past(1, taps))
+        return inner(self.line.past(0, taps), self.line.past(1, taps)) + energy(self.constant)
 
     def unknowns(self) -> Array:
         return self.weights
@@ -117,6 +121,7 @@ class FIR(NamedTuple):
 
 def fir(taps: int, inputs: int, dtype: DTypeLike, bias: bool = False, following: bool = False) -> FIR:
     size = taps * inputs + bias
-    weights = aligned_zeros(size + LONGEST_BLOCK, dtype)[:size]  # the block sweep reads whole registers
+    # The block sweep reads the taps in whole, aligned registers.
+    weights = aligned_zeros(size + 2 * LONGEST_BLOCK, dtype)[LONGEST_BLOCK - bias :][:size]
     line = delay_line(taps + 1, inputs, dtype)
     return FIR(weights, line, np.ones(int(bias), dtype), aligned_zeros(ROOM, dtype), following)

@@ -18,7 +18,6 @@ from tapwise.engine.vectors import (
     is_complex,
     like,
     row,
-    set_scaled,
     span,
     square,
 )
@@ -35,12 +34,15 @@ class Source(NamedTuple):
     offset: Array
     gain: Array
 
-    def forward(self, x: Array, y: Array) -> None:
-        for channel in range(x.size):
-            y[channel] = (x[channel] - self.offset[channel]) * self.gain[channel]
-        if is_complex(x) and y.size > x.size:
-            for channel in range(x.size):
-                y[x.size + channel] = y[channel].conjugate()
+    def emit(self, x: Array, samples: int, y: Array, learning: bool) -> None:
+        inputs = self.gain.size
+        width = y.size // samples
+        for age in range(samples):
+            sample, scaled = span(x, (samples - 1 - age) * inputs, inputs), span(y, age * width, width)
+            for channel in range(inputs):
+                scaled[channel] = (sample[channel] - self.offset[channel]) * self.gain[channel]
+                if is_complex(x) and width > inputs:
+                    scaled[inputs + channel] = scaled[channel].conjugate()
 
     def gather(self, above: Part, ages: int, full: bool) -> None:
         pass
@@ -70,31 +72,48 @@ class Layer(NamedTuple):
     lag: int  # how late the delayed reading updates this layer
     free: tuple[bool, bool, bool]  # whether taps, biases and curves are learned
 
-    def forward(self, x: Array, y: Array) -> None:
-        newest = self.line.advance(1)
-        self.below.forward(x, newest)
-        inputs = self.line.past(0, self.taps)
-        size = self.activation.width() + PARTIALS
-        memory = self.memory.advance(1) if self.activation.width() else y
-        for unit in range(y.size):
-            weights = row(self.table, unit)
-            s = dot(inputs, span(weights, 1, inputs.size))
-            if not self.activation.width():
-                y[unit] = s + weights[0]
-                continue
-            kept = span(memory, unit * size, size)
-            partials = span(kept, PARTIALS, size - PARTIALS)
-            y[unit], kept[SLOPE], kept[MIRROR], kept[FIRST] = self.activation.evaluate(
-                s + weights[0], self.curve(weights), partials
-            )
-            if self.powers.size:
-                heard = 0.0
-                for channel in range(newest.size):
-                    heard += square(newest[channel])
-                self.powers[unit, 0] += (heard / newest.size - self.powers[unit, 0]) / POWER_MEMORY
-                self.powers[unit, 1] += (square(s) - self.powers[unit, 1]) / POWER_MEMORY
+    def emit(self, x: Array, samples: int, y: Array, learning: bool) -> None:
+        """Run the network's inputs x through this layer. y is (samples, units), newest first."""
+        units, inputs = len(self.table), self.line.channels
+        self.below.emit(x, samples, self.line.advance(samples), learning)
+        together = not learning and units == inputs == 1 and samples >= 32
+        if together:
+            correlate(y, span(self.table, 1, self.taps), self.line.past(0, samples + self.taps - 1), 1)
+        if self.activation.width():
+            self.memory.advance(samples)
+        for age in range(samples):
+            outputs = span(y, age * units, units)
+            for unit in range(units):
+                weights = row(self.table, unit)
+                s = outputs[unit] if together else self.weighted_sum(weights, age)
+                outputs[unit] = self.activate(unit, age, s + weights[0])
+                if learning and self.activation.width() and self.powers.size:
+                    self.track(unit, s)
         if self.past_deltas.length:
-            fill(self.past_deltas.advance(1), 0)  # stays zero if this sample is not learned from
+            fill(self.past_deltas.advance(samples), 0)  # stays zero if the sample is not learned from
+
+    def weighted_sum(self, weights: Array, age: int) -> Scalar:
+        # The newest inputs go one by one: a vector load would stall on the stores that wrote them.
+        newest, older = self.line.past(age, 1), self.line.past(age + 1, self.taps - 1)
+        s = dot(older, span(weights, 1 + newest.size, older.size))
+        for channel in range(newest.size):
+            s += weights[1 + channel] * newest[channel]
+        return s
+
+    def activate(self, unit: int, age: int, s: Scalar) -> Scalar:
+        if not self.activation.width():
+            return s
+        kept = self.derivatives(unit, age)
+        curve, partials = self.curve(row(self.table, unit)), span(kept, PARTIALS, self.activation.width())
+        z, kept[SLOPE], kept[MIRROR], kept[FIRST] = self.activation.evaluate(s, curve, partials)
+        return z
+
+    def track(self, unit: int, s: Scalar) -> None:
+        newest, powers, heard = self.line.past(0, 1), row(self.powers, unit), 0.0
+        for channel in range(newest.size):
+            heard += square(newest[channel])
+        powers[0] += (heard / newest.size - powers[0]) / POWER_MEMORY
+        powers[1] += (square(s) - powers[1]) / POWER_MEMORY
 
     def curve(self, weights: Array) -> Array:
         start = 1 + self.taps * self.line.channels
@@ -104,61 +123,56 @@ class Layer(NamedTuple):
         size = self.activation.width() + PARTIALS
         return span(self.memory.past(age, 1), unit * size, size)
 
-    def pull(self, unit: int, incoming: Array, age: int) -> Array:
-        """Take deltas of consecutive ages back through a unit, and fill in its row of `slopes`."""
-        slopes, deltas = row(self.slopes, unit), span(row(self.deltas, unit), 0, incoming.size)
+    def pull(self, unit: int, ages: int, lag: int) -> Array:
+        """Take `incoming`, which begins `lag` samples ago, back through a unit, and fill in its `slopes`."""
+        slopes, deltas = row(self.slopes, unit), span(row(self.deltas, unit), 0, ages)
         curve, width = self.curve(slopes), self.activation.width()
         if width > 1:
             fill(curve, 0)
         bias, single = like(slopes, 0), like(slopes, 0)
-        for k in range(incoming.size):
-            delta = incoming[k]
+        for age in range(ages):
+            delta = span(self.incoming, age * len(self.table) + unit, 1)[0]
             if width:
-                kept = self.derivatives(unit, age + k)
+                kept = self.derivatives(unit, lag + age)
                 if width == 1:
                     single += delta * kept[PARTIALS]
                 elif self.free[2]:
                     touched = span(curve, int(kept[FIRST].real), width)
                     for j in range(width):
                         touched[j] += delta * kept[PARTIALS + j]
-                turned = (delta * kept[MIRROR]).conjugate() if is_complex(slopes) else like(slopes, 0)
-                delta = delta * kept[SLOPE] + turned
-            deltas[k] = delta
+                if is_complex(slopes):
+                    delta = delta * kept[SLOPE] + (delta * kept[MIRROR]).conjugate()
+                else:
+                    delta *= kept[SLOPE]
+            deltas[age] = delta
             bias += delta
         slopes[0] = bias if self.free[1] else like(slopes, 0)
         if width == 1:
-            curve[0] = single.real * self.free[2]  # a formula's parameter is real
+            curve[0] = single.real if self.free[2] else 0  # a formula's parameter is real
         if self.free[0]:
-            inputs = self.line.past(age, self.taps + incoming.size - 1)
-            correlate(span(slopes, 1, self.taps * self.line.channels), deltas, inputs, self.line.channels)
+            channels, inputs = self.line.channels, self.line.past(lag, self.taps + ages - 1)
+            correlate(span(slopes, 1, self.taps * channels), deltas, inputs, channels)
         return deltas
 
     def descend(self, ages: int, full: bool) -> None:
         """The exact gradient, given `incoming` as (ages, units): through the window, or all taps."""
-        units = len(self.table)
-        for unit in range(units):
-            deltas = span(row(self.deltas, unit), 0, ages)
-            for age in range(ages):
-                deltas[age] = self.incoming[age * units + unit]
-            self.pull(unit, deltas, 0)
+        for unit in range(len(self.table)):
+            self.pull(unit, ages, 0)
         self.below.gather(self, ages, full)
 
     def gather(self, above: Part, ages: int, full: bool) -> None:
         units, window = len(self.table), above.taps if full else above.window
+        size = window * units
         if ages == 1 and len(above.table) == 1:
-            set_scaled(
-                span(self.incoming, 0, window * units),
-                above.deltas[0, 0],
-                span(above.table, 1, window * units),
-            )
+            delta, synapses = above.deltas[0, 0], span(above.table, 1, size)
+            for k in range(size):
+                self.incoming[k] = delta * synapses[k]
         else:
-            fill(span(self.incoming, 0, (ages + window - 1) * units), 0)
+            fill(span(self.incoming, 0, size + (ages - 1) * units), 0)
             for unit in range(len(above.table)):
-                synapses = span(row(above.table, unit), 1, window * units)
                 for age in range(ages):
-                    add_scaled(
-                        span(self.incoming, age * units, synapses.size), above.deltas[unit, age], synapses
-                    )
+                    reached = span(self.incoming, age * units, size)
+                    add_scaled(reached, above.deltas[unit, age], span(row(above.table, unit), 1, size))
         self.descend(ages + window - 1, full)
 
     def stream(self, delayed: bool) -> float:
@@ -166,7 +180,7 @@ class Layer(NamedTuple):
         age = self.lag if delayed else 0
         newest = self.past_deltas.past(0, 1)
         for unit in range(newest.size):
-            newest[unit] = self.pull(unit, span(self.incoming, unit, 1), age)[0]
+            newest[unit] = self.pull(unit, 1, age)[0]
         heard = self.free[0] * energy(self.line.past(age, self.taps)) + self.free[1]
         power = 0.0
         for unit in range(newest.size):

@@ -7,6 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, Part, Scalar, State
 from tapwise.engine.compiler import part
+from tapwise.engine.delay_line import ROOM
 from tapwise.engine.drivers import simulate
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import (
@@ -66,19 +67,27 @@ class Network(NamedTuple):
     coordinates: Array  # the same memory as real numbers
     slopes: Array  # the output's derivative by each weight
     real_slopes: Array  # the same memory as real numbers
+    block: Array  # scratch for `respond`
     offset: Array
     scale: Array
     gauged: Array  # (start, length) in `coordinates` of the taps before each curve that has a span
     powers: Array  # their running powers, shared with the layers
 
     def forward(self, x: Array, y: Array) -> None:
-        self.top.forward(x, y)
+        self.top.emit(x, 1, y, True)
         for channel in range(y.size):
             y[channel] = y[channel] * self.scale[channel] + self.offset[channel]
 
     def respond(self, x: Array, y: Array) -> None:
-        for n in range(len(x)):
-            self.forward(row(x, n), row(y, n))
+        outputs = self.scale.size
+        for start in range(0, len(x), ROOM):
+            samples = min(ROOM, len(x) - start)
+            block = span(self.block, 0, samples * outputs)
+            self.top.emit(span(x, start * x.shape[1], samples * x.shape[1]), samples, block, False)
+            for channel in range(outputs):
+                for age in range(samples):
+                    value = span(block, age * outputs + channel, 1)[0]
+                    row(y, start + samples - 1 - age)[channel] = value * self.scale[channel] + self.offset[channel]
 
     def seed(self, errors: Array) -> float:
         """Hand the errors to the top layer, and return their energy."""
@@ -158,10 +167,8 @@ class Network(NamedTuple):
         """Fill the delay lines with the steady state under the input's offset."""
         layers = self._layers()
         layers[0].line.buffer[:] = 0
-        powers = self.powers.copy()
         x = np.tile(self._bottom().offset, (sum(layer.line.length for layer in layers), 1))
         simulate(self, x, np.empty((len(x), self.scale.size), x.dtype))
-        self.powers[:] = powers
 
     def _verify(self) -> None:
         for layer in self._layers():
