@@ -45,7 +45,9 @@ class _Pipeline(compiler.Compiler):
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
         usual = typed_passes.NopythonTypeInference
-        pipeline.passes = [(_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes]
+        pipeline.passes = [
+            (_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes
+        ]
         pipeline.finalize()
         return [pipeline]
 

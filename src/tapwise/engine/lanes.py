@@ -20,7 +20,6 @@ if _features is None:
     _features = llvmlite.binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _features and numba.config.ENABLE_AVX else 32
 
-FLAGS = ("reassoc", "contract")
 INT32 = ir.IntType(32)
 
 
@@ -36,6 +35,8 @@ class Registers:
         self.context, self.builder, self.dtype, self.count = context, builder, dtype, count
         self.complex = isinstance(dtype, types.Complex)
         self.real = dtype.underlying_float if self.complex else dtype
+        # Sums keep the order that they are written in, except that a complex one may fuse its two halves.
+        self.flags = ("contract", "reassoc") if self.complex else ("contract",)
         self.width = count * (2 if self.complex else 1)
         self.type = ir.VectorType(context.get_value_type(self.real), self.width)
 
@@ -110,7 +111,7 @@ class Vector:
 
     def _emit(self, operation: str, other: "Vector") -> "Vector":
         emit = getattr(self.registers.builder, operation)
-        return Vector(self.registers, emit(self.value, other.value, flags=FLAGS))
+        return Vector(self.registers, emit(self.value, other.value, flags=self.registers.flags))
 
     def _pairs(self, first: int, second: int) -> "Vector":
         order = [lane + pick for lane in range(0, self.registers.width, 2) for pick in (first, second)]
@@ -180,6 +181,11 @@ class Vector:
             value = builder.fadd(*halves)
         items = [builder.extract_element(value, INT32(lane)) for lane in range(width)]
         return cgutils.make_anonymous_struct(builder, items) if registers.complex else items[0]
+
+
+def two_chains(start: Vector, terms: list[Vector]) -> Vector:
+    """start + sum(terms), in half the time that one chain of multiply-adds would take."""
+    return sum(terms[::2], start) + sum(terms[3::2], terms[1])
 
 
 class Variable:
@@ -272,7 +278,7 @@ def _emit_loop(
         require_length(context, builder, array.nitems, length)
         return Stretch(registers, array.data, at, mask, length)
 
-    def step(at: Any, mask: Any) -> None:
+    def step(at: Any, mask: Any, totals: list[Variable]) -> None:
         terms = body(*(operand(*pair, at, mask) for pair in zip(signature.args, values, strict=True)))
         for total, term in zip(totals, terms if several else [terms], strict=False):
             total.add(term)
@@ -280,11 +286,22 @@ def _emit_loop(
     count = registers.index(registers.count)
     rest = builder.urem(length, count)
     whole = builder.sub(length, rest)
-    with cgutils.for_range_slice(builder, registers.index(0), whole, count) as (at, _):
-        step(at, None)
+    wide = registers.index(0)
+    if len(totals) == 1:  # four independent sums hide the latency of a multiply-add
+        wide = builder.and_(length, registers.index(-4 * registers.count))
+        with builder.if_then(builder.icmp_unsigned("!=", wide, registers.index(0))):
+            partial = [Variable(registers) for _ in range(4)]
+            with cgutils.for_range_slice(
+                builder, registers.index(0), wide, registers.index(4 * registers.count)
+            ) as (at, _):
+                for k, total in enumerate(partial):
+                    step(builder.add(at, registers.index(k * registers.count)), None, [total])
+            totals[0].set((partial[0].get() + partial[1].get()) + (partial[2].get() + partial[3].get()))
+    with cgutils.for_range_slice(builder, wide, whole, count) as (at, _):
+        step(at, None, totals)
     if sections == 1:
         with builder.if_then(builder.icmp_unsigned("!=", rest, registers.index(0))):
-            step(whole, registers.first(rest))
+            step(whole, registers.first(rest), totals)
     answers = [total.get().total() for total in totals]
     if several:
         return context.make_tuple(builder, result, answers)

@@ -14,7 +14,16 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Part, aligned_zeros
 from tapwise.engine.compiler import inline, part
-from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length
+from tapwise.engine.lanes import (
+    Registers,
+    Stretch,
+    Variable,
+    Vector,
+    lane_count,
+    lanewise,
+    require_length,
+    two_chains,
+)
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import copy, fill, inner, lanes, like, register, set_scaled, span, times
 
@@ -62,9 +71,10 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
                 if update:
                     behind = builder.sub(at, shift)
                     moved: Vector = registers.load(w.data, behind)
-                    terms = [factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)]
-                    half = block // 2  # two short chains of sums, the newest gains last
-                    moved = sum(terms[: half - 1 : -1], moved) + sum(terms[: half - 1][::-1], terms[half - 1])
+                    terms = [
+                        factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)
+                    ]
+                    moved = two_chains(moved, terms[::-1])  # the newest gains last
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
                         moved = Vector(registers, builder.select(inside, moved.value, registers.type(None)))
@@ -117,12 +127,18 @@ class BlockSweep(NamedTuple):
     def inputs(self, x: Array) -> int:
         return 1
 
-    def sweep(self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int) -> int:
+    def sweep(
+        self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
+    ) -> int:
         """Learn from as many samples as it safely can, and return where it stopped."""
         x, samples, block = signals[0], stop - start, lanes(self.gains)
         if 2 * samples < block + 2:
             return start
-        d, y, e = span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples)
+        d, y, e = (
+            span(signals[1], start, samples),
+            span(signals[2], start, samples),
+            span(signals[3], start, samples),
+        )
         taps, channels, buffer = fir.synapses(), self.inputs(x), fir.line.buffer
         constant = fir.constant[0] if fir.constant.size else like(taps, 0)
         fir.take(x, start, samples)
@@ -132,7 +148,9 @@ class BlockSweep(NamedTuple):
         now, outputs, correlations = block - 1, register(taps), register(taps)
         gains = span(self.gains, 0, block)
         for lag in range(block):
-            gains[now - lag] = inner(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
+            gains[now - lag] = inner(
+                span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size)
+            )
         copy(correlations, gains)
         _lift(correlations, constant * constant)
         fill(gains, 0)

@@ -80,7 +80,11 @@ def magnitude(value: Scalar) -> float:
 @inline
 def tanh(u: float) -> float:
     """Through exp, which takes a third of the time."""
-    return 1 - 2 / (math.exp(2 * u) + 1) if abs(u) > 0.01 else u * (1 - u * u * (1 / 3 - u * u * (2 / 15 - u * u * (17 / 315))))
+    return (
+        1 - 2 / (math.exp(2 * u) + 1)
+        if abs(u) > 0.01
+        else u * (1 - u * u * (1 / 3 - u * u * (2 / 15 - u * u * (17 / 315))))
+    )
 
 
 def _view(context: Any, builder: Any, signature: Any, whole: Any, start: Any, shape: list[Any]) -> Any:

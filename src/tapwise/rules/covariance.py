@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_zeros
 from tapwise.engine.compiler import part
-from tapwise.engine.lanes import Registers, Variable, lane_count, require_length
+from tapwise.engine.lanes import Registers, Variable, lane_count, require_length, two_chains
 from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span
 
 WIDEST_TILE = 8
@@ -28,7 +28,10 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
         tile = lane_count(matrix.dtype)
         registers = Registers(context, builder, matrix.dtype, tile)
         index, load = registers.index, registers.load
-        p, owed, row, out = (context.make_array(kind)(context, builder, value) for kind, value in zip(signature.args, values, strict=True))
+        p, owed, row, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        )
         size = out.nitems
         require_length(context, builder, p.nitems, builder.mul(size, size))
 
@@ -40,16 +43,21 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
 
             def settle(at: Any) -> list[Any]:
                 across = load(owed.data, at)
-                settled = [load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)]
+                settled = [
+                    load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)
+                ]
                 for line, vector in zip(lines, settled, strict=True):
                     registers.store(line, at, vector)
                 terms = [weight * vector for weight, vector in zip(weights, settled, strict=True)]
-                registers.store(out.data, at, sum(terms, load(out.data, at)))
+                registers.store(out.data, at, two_chains(load(out.data, at), terms))
                 return settled
 
             settle(top)  # a diagonal tile is whole; the others also stand for their mirror images
             mirrored = [Variable(registers) for _ in places]
-            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (at, _):
+            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (
+                at,
+                _,
+            ):
                 later = load(row.data, at).conjugate()
                 for total, vector in zip(mirrored, settle(at), strict=True):
                     total.add(later * vector)

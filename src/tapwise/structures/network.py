@@ -87,7 +87,9 @@ class Network(NamedTuple):
             for channel in range(outputs):
                 for age in range(samples):
                     value = span(block, age * outputs + channel, 1)[0]
-                    row(y, start + samples - 1 - age)[channel] = value * self.scale[channel] + self.offset[channel]
+                    row(y, start + samples - 1 - age)[channel] = (
+                        value * self.scale[channel] + self.offset[channel]
+                    )
 
     def seed(self, errors: Array) -> float:
         """Hand the errors to the top layer, and return their energy."""
