@@ -1,0 +1,135 @@
+/* The filters as a textbook writes them, for speed.py to race against.
+   x has taps - 1 zeros in front, and weights are kept oldest first, so that no delay line is shifted. */
+#include <complex.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SAME(v) (v)
+#define SQUARE(v) ((v) * (v))
+#define NORM(v) (__real__(v) * __real__(v) + __imag__(v) * __imag__(v))
+
+#define LMS(name, T, R, CONJ, ABS2)                                                                    \
+    void name(const T *restrict x, const T *restrict d, T *restrict e, T *restrict w, long n, long taps, \
+              double step, long normalised) {                                                          \
+        R power = 0;                                                                                   \
+        for (long t = 0; t < n; t++) {                                                                 \
+            const T *u = x + t;                                                                        \
+            T y = 0;                                                                                   \
+            for (long k = 0; k < taps; k++) y += w[k] * u[k];                                          \
+            e[t] = d[t] - y;                                                                           \
+            power += ABS2(u[taps - 1]);                                                                \
+            T gain = e[t] * (normalised ? (R)step / ((R)1e-3 + power) : (R)step);                      \
+            for (long k = 0; k < taps; k++) w[k] += gain * CONJ(u[k]);                                 \
+            power -= ABS2(u[0]);                                                                       \
+        }                                                                                              \
+    }
+LMS(lms_float64, double, double, SAME, SQUARE)
+LMS(lms_float32, float, float, SAME, SQUARE)
+LMS(lms_complex128, double complex, double, conj, NORM)
+LMS(lms_complex64, float complex, float, conjf, NORM)
+
+static double dot(const double *restrict a, const double *restrict b, long n) {
+    double sum = 0;
+    for (long k = 0; k < n; k++) sum += a[k] * b[k];
+    return sum;
+}
+
+/* One Kalman measurement: w += P h e / S, P = (P - P h h' P / S) * growth. */
+static void measure(double *restrict p, double *restrict c, double *restrict w, const double *restrict h, long m,
+                    double e, double noise, double growth) {
+    for (long i = 0; i < m; i++) c[i] = dot(p + i * m, h, m);
+    double root = 1 / sqrt(noise + dot(c, h, m));
+    for (long i = 0; i < m; i++) c[i] *= root; /* so that the update is exactly symmetric */
+    for (long i = 0; i < m; i++) {
+        w[i] += c[i] * root * e;
+        for (long j = 0; j < m; j++) p[i * m + j] = (p[i * m + j] - c[i] * c[j]) * growth;
+    }
+}
+
+void rls(const double *x, const double *d, double *e, double *w, long n, long taps, double forgetting) {
+    double *p = calloc(taps * taps + taps, sizeof *p);
+    for (long i = 0; i < taps; i++) p[i * taps + i] = 1000;
+    for (long t = 0; t < n; t++) {
+        e[t] = d[t] - dot(w, x + t, taps);
+        measure(p, p + taps * taps, w, x + t, taps, e[t], forgetting, 1 / forgetting);
+    }
+    free(p);
+}
+
+/* FIR, equation (12), FIR, with the exact gradient through `window` taps: normalised, or by Kalman's rule.
+   w is (first taps, bias, a, second taps, bias); x has first + second zeros in front. */
+void cascade(const double *restrict x, const double *restrict d, double *restrict e, double *restrict w, long n,
+             long first, long second, long window, double step, long kalman) {
+    enum { ROOM = 1024 };
+    long m = first + second + 3, at = second;
+    double *memory = calloc(3 * (ROOM + second) + m * m + 2 * m, sizeof *memory), noise = 1;
+    double *z = memory, *by_s = z + ROOM + second, *by_a = by_s + ROOM + second;
+    double *restrict h = by_a + ROOM + second, *c = h + m, *p = c + m, *w2 = w + first + 2;
+    for (long i = 0; i < m; i++) p[i * m + i] = 0.1;
+    for (long k = 0; k < second; k++) by_s[k] = 1;
+    for (long t = 0; t < n; t++, at++) {
+        if (at == ROOM + second) {
+            for (double *line = z; line <= by_a; line += ROOM + second) memmove(line, line + ROOM, second * sizeof *z);
+            at = second;
+        }
+        const double *u = x + t + second + 1;
+        double s = w[first] + dot(w, u, first), a = w[first + 1];
+        if (fabs(s) <= a) {
+            z[at] = s, by_s[at] = 1, by_a[at] = 0;
+        } else {
+            double v = (fabs(s) - a) / (1 - a), th = tanh(v), sign = s < 0 ? -1 : 1;
+            z[at] = sign * (a + (1 - a) * th), by_s[at] = 1 - th * th, by_a[at] = sign * (1 - th + (v - 1) * by_s[at]);
+        }
+        e[t] = d[t] - w[m - 1] - dot(w2, z + at - second + 1, second);
+        for (long i = 0; i < first + 2; i++) h[i] = 0;
+        for (long k = 0; k < window; k++) {
+            double tap = w2[second - 1 - k], delta = tap * by_s[at - k];
+            for (long i = 0; i < first; i++) h[i] += delta * u[i - k];
+            h[first] += delta, h[first + 1] += tap * by_a[at - k];
+        }
+        for (long k = 0; k < second; k++) h[first + 2 + k] = z[at - second + 1 + k];
+        h[m - 1] = 1;
+        if (kalman) {
+            noise += 0.02 * (e[t] * e[t] - noise);
+            measure(p, c, w, h, m, e[t], noise + 1e-6, 1);
+            for (long i = 0; i < m; i++) p[i * m + i] += step * (noise + 1e-6);
+        } else {
+            double gain = step * e[t] / dot(h, h, m);
+            for (long i = 0; i < m; i++) w[i] += gain * h[i];
+        }
+        w[first + 1] = fmin(fmax(w[first + 1], 0), 0.95);
+    }
+    free(memory);
+}
+
+#ifdef LIQUID
+#include <liquid/liquid.h>
+
+void liquid_nlms(const float *x, const float *d, float *e, long n, long taps, double step) {
+    float *zeros = calloc(taps, sizeof *zeros), y;
+    eqlms_rrrf filter = eqlms_rrrf_create(zeros, taps);
+    eqlms_rrrf_set_bw(filter, step);
+    for (long t = 0; t < n; t++) {
+        eqlms_rrrf_push(filter, x[t]);
+        eqlms_rrrf_execute(filter, &y);
+        eqlms_rrrf_step(filter, d[t], y);
+        e[t] = d[t] - y;
+    }
+    eqlms_rrrf_destroy(filter);
+    free(zeros);
+}
+#endif
+
+/* Independent multiply-adds in registers: the core's arithmetic peak. Returns how many were done. */
+double multiply_adds(long rounds, double *result) {
+    typedef double vector __attribute__((vector_size(__BIGGEST_ALIGNMENT__)));
+    vector sums[12], factor = *result - (vector){0};
+    for (int k = 0; k < 12; k++) sums[k] = factor + k;
+    for (long t = 0; t < rounds; t++)
+#pragma GCC unroll 12
+        for (int k = 0; k < 12; k++) sums[k] = sums[k] * factor + factor;
+    for (int k = 0; k < 12; k++)
+        for (unsigned lane = 0; lane < sizeof factor / 8; lane++) *result += sums[k][lane];
+    return 12.0 * rounds * (sizeof factor / 8);
+}
