@@ -65,7 +65,7 @@ def adapt(
         )
     check_outputs([*files, resume], output, save, plot=plot)
 
-    from tapwise.cli.models import aligned, check_suits, load_in_double
+    from tapwise.cli.models import aligned, check_suits, load_in_double, provenance
     from tapwise.cli.settings import make_filter, retune
     from tapwise.identification.view import FINDINGS
     from tapwise.io.pairs import open_pair
@@ -96,8 +96,7 @@ def adapt(
     note(pair.notes + writer.notes)
 
     model.about = {key: value for key, value in model.about.items() if key not in FINDINGS}
-    model.about |= {"input": pair.input.names, "target": pair.target.names}
-    model.about |= {"rate": pair.rate} if pair.rate else {}
+    model.about |= provenance(pair)
     if save:
         model.save(save)
     _report(model, curve, pair.rate, output, plot, as_json)

@@ -49,6 +49,7 @@ def identify(
         raise ValueError("give --test before each test file: --test INPUT --test TARGET")
     check_outputs([*files, *(test or [])], save, plot=plot)
 
+    from tapwise.cli.models import provenance
     from tapwise.cli.settings import parse_value
     from tapwise.identification import job
     from tapwise.identification.view import findings
@@ -71,11 +72,7 @@ def identify(
         causal=causal,
         effort=effort,
     )
-    found.model.about |= findings(found) | {
-        "rate": pair.rate,
-        "input": pair.input.names,
-        "target": pair.target.names,
-    }
+    found.model.about |= findings(found) | provenance(pair)
     if save:
         found.model.save(save)
     present(found.model, plot, as_json)

@@ -10,6 +10,7 @@ import numpy as np
 from tapwise.cli.terminal import note
 from tapwise.filters.base import _revive, load
 from tapwise.identification.view import kept_rate
+from tapwise.io.pairs import Pair
 from tapwise.io.signals import Signal
 from tapwise.io.source import RATE_TOLERANCE, Source
 
@@ -22,6 +23,13 @@ def load_in_double(path: Path) -> Any:
     contents = model._export()
     contents["layout"]["dtype"] = np.result_type(dtype, float).name
     return _revive(contents)
+
+
+def provenance(pair: Pair) -> dict[str, Any]:
+    """What a model keeps in `about` of the signals that it learned from."""
+    return {"input": pair.input.names, "target": pair.target.names} | (
+        {"rate": pair.rate} if pair.rate else {}
+    )
 
 
 def input_count(model: Any) -> int | None:

@@ -9,6 +9,7 @@ import tapwise
 from tapwise.activations import Activation, Curve
 from tapwise.engine.settings import Settings
 from tapwise.filters.base import Filter
+from tapwise.identification.view import default_settings
 from tapwise.rules import Rule
 
 DEFAULT_FILTER, LINEAR_TAPS, NETWORK_TAPS = "WienerHammerstein", 64, (16, 32)
@@ -30,7 +31,7 @@ def catalogue() -> Iterator[str]:
     for title, base in (("--filter", Filter), ("--rule", Rule), ("--set activation=", Activation)):
         yield title
         for name, kind in public(base).items():
-            settings = (key + _default_text(value) for key, value in _defaults(kind).items())
+            settings = (key + _default_text(value) for key, value in default_settings(kind).items())
             yield f"  {name:<19}{' '.join(settings)}"
 
 
@@ -45,7 +46,7 @@ def parse_value(text: str) -> Any:
 def make_filter(name: str | None, assignments: Sequence[str], rate: float | None) -> Any:
     """A filter that needs a rate gets the file's."""
     kind = _find(Filter, "filter", name or DEFAULT_FILTER)
-    defaults = _defaults(kind)
+    defaults = default_settings(kind)
     single = any(field.name == "taps" and field.type is int for field in dataclasses.fields(kind))
     offered = {"taps": LINEAR_TAPS if single else NETWORK_TAPS, "rate": rate}
     needed = [key for key, value in defaults.items() if value is dataclasses.MISSING]
@@ -107,11 +108,6 @@ def _find(base: type[Settings], role: str, name: str) -> Any:
         if known.lower() == name.lower().replace("-", "").replace("_", ""):
             return kind
     raise ValueError(f"there is no {role} {name!r}: choose from {', '.join(kinds)}")
-
-
-def _defaults(kind: Any) -> dict[str, Any]:
-    fields = sorted(dataclasses.fields(kind), key=lambda field: field.kw_only is True)
-    return {f.name: f.default_factory() if callable(f.default_factory) else f.default for f in fields}
 
 
 def _default_text(value: Any) -> str:

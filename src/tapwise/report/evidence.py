@@ -26,9 +26,10 @@ class Evidence(NamedTuple):
 
         size = min(int(np.clip(2 ** int(np.log2(len(target) / 6)), 16, LONGEST_SEGMENT)), len(target))
         spectra = np.array([_density(s, size) for s in (swing, target - signals[1], target - signals[2])])
-        frequencies = np.fft.fftshift(np.fft.fftfreq(size))
-        if not np.iscomplexobj(target):
-            frequencies, spectra = frequencies[size // 2 :], 2 * spectra[:, size // 2 :]
+        if np.iscomplexobj(target):
+            frequencies, spectra = np.fft.fftshift(np.fft.fftfreq(size)), np.fft.fftshift(spectra, axes=1)
+        else:
+            frequencies, spectra = np.fft.rfftfreq(size), 2 * spectra[:, : size // 2 + 1]
         return cls(start + first, excerpt, frequencies, spectra)
 
     def packed(self) -> dict[str, Any]:
@@ -57,4 +58,4 @@ def _density(signal: np.ndarray, size: int) -> np.ndarray:
         np.sum(abs(np.fft.fft(segments[at : at + BATCH] * window)) ** 2, axis=(0, 1))
         for at in range(0, len(segments), BATCH)
     )
-    return np.fft.fftshift(power) / (len(segments) * np.sum(window**2))
+    return power / (len(segments) * np.sum(window**2))

@@ -6,7 +6,7 @@ from typing import Any
 from tapwise.report import style
 from tapwise.report.evidence import Evidence
 from tapwise.report.stages import draw_curves, draw_taps
-from tapwise.report.view import Curves, Taps, View, decibels
+from tapwise.report.view import Curves, View, decibels
 
 EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
 
@@ -17,8 +17,6 @@ def model_figure(view: View) -> Any:
     heights = [STAGE_HEIGHT if view.stages[1:] else 3.0] * rows
     if view.evidence:
         heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
-    if not heights:
-        raise ValueError(f"{view.name} has no taps or curves to draw")
     figure = style.canvas(*_heading(view), sum(heights))
     places = list(figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.05))
     if view.evidence:
@@ -33,13 +31,14 @@ def model_figure(view: View) -> Any:
             draw_curves(figure, cell, stage)
         else:
             halves = cell.subgridspec(2, 1) if columns > 1 else cell.subgridspec(1, 2)
-            draw_taps(figure, halves, stage, _filter_title(view.stages, at), view.rate)
+            draw_taps(figure, halves, view, at)
     return figure
 
 
 def _heading(view: View) -> tuple[str, str]:
     facts, scores = view.facts, view.scores
-    signals = f", from {facts['input']} to {facts['target']}" if {"input", "target"} <= facts.keys() else ""
+    named = {"input", "target"} <= facts.keys() and facts["input"] != facts["target"]
+    signals = f", from {facts['input']} to {facts['target']}" if named else ""
     signals += f", at {facts['rate']}" if "rate" in facts else ""
     if not scores:
         return view.name + signals, facts["settings"]
@@ -52,14 +51,6 @@ def _heading(view: View) -> tuple[str, str]:
         f"{scores.nmse_db:.1f} dB NMSE on data not fitted, {rival} linear model",
         f"{view.name} with {scores.parameters:,} parameters{signals}",
     )
-
-
-def _filter_title(stages: list[Taps | Curves], at: int) -> str:
-    if len(stages) == 1:
-        return "Filter"
-    if [type(stage) for stage in stages] == [Taps, Curves, Taps]:
-        return "Filter after the curve" if at else "Filter before the curve"
-    return f"Filter of layer {sum(isinstance(stage, Taps) for stage in stages[: at + 1])}"
 
 
 def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: list[str], nonlinear: bool) -> None:
@@ -85,7 +76,7 @@ def _draw_spectra(figure: Any, place: Any, evidence: Evidence, rate: float | Non
     axes = style.panel(figure, place, "Spectra", y="dB/Hz" if rate else "power density (dB)")
     frequencies = style.frequency_axis(axes, evidence.frequencies, rate)
     target, error, linear = levels = decibels(evidence.spectra / (rate or 1))
-    axes.plot(frequencies, target, color=style.TARGET, linewidth=2.2, label="measured")
+    axes.plot(frequencies, target, color=style.TARGET, linewidth=3, label="measured")
     if nonlinear:
         axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear model's error")
     axes.plot(frequencies, error, color=style.MODEL, linewidth=1.2, label="model's error")

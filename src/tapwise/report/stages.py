@@ -6,45 +6,70 @@ from typing import Any
 import numpy as np
 
 from tapwise.report import style
-from tapwise.report.view import Curves, Taps, decibels
+from tapwise.report.view import Curves, Taps, View, decibels
 
-MOST_LINES, MOST_STEMS, MOST_POINTS = len(style.PALETTE), 100, 4096
+MOST_LINES, MOST_STEMS, MOST_POINTS = len(style.PALETTE), 80, 4096
+DASHES = ("-", "--", ":", "-.")
 
 
-def draw_taps(figure: Any, places: Any, stage: Taps, title: str, rate: float | None) -> None:
-    """The impulse and magnitude responses of the strongest paths."""
-    outputs, inputs, length = stage.taps.shape
+def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
+    """The impulse and magnitude responses of the strongest paths of stage `at`."""
+    stage: Any = view.stages[at]
+    _, inputs, length = stage.taps.shape
     paths, is_complex = stage.taps.reshape(-1, length), np.iscomplexobj(stage.taps)
     shown = np.sort(np.argsort(-np.linalg.norm(paths, axis=1))[:MOST_LINES])
-    if len(shown) < len(paths):
-        title += f" ({len(shown)} of {len(paths)})"
+    title = _filter_title(view, at) + f" ({len(shown)} of {len(paths)})" * (len(shown) < len(paths))
     impulse = style.panel(figure, places[0], title, "lag (samples)", "|tap|" if is_complex else "tap")
     magnitude = style.panel(figure, places[1], y="gain (dB)")
-    lags = stage.first_lag + np.arange(length)
-    gains = []
-    for path, colour in zip(shown, style.PALETTE, strict=False):
+    lags, gains = stage.first_lag + np.arange(length), []
+    for rank, path in enumerate(shown):
+        output, input = divmod(int(path), inputs)
+        # A path has the colour of the curve that it feeds, or else of the one that feeds it.
+        hue, dash = (output, input) if view.stages[at + 1 :] else (input, output) if at else (rank, 0)
+        look = {"color": style.PALETTE[hue % MOST_LINES], "linestyle": DASHES[dash % len(DASHES)]}
         heights = abs(paths[path]) if is_complex else paths[path]
-        if length <= MOST_STEMS and (len(shown) == 1 or length == 1):
-            impulse.vlines(lags, 0, heights, color=colour, linewidth=1)
-            impulse.plot(lags, heights, "o", color=colour, markersize=4 if length < 40 else 2.2)
+        if length <= MOST_STEMS and 1 in (len(shown), length):
+            impulse.vlines(lags, 0, heights, linewidth=1, **look)
+            impulse.plot(lags, heights, "o", color=look["color"], markersize=4 if length < 40 else 2.2)
         else:
-            impulse.plot(lags, heights, ".-" if length < 40 else "-", color=colour, linewidth=1, markersize=4)
+            impulse.plot(lags, heights, marker="." if length < 40 else "", linewidth=1, markersize=4, **look)
         frequencies, gain = response(paths[path])
-        label = _path_name(stage, *divmod(int(path), inputs))
-        magnitude.plot(style.frequency_axis(magnitude, frequencies, rate), gain, color=colour, label=label)
+        frequencies = style.frequency_axis(magnitude, frequencies, view.rate)
+        magnitude.plot(frequencies, gain, linewidth=1.3, label=_path_name(stage, output, input), **look)
         gains.append(gain)
     impulse.axhline(0, color=style.TARGET, linewidth=0.8, zorder=1)
     impulse.set_xlim(lags[0] - 0.6 - length / 80, lags[-1] + 0.6 + length / 80)
     impulse.locator_params("x", integer=True, min_n_ticks=1, nbins=7)
     if paths.any():
         style.limit_decibels(magnitude, np.array(gains), depth=80)
+        _shade_noise(magnitude, view)
     else:
         magnitude.set(ylim=(0, 1), yticks=[])
-        magnitude.text(
-            0.5, 0.5, "every tap is zero", ha="center", color=style.MUTED, transform=magnitude.transAxes
-        )
-    if outputs * inputs > 1:
+        magnitude.annotate("every tap is zero", (0.5, 0.5), xycoords="axes fraction", ha="center")
+    if len(paths) > 1:
         style.legend(magnitude, columns=1 + len(shown) // 4)
+
+
+def _filter_title(view: View, at: int) -> str:
+    if len(view.stages) == 1:
+        return "Filter"
+    if [type(stage) for stage in view.stages] == [Taps, Curves, Taps]:
+        return "Filter after the curve" if at else "Filter before the curve"
+    return f"Filter of layer {sum(isinstance(stage, Taps) for stage in view.stages[: at + 1])}"
+
+
+def _shade_noise(axes: Any, view: View) -> None:
+    """Where the model explains none of the target, the record says little about the gain."""
+    if not view.evidence:
+        return
+    window = np.ones(len(view.evidence.frequencies) // 20 + 1)
+    target, error = (np.convolve(power, window, "same") for power in view.evidence.spectra[:2])
+    if (noise := target < 2 * error).any():
+        frequencies = style.frequency_axis(axes, view.evidence.frequencies, view.rate)
+        across = {"transform": axes.get_xaxis_transform(), "linewidth": 0}
+        axes.fill_between(frequencies, 0, 1, where=noise, color="white", alpha=0.6, zorder=3, **across)
+        axes.fill_between(frequencies, 0, 1, where=noise, color=style.TARGET, alpha=0.2, zorder=3, **across)
+        axes.set_title("shaded: nothing is explained", loc="right", size=8.5, color=style.MUTED, pad=3)
 
 
 def response(taps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,58 @@
+"""The scripts in examples/ run, and show what they say that they show."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def figures_of(tmp_path, monkeypatch, capsys):
+    """Runs an example, and returns the number that ends each printed line."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name):
+        monkeypatch.setattr(sys, "argv", [name])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return [float(number) for number in re.findall(r": (-?[\d.]+)", capsys.readouterr().out)]
+
+    return run
+
+
+def test_the_committed_record_is_the_generated_one():
+    generated = np.column_stack(runpy.run_path(str(EXAMPLES / "make_example.py"))["record"]())
+    committed = np.loadtxt(EXAMPLES / "amplifier.csv", delimiter=",", skiprows=2)
+    np.testing.assert_allclose(committed, generated, atol=1e-5)
+
+
+def test_identification(figures_of):
+    linear, nonlinear, live = figures_of("identification")
+    assert max(nonlinear, live) < linear - 25
+    assert Path("identification.png").exists()
+
+
+def test_noise_cancelling(figures_of):
+    before, after = figures_of("noise_cancelling")
+    assert before < -5 and after > 15
+    assert Path("noise_cancelling.png").exists()
+
+
+def test_prediction(figures_of):
+    linear, nonlinear = figures_of("prediction")
+    assert nonlinear < linear - 25
+
+
+def test_equalisation(figures_of):
+    without, equalised = figures_of("equalisation")
+    assert without > 10 and equalised < 0.1
+
+
+def test_predistortion(figures_of):
+    *_, without, predistorted = figures_of("predistortion")
+    assert predistorted < without - 20
+    assert Path("predistortion.png").exists()

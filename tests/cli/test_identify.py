@@ -1,0 +1,95 @@
+import inspect
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from signals import noise
+
+import tapwise as tw
+from tapwise.identification import job
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "amplifier.csv"
+PATH = [0, 0, 1, 0.5, -0.25]
+
+
+def write_record(name, seed=0, columns="x,y", rate=None):
+    x, hiss, other = np.random.default_rng(seed).standard_normal((3, 2000))
+    signals = {"x": x, "y": lfilter(PATH, 1, x) + 0.01 * hiss, "z": other}
+    header = f"# fs = {rate}\n{columns}" if rate else columns
+    table = np.column_stack([signals[column] for column in columns.split(",")])
+    np.savetxt(name, table, delimiter=",", header=header, comments="")
+    return x
+
+
+def test_the_example_is_identified_saved_and_shown_alike(tapwise):
+    report = tapwise("identify --json --save amp.json --plot fit.png", EXAMPLE).json
+    target = tw.read(EXAMPLE, "output")["output"]
+    floor = 10 * np.log10(0.008**2 / np.mean(target**2))  # the noise that make_example.py adds
+    assert report["nmse_db"] == pytest.approx(floor, abs=2.5)
+    assert report["linear_nmse_db"] > -20
+    assert (report["rate"], report["input"], report["target"]) == (48000, ["input (V)"], ["output (V)"])
+    assert [stage["kind"] for stage in report["stages"]] == ["taps", "curves", "taps"]
+
+    assert tapwise("show amp.json --json --plot again.png").json == report
+    assert Path("again.png").read_bytes() == Path("fit.png").read_bytes()
+    assert f"{report['nmse_db']:.2f} dB" in tapwise("show amp.json").out
+
+
+def test_the_json_arrays_are_enough_to_run_the_model_elsewhere(tapwise):
+    report = tapwise("identify --json --save amp.json --taps 7,10 --branches 1 --effort 0.1", EXAMPLE).json
+    before, curve, after = report["stages"]
+    x = 0.5 * tw.read(EXAMPLE, "input")["input"]
+    s = lfilter(before["taps"][0][0], 1, np.roll(x, before["first_lag"])) + before["biases"][0]
+    y = (
+        lfilter(after["taps"][0][0], 1, np.interp(s, curve["inputs"][0], curve["outputs"][0]))
+        + after["biases"][0]
+    )
+    np.testing.assert_allclose(y[50:-50], tw.load("amp.json").predict(x)[50:-50], atol=0.02)
+
+
+def test_every_option_reaches_the_library(tapwise, monkeypatch):
+    wanted = set(inspect.signature(job.identify).parameters) - {"x", "d", "progress"}
+    given = {}
+
+    def spy(x, d, **options):
+        given.update(options)
+        raise ValueError("enough")
+
+    monkeypatch.setattr(job, "identify", spy)
+    write_record("a.csv")
+    options = "--delay -2 --lookahead 3 --taps 4,5 --branches 6 --intervals 7 --regularisation 0.5"
+    tapwise(f"identify a.csv {options} --no-conjugate --causal --effort 2")
+    assert given.keys() == wanted
+    assert given == {
+        **{"test": None, "delay": -2, "lookahead": 3, "taps": (4, 5), "branches": 6, "intervals": 7},
+        **{"regularisation": 0.5, "conjugate": False, "causal": True, "effort": 2.0},
+    }
+
+
+def test_a_test_record_is_matched_by_name(tapwise):
+    write_record("a.csv", columns="x,y,z")
+    write_record("b.csv", seed=1, columns="z,y,x")
+    report = tapwise("identify a.csv --input 1 --target 2 --test b.csv --branches 0 --json").json
+    assert report["scored"] is None
+    assert report["nmse_db"] == pytest.approx(10 * np.log10(1e-4 / np.sum(np.square(PATH))), abs=0.5)
+
+
+def test_a_test_record_may_be_two_files(tapwise):
+    write_record("a.csv")
+    write_record("in.csv", 1, "x")
+    write_record("out.csv", 1, "y")
+    assert tapwise("identify a.csv --test in.csv --test out.csv --branches 0 --json").json["nmse_db"] < -40
+    assert "--test INPUT --test TARGET" in tapwise("identify in.csv out.csv --test in.csv out.csv").fault
+
+
+def test_a_test_record_at_another_rate_is_refused(tapwise):
+    write_record("a.csv", rate=100)
+    write_record("b.csv", 1, rate=200)
+    assert "100 Hz, the test at 200 Hz" in tapwise("identify a.csv --test b.csv").fault
+
+
+def test_it_says_when_nothing_was_learned(tapwise):
+    np.savetxt("a.csv", np.column_stack([np.ones(500), noise(500)]), delimiter=",")
+    assert "Nothing was learned: the input is constant" in tapwise("identify a.csv --plot a.png").out
+    assert Path("a.png").stat().st_size
