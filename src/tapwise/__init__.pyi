@@ -9,6 +9,8 @@ from .experiments.ensembles import ensemble as ensemble
 from .filters.base import Filter as Filter
 from .filters.base import Result as Result
 from .filters.base import load as load
+from .filters.echo import EchoCanceller as EchoCanceller
+from .filters.frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
 from .filters.linear import IPNLMS as IPNLMS
 from .filters.linear import LMS as LMS
 from .filters.linear import NLMS as NLMS

@@ -121,7 +121,7 @@ class Learner(Runner):
 class Bank(Runner):
     """A learner for each output, for structures whose outputs share nothing."""
 
-    def __init__(self, learners: list[Learner]) -> None:
+    def __init__(self, learners: list[Any]) -> None:
         self.learners = learners
         self.cost = sum(learner.cost for learner in learners)
         self.size = sum(learner.size for learner in learners)
@@ -158,6 +158,11 @@ class Bank(Runner):
         for k, learner in enumerate(self.learners):
             learner.filter(x, output)
             y[:, k] = output[:, 0]
+
+    def drain(self, x: Array, d: Array) -> tuple[Array, Array]:
+        results = (learner.drain(x, d[:, k : k + 1].copy()) for k, learner in enumerate(self.learners))
+        y, e = zip(*results, strict=True)
+        return np.hstack(y), np.hstack(e)
 
     def rest(self) -> None:
         for learner in self.learners:

@@ -1,0 +1,197 @@
+"""A Fourier transform for kernels, and arithmetic on its spectra.
+
+A frame and its spectrum are both real arrays of 2 x bins numbers: real parts, then imaginary parts. A
+real signal simply fills the whole frame. Turning each number by a quarter of a bin makes that its exact
+transform at the odd multiples of pi / (2 x bins), so there is no unpacking and no special bin at either
+end. Products of spectra convolve as usual, but what wraps round a real frame changes sign.
+
+Bins come in bit-reversed order, which no product minds; `Fourier._frequencies` says where each one lies.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from tapwise.engine.arrays import Array, aligned_rows
+from tapwise.engine.compiler import part
+from tapwise.engine.lanes import INT32, Stretch, Vector, lanewise
+from tapwise.engine.vectors import row
+
+FEWEST_BINS = 32  # half of them must fill the widest register
+
+
+@dataclass
+class Bins:
+    """A register's worth of complex numbers, with real and imaginary parts apart."""
+
+    real: Any
+    imag: Any
+
+    def __add__(self, other: "Bins") -> "Bins":
+        return Bins(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: "Bins") -> "Bins":
+        return Bins(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: "Bins | Vector") -> "Bins":
+        if isinstance(other, Vector):
+            return Bins(self.real * other, self.imag * other)
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return Bins(a * c - b * d, a * d + b * c)
+
+    def against(self, other: "Bins") -> "Bins":
+        """self * conj(other)."""
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return Bins(a * c + b * d, b * c - a * d)
+
+    def power(self) -> Vector:
+        return self.real * self.real + self.imag * self.imag
+
+    def store(self, value: "Bins") -> None:
+        self.real.store(value.real)
+        self.imag.store(value.imag)
+
+
+def binwise(sums: int | Callable[..., int] = 0) -> Callable[[Callable[..., Any]], Any]:
+    """`lanewise` over bins. Arguments annotated `Bins` are spectra, and the first must be one."""
+
+    def decorate(body: Callable[..., Any]) -> Any:
+        spectra = [parameter.annotation is Bins for parameter in inspect.signature(body).parameters.values()]
+
+        @functools.wraps(body)
+        def paired(*operands: Any) -> Any:
+            pairs = zip(operands, spectra, strict=True)
+            return body(*(Bins(item, item.section(1)) if spectrum else item for item, spectrum in pairs))
+
+        return lanewise(sums, sections=2)(paired)
+
+    return decorate
+
+
+@binwise()
+def multiply(target: Bins, a: Bins, b: Bins) -> None:
+    target.store(a * b)
+
+
+@binwise()
+def add_product(target: Bins, a: Bins, b: Bins) -> None:
+    target.store(target + a * b)
+
+
+@binwise()
+def _untwist(target: Bins, source: Bins, twist: Bins, scale: Vector) -> None:
+    target.store(source.against(twist) * scale)
+
+
+def _halves(whole: Stretch) -> tuple[Bins, Bins]:
+    """Numbers k and k + bins / 2."""
+    return Bins(whole, whole.section(2)), Bins(whole.section(1), whole.section(3))
+
+
+def _neighbours(plane: Stretch) -> list[Stretch]:
+    """The two registers that hold numbers 2k and 2k + 1."""
+    (data, at, _), registers = plane.place, plane.registers
+    twice = registers.builder.add(at, at)
+    places = twice, registers.builder.add(twice, registers.index(registers.count))
+    return [Stretch(registers, data, place, None, plane.length) for place in places]
+
+
+def _shuffled(a: Vector, b: Vector, order: Array) -> list[Vector]:
+    """Two registers, with their numbers taken in this order."""
+    registers, kind = a.registers, ir.VectorType(INT32, a.registers.count)
+    picks = (kind(half.tolist()) for half in np.split(order, 2))
+    return [Vector(registers, registers.builder.shuffle_vector(a.value, b.value, pick)) for pick in picks]
+
+
+def _weave(plane: Stretch, even: Vector, odd: Vector) -> None:
+    order = np.arange(2 * plane.registers.count).reshape(2, -1).T.ravel()
+    for place, value in zip(_neighbours(plane), _shuffled(even, odd, order), strict=True):
+        place.store(value)
+
+
+def _unweave(plane: Stretch) -> list[Vector]:
+    first, second = _neighbours(plane)
+    return _shuffled(first, second, np.arange(2 * plane.registers.count).reshape(-1, 2).T.ravel())
+
+
+@lanewise(sections=4)
+def _stage(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
+    low, high = _halves(source)
+    even, odd = low + high, (low - high) * Bins(twiddles, twiddles.section(1))
+    _weave(target, even.real, odd.real)
+    _weave(target.section(2), even.imag, odd.imag)
+
+
+@lanewise(sections=4)
+def _inverse_stage(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
+    even, odd = map(Bins, _unweave(source), _unweave(source.section(2)))
+    odd = odd.against(Bins(twiddles, twiddles.section(1)))
+    low, high = _halves(target)
+    low.store(even + odd)
+    high.store(even - odd)
+
+
+@part
+class Fourier(NamedTuple):
+    """Pease's radix-2 algorithm, whose stages all have one shape and so all fill whole registers."""
+
+    twiddles: Array  # a row for each stage
+    twist: Array
+    spare: Array
+
+    def analyse(self, spectrum: Array, frame: Array) -> None:
+        """The two may be one array, here and in `synthesise`."""
+        stages = len(self.twiddles)
+        source, target = (self.spare, spectrum) if stages % 2 else (spectrum, self.spare)
+        multiply(source, frame, self.twist)
+        for stage in range(stages):
+            _stage(target, source, row(self.twiddles, stage))
+            source, target = target, source
+
+    def synthesise(self, frame: Array, spectrum: Array) -> None:
+        source, target, other = spectrum, self.spare, frame
+        for stage in range(len(self.twiddles) - 1, -1, -1):
+            _inverse_stage(target, source, row(self.twiddles, stage))
+            source, target, other = target, other, target
+        _untwist(frame, source, self.twist, 2 / frame.size)
+
+    def _order(self) -> Array:
+        """The bit-reversing permutation."""
+        return np.arange(self.twist.size // 2).reshape((2,) * len(self.twiddles)).T.ravel()
+
+    def _frequencies(self) -> Array:
+        """Of each bin, in radians a sample between -pi and pi."""
+        return 2 * np.pi * (((self._order() - 0.25) * 2 / self.twist.size + 0.5) % 1 - 0.5)
+
+    def _spectra(self, frames: Array) -> Array:
+        """`analyse` for Python, along the last axis."""
+        return _apart(np.fft.fft(_joined(frames) * _joined(self.twist))[..., self._order()])
+
+    def _frames(self, spectra: Array) -> Array:
+        """`synthesise` likewise."""
+        return _apart(np.fft.ifft(_joined(spectra)[..., self._order()]) / _joined(self.twist))
+
+
+def _apart(numbers: Array) -> Array:
+    return np.concatenate([numbers.real, numbers.imag], axis=-1)
+
+
+def _joined(planes: Array) -> Array:
+    real, imaginary = np.split(planes, 2, axis=-1)
+    return real + 1j * imaginary
+
+
+def fourier(bins: int, dtype: DTypeLike) -> Fourier:
+    """`bins` is a power of two, and at least FEWEST_BINS."""
+    stages = np.arange(bins.bit_length() - 1)[:, None]
+    twiddles = aligned_rows(len(stages), bins, dtype)
+    twiddles[:] = _apart(np.exp(-2j * np.pi * (np.arange(bins // 2) >> stages << stages) / bins))
+    twist, spare = aligned_rows(2, 2 * bins, dtype)
+    twist[:] = _apart(np.exp(0.5j * np.pi * np.arange(bins) / bins))
+    return Fourier(twiddles, twist, spare)

@@ -1,0 +1,148 @@
+"""The acoustic echo canceller."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_choice, check_count, check_number
+from tapwise.filters.base import Filter, Traits
+from tapwise.filters.blocks import BlockRunner
+from tapwise.filters.runner import Bank, Runner
+from tapwise.filters.signals import Layout
+from tapwise.structures.echo import recovery
+from tapwise.structures.echo.canceller import LOOK, block_length, canceller, waiting_time
+from tapwise.structures.echo.clock import STEPS
+from tapwise.structures.echo.rooms import SLOW
+
+LOWEST_RATE, HIGHEST_RATE = 8000, 48000
+REACH = 1.05  # seconds of delay that are searched
+MOST_PATHS = 64
+
+
+class EchoRunner(BlockRunner):
+    """One microphone. It works in double precision, whatever the signals have."""
+
+    def run(self, x: Array, d: Array, y: Array, e: Array, learn: Array) -> None:
+        if x.itemsize == 8:
+            super().run(x, d, y, e, learn)
+        else:
+            output, error = np.empty((2, *y.shape))
+            super().run(x.astype(float), d.astype(float), output, error, learn)
+            y[:], e[:] = output, error
+
+    def attend(self, halt: int, x: Array, d: Array) -> None:
+        (recovery.look_for_kept_room if halt == LOOK else recovery.make_room)(self.process)
+
+    def taps(self) -> Array:
+        """The response to small signals, (references, taps)."""
+        slopes = self.process.playback.speakers.slopes[:, :1]
+        return slopes * self.process._taps(self.process.rooms.pair[SLOW].weights)
+
+    def snapshot(self) -> Array:
+        return self.taps().ravel()
+
+    def lags(self) -> Array:
+        """The samples from each reference to its strongest echo, or NaN while none is cancelled."""
+        process, playback = self.process, self.process.playback
+        lags = playback.delay + playback.offsets + abs(self.taps()).argmax(1) - process.block // 2
+        return np.where(process.rooms.status["engaged"] & self.taps().any(1), lags, np.nan)
+
+
+@dataclass(eq=False)
+class EchoCanceller(Filter):
+    """Removes the echo of a loudspeaker from a microphone: `adapt(reference, microphone).error`.
+
+    It learns the loudspeaker's distortion and the room, finds and follows a bulk delay of up to a second,
+    and keeps up with clock drift. It only subtracts, so a near-end talker passes undistorted. Results
+    are `latency` samples late (25 ms at 16 kHz); `flush` returns the last of them.
+
+    Signals are real. Several references and microphones are (samples, channels), and references should
+    have like levels. It learns by blocks of about 16 ms: a mask pauses every block that it touches, and
+    holds the delay still.
+
+    Args:
+        rate: Samples a second, from 8,000 to 48,000.
+        tail: Seconds of the room's response to model after the bulk delay, from 0.05 to 2.
+        activation: "hinges" learns an odd, piecewise linear curve for each loudspeaker. None is linear.
+        delay: Samples by which the reference is delayed first, for echo that is over a second late. If
+            negative, the canceller looks ahead and its results come that much later: use it where the
+            echo may come before the reference, as in files recorded by two clocks.
+    """
+
+    rate: float
+    _: KW_ONLY
+    tail: float = 0.256
+    activation: str | None = "hinges"
+    delay: int = 0
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(complex=False, batch_fit=False)
+
+    @property
+    def latency(self) -> int:
+        block = block_length(self.rate)
+        return super().latency + block + waiting_time(block)
+
+    @property
+    def weights(self) -> Array:
+        """The room's taps from a little before the echo begins: (taps,), or (microphones, references, taps)."""
+        taps = np.array([runner.taps() for runner in self._runners()], self._opened().layout.dtype)
+        return _squeezed(taps)
+
+    @property
+    def echo_delay(self) -> Any:
+        """Seconds from the reference to its strongest echo, or NaN while no echo is being cancelled.
+
+        A number, or (microphones, references).
+        """
+        return _squeezed((np.array([runner.lags() for runner in self._runners()]) + self.delay) / self.rate)
+
+    @property
+    def drift_ppm(self) -> Any:
+        """How fast the delay grows, in parts per million. A number, or one for each microphone."""
+        drifts = [1e6 / STEPS * runner.process.clock.belief["drift"][0] for runner in self._runners()]
+        return np.squeeze(drifts)[()]
+
+    @property
+    def parameter_count(self) -> int:
+        """How many real numbers describe the model."""
+        curves = sum(runner.process.playback.speakers.slopes.size for runner in self._runners())
+        return self._opened().runner.size + (curves if self.activation else 0)
+
+    def _runners(self) -> list[Any]:
+        runner = self._opened().runner
+        return runner.learners if isinstance(runner, Bank) else [runner]
+
+    def _check(self) -> None:
+        check_number("rate", self.rate, LOWEST_RATE, HIGHEST_RATE, "[]")
+        check_number("tail", self.tail, 0.05, 2, "[]")
+        check_choice("activation", self.activation, ("hinges", None))
+        check_count("delay", self.delay, -int(10 * self.rate), int(60 * self.rate))
+
+    def _build(self, layout: Layout) -> Runner:
+        check_count("references x microphones", layout.inputs * layout.outputs, 1, MOST_PATHS)
+        block = block_length(self.rate)
+        count, reach = math.ceil(self.tail * self.rate / block), int(REACH * self.rate + max(-self.delay, 0))
+        runners = [
+            EchoRunner(
+                canceller(layout.inputs, self.rate, count, reach, self.activation is not None),
+                size=layout.inputs * count * block,
+                cost=layout.inputs * (30 * count + 500),
+            )
+            for _ in range(layout.outputs)
+        ]
+        return runners[0] if len(runners) == 1 else Bank(runners)
+
+    def _shape_history(self, history: Array, layout: Layout) -> Array:
+        paths = layout.outputs, layout.inputs
+        if paths == (1, 1):
+            return history
+        return history.reshape(len(history), *paths, history.shape[1] // math.prod(paths))
+
+
+def _squeezed(paths: Array) -> Any:
+    return paths[0, 0] if paths.shape[:2] == (1, 1) else paths
