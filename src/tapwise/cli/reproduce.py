@@ -1,5 +1,6 @@
 """The command that repeats a paper's experiments."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +19,9 @@ def reproduce(
     from rich.table import Column, Table
 
     from tapwise import experiments
+    from tapwise.report.text import printable
 
-    messages = Console(stderr=True)
-    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Running trials", total=1)
         tables = experiments.reproduce(
             name, folder, lambda share: bar.update(task, completed=share), effort=effort
@@ -37,4 +38,4 @@ def reproduce(
         for row in table.text():
             drawn.add_row(*row)
         console.print(drawn, "")
-    console.print(f"The figures and tables are in {folder}", soft_wrap=True)
+    console.print(f"The figures and tables are in {printable(str(folder))}", soft_wrap=True)

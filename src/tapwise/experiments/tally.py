@@ -23,7 +23,7 @@ class Ensemble:
     """This point of the grid; empty without one."""
     trials: int
     diverged: int
-    samples: Array
+    samples: Array = field(repr=False)
     """(points,) how many samples had been consumed at each point."""
     mean: Array = field(repr=False)
     """(points,) the mean square error since the point before; with `window`, the mean NMSE as a ratio."""
