@@ -21,9 +21,8 @@ EDGE = 64  # samples at each end, which the models cannot know
 
 def made_up_record(samples=5000):
     generator = np.random.default_rng(0)
-    symbols, probe, noise = generator.standard_normal((3, samples, 2)) @ [1, 1j]
+    symbols, noise = generator.standard_normal((2, samples, 2)) @ [1, 1j]
     x = signal.lfilter(signal.firwin(101, 0.2, window="blackman"), 1, 0.45 * symbols)
-    x += 0.005 * probe  # predistortion works outside the band too, so the record should show that region
     s = signal.lfilter([1, 0.15j, -0.05], 1, x)
     z = 10 * s / (1 + abs(s) ** 2) ** 0.5 * np.exp(0.4j * abs(s) ** 2)  # compression and AM/PM
     return x, signal.lfilter([1, -0.1 + 0.05j], 1, z) + 0.002 * noise
@@ -40,8 +39,11 @@ x, y, wanted = x[:split], y[:split], x[split:]
 
 # Aim for the gain at the peaks: the amplifier has no more to give there.
 gain = abs(y).max() / abs(x).max() * np.exp(1j * np.angle(np.vdot(x, y)))
-amplifier = tw.identify(x, y, effort=0.03)
-predistorter = tw.identify(y / gain, x, effort=0.03)
+
+# x has no power outside its band, where predistortion must also work. So in both models the filter on
+# x's side of the curve, which the record could not pin down there, gets a single tap.
+amplifier = tw.identify(x, y, taps=(1, 32), branches=2, effort=0.03)
+predistorter = tw.identify(y / gain, x, taps=(32, 1), branches=2, effort=0.03)
 print(f"model of the amplifier: {amplifier.nmse_db:.1f} dB")
 print(f"model of its inverse: {predistorter.nmse_db:.1f} dB")
 

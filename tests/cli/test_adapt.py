@@ -81,6 +81,13 @@ def test_every_public_filter_adapts_and_is_shown(tapwise, name):
     assert f"  {name} " in tapwise("adapt --list").out
 
 
+def test_a_filter_that_needs_a_rate_takes_the_file_s():
+    made = make_filter("EchoCanceller", ["activation=hinges"], 16000)
+    assert (made.rate, made.activation) == (16000, "hinges")
+    with pytest.raises(ValueError, match="--set rate"):
+        make_filter("EchoCanceller", [], None)
+
+
 def test_discovery_misses_no_filter():
     exported = (getattr(tw, name) for name in tw.__all__)
     filters = {item for item in exported if isinstance(item, type) and issubclass(item, tw.Filter)}

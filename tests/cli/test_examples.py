@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,6 +29,15 @@ def test_the_committed_record_is_the_generated_one():
     generated = np.column_stack(runpy.run_path(str(EXAMPLES / "make_example.py"))["record"]())
     committed = np.loadtxt(EXAMPLES / "amplifier.csv", delimiter=",", skiprows=2)
     np.testing.assert_allclose(committed, generated, atol=1e-5)
+
+
+def test_the_manual_s_commands_run(tapwise):
+    manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
+    shutil.copytree(EXAMPLES, "examples")
+    lines = re.findall(r"^tapwise (.*)", manual, re.MULTILINE)
+    assert lines
+    for line in lines:
+        assert (outcome := tapwise(line)).status == 0, outcome.err
 
 
 def test_identification(figures_of):

@@ -1,5 +1,6 @@
 """The command line. Each command imports the library inside its function, so that --help needs none of it."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -69,4 +70,8 @@ def _cause(error: Exception) -> str:
 def main() -> NoReturn:
     # Unwinding, unlike the default, removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    sys.exit(run())
+    # Imports make many objects and no garbage. Searching them, now and at exit, takes a fifth of a small job.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tapwise.io.pairs import Pair
 
 FINAL_SHARE = 0.1
+STRIDE = 8192  # samples, few enough for the progress bar to move under a slow filter
 
 
 def _list_filters(wanted: bool) -> None:
@@ -23,7 +24,7 @@ def _list_filters(wanted: bool) -> None:
         from tapwise.cli.settings import catalogue
 
         for line in catalogue():
-            print(textwrap.fill(line, 100, subsequent_indent=" " * 21))
+            print(textwrap.fill(line, 100, subsequent_indent=" " * 25))
         raise typer.Exit
 
 
@@ -104,7 +105,8 @@ def adapt(
 
 def _results(model: Any, pair: "Pair") -> Iterator[Any]:
     for x, d in pair.blocks():
-        yield model.adapt(x, d)
+        for start in range(0, len(x), STRIDE):
+            yield model.adapt(x[start : start + STRIDE], d[start : start + STRIDE])
     if model.latency:  # A copy ends the recording, so that the saved model can go on in mid-stream.
         yield copy.deepcopy(model).flush()
 

@@ -39,7 +39,7 @@ def input_count(model: Any) -> int | None:
 
 def check_suits(model: Any, input: Signal, target: Signal | None = None) -> None:
     """Refuse signals that the model cannot take, and remark on those that it may not have been made for."""
-    rate, kept = input.rate or (target.rate if target else None), kept_rate(model.about)
+    rate, kept = input.rate or (target.rate if target else None), kept_rate(model, model.about)
     if rates_differ(rate, kept):
         note(
             [f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"]

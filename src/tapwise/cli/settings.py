@@ -13,7 +13,6 @@ from tapwise.identification.view import default_settings
 from tapwise.rules import Rule
 
 DEFAULT_FILTER, LINEAR_TAPS, NETWORK_TAPS = "WienerHammerstein", 64, (16, 32)
-PARTS: dict[str, type[Settings]] = {"rule": Rule, "activation": Activation}
 WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -32,7 +31,7 @@ def catalogue() -> Iterator[str]:
         yield title
         for name, kind in public(base).items():
             settings = (key + _default_text(value) for key, value in default_settings(kind).items())
-            yield f"  {name:<19}{' '.join(settings)}"
+            yield f"  {name:<23}{' '.join(settings)}"
 
 
 def parse_value(text: str) -> Any:
@@ -82,8 +81,8 @@ def _changes(kind: type, present: dict[str, Any], assignments: Sequence[str]) ->
             raise ValueError(f"{kind.__name__} has no setting {key!r}, only {', '.join(present)}{hint}")
         if dot:
             inner.setdefault(key, []).append(f"{rest}={text}")
-        elif key in PARTS and text.lower() != "none":
-            changes[key] = _find(PARTS[key], key, text)()
+        elif isinstance(present[key], Settings) and text.lower() != "none":
+            changes[key] = _find(Rule if key == "rule" else Activation, key, text)()
         else:
             changes[key] = parse_value(text)
     for key, words in inner.items():

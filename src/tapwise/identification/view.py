@@ -27,8 +27,8 @@ def findings(found: Identification) -> dict[str, Any]:
     return {"identification": found.summary(), "evidence": evidence.packed()}
 
 
-def kept_rate(about: dict[str, Any]) -> float | None:
-    rate = about.get("rate")
+def kept_rate(model: Any, about: dict[str, Any]) -> float | None:
+    rate = getattr(model, "rate", about.get("rate"))
     return rate if isinstance(rate, int | float) and 0 < rate < math.inf else None
 
 
@@ -54,7 +54,7 @@ def view_of(model: Any, about: dict[str, Any]) -> View:
         "parameters": getattr(model, "parameter_count", None),
         "samples": model.samples,
         "latency": model.latency,
-        "rate": kept_rate(about) or getattr(model, "rate", None),
+        "rate": kept_rate(model, about),
         "input": kept_names(about, "input"),
         "target": kept_names(about, "target"),
         "input_range": limits,
