@@ -128,9 +128,9 @@ def _learning_table(runs: Mapping[Any, Ensemble]) -> Table:
         "Case",
         "Figure",
         "Steady excess MSE, theory",
-        "simulated",
+        "trials",
         "Arrival, theory",
-        "simulated",
+        "trials",
         "Worst gap",
         "Theory holds for",
     )
@@ -155,7 +155,7 @@ def _depth_table(runs: Mapping[Any, Any]) -> Table:
     columns = (
         "Layers",
         "Steady excess MSE, theory",
-        "simulated",
+        "trials",
         *(f"Time from h = {h:g} at {mse}" for h, mse in RACES),
     )
     note = (
