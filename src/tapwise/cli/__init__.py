@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tapwise
-from tapwise.cli import adapt, apply, identify, reproduce, show
+from tapwise.cli import adapt, apply, cancel, identify, reproduce, show
 from tapwise.cli.terminal import plain_messages, say
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -28,6 +28,7 @@ _add(identify.identify, "amplifier.csv --save amplifier.json --plot fit.png", "i
 _add(apply.apply, "amplifier.json new.csv -o predicted.csv")
 _add(show.show, "amplifier.json --plot fit.png")
 _add(adapt.adapt, "in.wav out.wav -o result.wav --filter NLMS --taps 256 --set step=0.2", "--list")
+_add(cancel.cancel, "far.wav mic.wav -o clean.wav", "leads.csv --reference 7,8,9 --signal 2 -o clean.csv")
 _add(reproduce.reproduce, "log-filter -o figures --effort 0.1")
 
 
@@ -70,6 +71,7 @@ def _cause(error: Exception) -> str:
 def main() -> NoReturn:
     # Unwinding, unlike the default, removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for a signal named in Greek
     # Imports make many objects and no garbage. Searching them, now and at exit, takes a fifth of a small job.
     gc.set_threshold(100_000)
     status = run()

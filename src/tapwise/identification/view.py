@@ -130,7 +130,7 @@ def _facts(model: Any, record: dict[str, Any]) -> dict[str, str]:
 def _stages(model: Any, ranges: np.ndarray) -> list[Taps | Curves]:
     if not hasattr(model, "layers") or isinstance(model.layers, int):  # a one-tap filter only counts layers
         taps = np.array(model.weights, ndmin=3)
-        return [Taps(taps, getattr(model, "biases", np.zeros(len(taps))), model.delay)]
+        return [Taps(taps, getattr(model, "biases", np.zeros(len(taps))), _first_lag(model, taps))]
     stages: list[Taps | Curves] = []
     for layer in model.layers:
         first = not stages
@@ -138,6 +138,12 @@ def _stages(model: Any, ranges: np.ndarray) -> list[Taps | Curves]:
         if layer.activation:
             stages.append(_curves(layer, ranges if first else ranges[:0]))
     return stages
+
+
+def _first_lag(model: Any, taps: np.ndarray) -> int:
+    """An echo canceller's taps follow a bulk delay, which its strongest echo gives away."""
+    echo = np.ravel(getattr(model, "echo_delay", np.nan))[0]
+    return round(echo * model.rate) - int(abs(taps[0, 0]).argmax()) if np.isfinite(echo) else model.delay
 
 
 def _curves(layer: Any, ranges: np.ndarray) -> Curves:

@@ -54,7 +54,7 @@ def _density(signal: np.ndarray, size: int) -> np.ndarray:
     """Welch's two-sided estimate, summed over channels. Importing scipy.signal would outlast a small job."""
     window = np.hanning(size + 1)[:-1]
     segments = sliding_window_view(signal, size, axis=0)[:: size // 2]
-    power = sum(
+    power: Any = sum(
         np.sum(abs(np.fft.fft(segments[at : at + BATCH] * window)) ** 2, axis=(0, 1))
         for at in range(0, len(segments), BATCH)
     )

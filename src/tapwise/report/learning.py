@@ -34,15 +34,21 @@ class LearningCurve:
         return float(decibels(error / target)) if target else None
 
     def figure(self, title: str, subtitle: str, rate: float | None) -> Any:
+        figure = style.canvas(title, subtitle, 4.0)
+        self.draw(figure, 111, rate)
+        return figure
+
+    def draw(
+        self, figure: Any, place: Any, rate: float | None, labels: tuple[str, str] = ("target", "error")
+    ) -> Any:
         edges = np.r_[0 : self.samples : self.width, self.samples]
         levels = decibels(self.energies[:, : len(edges) - 1] / np.diff(edges))
         times = (edges[:-1] + edges[1:]) / 2 / (rate or 1)
-        figure = style.canvas(title, subtitle, 4.0)
         heading = f"Power, averaged over {self.width:,} samples"
-        axes = style.panel(figure, 111, heading, "time (s)" if rate else "sample", "dB")
-        axes.plot(times, levels[0], color=style.TARGET, linewidth=1.5, label="target")
-        axes.plot(times, levels[1], color=style.MODEL, linewidth=1.2, label="error")
+        axes = style.panel(figure, place, heading, "time (s)" if rate else "sample", "dB")
+        axes.plot(times, levels[0], color=style.TARGET, linewidth=1.5, label=labels[0])
+        axes.plot(times, levels[1], color=style.MODEL, linewidth=1.2, label=labels[1])
         if self.energies.any():
             style.limit_decibels(axes, levels[self.energies[:, : len(times)] > 0], depth=340)
         style.legend(axes, above=True)
-        return figure
+        return axes

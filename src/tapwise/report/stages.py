@@ -26,7 +26,11 @@ def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
         output, input = divmod(int(path), inputs)
         # A path has the colour of the curve that it feeds, or else of the one that feeds it.
         hue, dash = (output, input) if view.stages[at + 1 :] else (input, output) if at else (rank, 0)
-        look = {"color": style.PALETTE[hue % MOST_LINES], "linestyle": DASHES[dash % len(DASHES)]}
+        look: dict[str, Any] = {
+            "color": style.PALETTE[hue % MOST_LINES],
+            "linestyle": DASHES[dash % len(DASHES)],
+        }
+        look["zorder"] = 2.9 - rank / 10  # the first branch, usually the main one, lies on top
         heights = abs(paths[path]) if is_complex else paths[path]
         if length <= MOST_STEMS and 1 in (len(shown), length):
             impulse.vlines(lags, 0, heights, linewidth=1, **look)
@@ -59,7 +63,7 @@ def _filter_title(view: View, at: int) -> str:
 
 
 def _shade_noise(axes: Any, view: View) -> None:
-    """Where the model explains none of the target, the record says little about the gain."""
+    """Where the model explains less than half of the target, the record says little about the gain."""
     if not view.evidence:
         return
     window = np.ones(len(view.evidence.frequencies) // 20 + 1)
@@ -69,7 +73,7 @@ def _shade_noise(axes: Any, view: View) -> None:
         across = {"transform": axes.get_xaxis_transform(), "linewidth": 0}
         axes.fill_between(frequencies, 0, 1, where=noise, color="white", alpha=0.6, zorder=3, **across)
         axes.fill_between(frequencies, 0, 1, where=noise, color=style.TARGET, alpha=0.2, zorder=3, **across)
-        axes.set_title("shaded: nothing is explained", loc="right", size=8.5, color=style.MUTED, pad=3)
+        axes.set_title("shaded: mostly unexplained", loc="right", size=8.5, color=style.MUTED, pad=3)
 
 
 def response(taps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
