@@ -115,7 +115,7 @@ def _report(
     model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool
 ) -> None:
     from tapwise.identification.view import settings_text
-    from tapwise.report.style import save
+    from tapwise.io.images import save_figure
 
     whole, final = curve.nmse_db(), curve.nmse_db(FINAL_SHARE)
     stretches = ((whole, "overall"), (final, "over the last tenth"))
@@ -124,7 +124,7 @@ def _report(
     name = type(model).__name__
     label = f"{name} {settings_text(model)}".strip()
     if plot:
-        save(curve.figure(verdict, label, rate), plot)
+        save_figure(curve.figure(verdict, label, rate), plot)
     if as_json:
         print(
             json.dumps({"filter": name, "samples": curve.samples, "nmse_db": whole, "final_nmse_db": final})

@@ -30,8 +30,8 @@ Json = Annotated[bool, option("--json", help="Print one JSON object, and nothing
 def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None, plot: Path | None = None) -> None:
     """Refuse now what could not be written, or would destroy something, once the work is done."""
     from tapwise.io.atomic import replacing
+    from tapwise.io.images import check_image_name
     from tapwise.io.writing import refuse_overwriting
-    from tapwise.report.style import check_image_name
 
     if plot:
         check_image_name(plot)

@@ -21,11 +21,12 @@ def show(model: Model, plot: Plot = None, as_json: Json = False) -> None:
 
 def present(model: Any, plot: Path | None, as_json: bool) -> None:
     from tapwise.identification import view
-    from tapwise.report import figure, style, table
+    from tapwise.io.images import save_figure
+    from tapwise.report import figure, table
 
     seen = view.view_of(model, model.about)
     if plot:
-        style.save(figure.model_figure(seen), plot)
+        save_figure(figure.model_figure(seen), plot)
     if as_json:
         print(json.dumps(view.as_json(seen), allow_nan=False))
     else:

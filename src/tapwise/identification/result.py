@@ -62,8 +62,8 @@ class Identification:
             rate: The sample rate, for frequencies in hertz.
         """
         from tapwise.identification.view import findings, view_of
+        from tapwise.io.images import save_figure
         from tapwise.report.figure import model_figure
-        from tapwise.report.style import save
 
         about = {**self.model.about, **findings(self)}
         if rate is not None:
@@ -71,5 +71,5 @@ class Identification:
             about["rate"] = float(rate)
         figure = model_figure(view_of(self.model, about))
         if path is not None:
-            save(figure, path)
+            save_figure(figure, path)
         return figure

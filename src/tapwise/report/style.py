@@ -1,16 +1,12 @@
-"""The look that the figures share, and saving them."""
+"""The look that the figures share."""
 
-import os
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tapwise.io.atomic import replacing
 from tapwise.report.text import printable
 
-IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 INK, MUTED, GRID = "#1f2933", "#616e7c", "#e9ecf0"
 TARGET, MODEL, LINEAR = "#a7b0ba", "#0b63b6", "#e8830c"
 PALETTE = (MODEL, "#c2366b", "#12946f", "#7a52c7", "#b58900", "#3bb0d6", "#8a5a44", "#52606d")
@@ -72,14 +68,3 @@ def limit_decibels(axes: Any, levels: np.ndarray, depth: float, least: float = 6
     top, bottom = levels.max(), max(levels.min(), levels.max() - depth)
     margin = max(0.06 * (top - bottom), (least - (top - bottom)) / 2)
     axes.set_ylim(bottom - margin, top + margin)
-
-
-def check_image_name(path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in IMAGES:
-        raise ValueError(f"cannot write {path}: a figure's name must end in one of {', '.join(IMAGES)}")
-
-
-def save(figure: Any, path: str | os.PathLike[str]) -> None:
-    check_image_name(path)
-    with replacing(path) as temporary:
-        figure.savefig(temporary)
