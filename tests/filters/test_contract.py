@@ -36,7 +36,7 @@ EXAMPLES = {
     "FIRFilter": Example(
         lambda channels=1: tw.FIRFilter(7, rule=tw.Gradient(loss="log-cosh", vary="mathews", leakage=1e-5))
     ),
-    "FrequencyDomainFilter": Example(lambda channels=1: tw.FrequencyDomainFilter(21, block=6)),
+    "FrequencyDomainFilter": Example(lambda channels=1: tw.FrequencyDomainFilter(41, block=18)),
     "EchoCanceller": Example(lambda channels=1: tw.EchoCanceller(8000, tail=0.064), samples=16000),
     "LogFilter": Example(lambda channels=1: tw.LogFilter(2, step=0.02), (0.8,)),
     "LogFilter with real weights": Example(

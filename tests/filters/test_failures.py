@@ -27,7 +27,6 @@ LINEAR = {
     "IPNLMS": lambda taps=16: tw.IPNLMS(taps),
     "log": lambda taps=16: tw.FIRFilter(taps, rule=tw.Proportionate(share=0.25, exponent=2)),
     "FrequencyDomainFilter": lambda taps=16: tw.FrequencyDomainFilter(taps),
-    "FrequencyDomainFilter in partitions": lambda taps=16: tw.FrequencyDomainFilter(taps, block=4),
     "leaky": gradient(leakage=1e-6),
     "sign data": gradient(sign_data=True),
     **{loss: gradient(loss=loss) for loss in ("sign", "fourth", "log-cosh", "correntropy")},

@@ -71,6 +71,6 @@ class BlockRunner(Runner):
         return {**self.process._state(), "samples": counts["samples"], "filled": counts["filled"]}
 
     def verify(self) -> None:
-        if self.samples < 0 or not 0 <= self.process.progress["filled"][0] < self.process.block:
+        if self.samples < 0 or not 0 <= self.process.progress["filled"][0] <= self.process.block:
             raise ValueError("its sample counts are impossible")
         self.process._verify()

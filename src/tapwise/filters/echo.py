@@ -17,7 +17,7 @@ from tapwise.structures.echo.canceller import LOOK, block_length, canceller, wai
 from tapwise.structures.echo.clock import STEPS
 from tapwise.structures.echo.rooms import SLOW
 
-LOWEST_RATE, HIGHEST_RATE = 8000, 48000
+LOWEST_RATE, HIGHEST_RATE = 8000, 192_000
 REACH = 1.05  # seconds of delay that are searched
 MOST_PATHS = 64
 
@@ -64,7 +64,7 @@ class EchoCanceller(Filter):
     holds the delay still.
 
     Args:
-        rate: Samples a second, from 8,000 to 48,000.
+        rate: Samples a second, from 8,000 to 192,000.
         tail: Seconds of the room's response to model after the bulk delay, from 0.05 to 2.
         activation: "hinges" learns an odd, piecewise linear curve for each loudspeaker. None is linear.
         delay: Samples by which the reference is delayed first, for echo that is over a second late. If
@@ -89,7 +89,7 @@ class EchoCanceller(Filter):
 
     @property
     def weights(self) -> Array:
-        """The room's taps from a little before the echo begins: (taps,), or (microphones, references, taps)."""
+        """The room's taps from just before the echo: (taps,), or (microphones, references, taps)."""
         taps = np.array([runner.taps() for runner in self._runners()], self._opened().layout.dtype)
         return _squeezed(taps)
 

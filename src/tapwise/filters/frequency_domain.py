@@ -13,7 +13,7 @@ from tapwise.rules import Gradient, Rule
 from tapwise.structures.fir import FIR, fir
 from tapwise.structures.long_fir import long_fir
 
-LONGEST_BLOCK = 1 << 14
+SHORTEST_BLOCK, LONGEST_BLOCK = 16, 1 << 14
 LARGEST_SPECTRA = 1 << 26  # numbers, roughly
 
 
@@ -45,8 +45,8 @@ class FrequencyDomainFilter(LinearFilter):
 
     Args:
         taps: The length of each FIR filter.
-        block: Samples between updates, from 1 to 16,384, whatever `taps` is. Shorter blocks follow changes
-            sooner, and powers of two waste least. None chooses the power of two near 4 sqrt(taps), which
+        block: Samples between updates, from 16 to 16,384, whatever `taps` is. Shorter blocks follow changes
+            sooner, and powers of two waste least. None chooses the power of two near 8 sqrt(taps), which
             is about the cheapest, but no longer than the filter.
         step: In (0, 1]: 1 is fastest, and smaller steps settle lower.
 
@@ -69,12 +69,12 @@ class FrequencyDomainFilter(LinearFilter):
         if self.bias:
             raise ValueError("bias must be False: a FrequencyDomainFilter has none")
         if self.block is not None:
-            check_count("block", self.block, 1, LONGEST_BLOCK)
+            check_count("block", self.block, SHORTEST_BLOCK, LONGEST_BLOCK)
 
     def _build(self, layout: Layout) -> Runner:
         taps, scale_free, initial = int(self.taps), self.traits.scale_free, self._initial()
         bits = (taps - 1).bit_length()
-        block = int(self.block or 1 << max(min(bits // 2 + 2, bits), 4))
+        block = int(self.block or max(1 << min(bits // 2 + 3, bits), SHORTEST_BLOCK))
         paths = layout.inputs * layout.outputs
         check_count("taps x inputs x outputs", taps * paths, 1, 4 * MOST_WEIGHTS)
         if paths * -(-taps // block) * max(block, 64) > LARGEST_SPECTRA:

@@ -2,6 +2,10 @@
 
 The first partition is convolved directly as samples arrive. The others need only blocks that are already
 complete, so their share of the next block's output is ready before it begins.
+
+Dividing the gradient by each bin's power, as textbooks do, diverges on tones and on voiced speech. Two
+things prevent that here: the power is smoothed to the resolution of a partition, and no step goes beyond
+the point where the block's own error is least.
 """
 
 from collections.abc import Callable
@@ -13,10 +17,20 @@ from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, rec
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import delay_line
-from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, binwise, fourier
-from tapwise.engine.lanes import Stretch, Vector
+from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, add_product, binwise, fourier
+from tapwise.engine.lanes import Stretch, Vector, lanewise
 from tapwise.engine.meter import DIVERGED, Meter
-from tapwise.engine.vectors import energy, fill, imaginary_unit, is_complex, like, row, rows
+from tapwise.engine.vectors import (
+    add_scaled,
+    energy,
+    fill,
+    imaginary_unit,
+    inner,
+    is_complex,
+    like,
+    row,
+    rows,
+)
 from tapwise.structures.fir import FIR
 from tapwise.structures.partitioned import Partitions, partitions
 
@@ -26,41 +40,47 @@ LEVELLING = 0.01  # share of the mean power added to every bin, since strong bin
 
 @inline
 def _lay(frame: Array, at: int, source: Array, first: int, stride: int, count: int) -> None:
-    """Copy real or complex samples into a frame."""
+    """Make a frame of zeros and, from `at`, real or complex samples."""
+    fill(frame, 0)
     for n in range(count):
-        frame[at + n] = source[first + n * stride].real
+        frame[np.uintp(at + n)] = source[np.uintp(first + n * stride)].real  # unsigned, so never wrapped
     if is_complex(source):
         for n in range(count):
-            frame[frame.size // 2 + at + n] = source[first + n * stride].imag
+            frame[np.uintp(frame.size // 2 + at + n)] = source[np.uintp(first + n * stride)].imag
 
 
 @inline
-def _add_from(frame: Array, at: int, target: Array, first: int, stride: int, count: int) -> None:
-    """The reverse of `_lay`, adding to the target."""
+def _lift(frame: Array, at: int, target: Array, first: int, stride: int, count: int) -> None:
+    """The reverse of `_lay`."""
     for n in range(count):
-        value = like(target, frame[at + n])
+        value = like(target, frame[np.uintp(at + n)])
         if is_complex(target):
-            value += imaginary_unit(target) * frame[frame.size // 2 + at + n]
-        target[first + n * stride] += value
+            value += imaginary_unit(target) * frame[np.uintp(frame.size // 2 + at + n)]
+        target[np.uintp(first + n * stride)] = value
 
 
 @binwise()
-def _add_power(spectrum: Bins, total: Stretch) -> None:
-    total.store(total + spectrum.power())
+def _add_power(total: Bins, spectrum: Bins) -> None:
+    total.real.store(total.real + spectrum.power())
 
 
 @binwise(sums=1)
-def _average(spectrum: Bins, usual: Stretch, power: Stretch, rate: Vector) -> Vector:
+def _average(power: Bins, usual: Stretch, rate: Vector) -> Vector:
     """Leave in `power` the greater of itself and its average, so that no onset is stepped over."""
-    average = usual + rate * (power - usual)
+    average = usual + rate * (power.real - usual)
     usual.store(average)
-    power.store(power.at_least(average))
-    return power.at_least(average)
+    power.real.store(power.real.at_least(average))
+    return power.real.at_least(average)
+
+
+@lanewise()
+def _taper(frame: Stretch, window: Stretch) -> None:
+    frame.store(frame * window)
 
 
 @binwise()
-def _normalise(error: Bins, power: Stretch, floor: Vector, step: Vector) -> None:
-    error.store(error * (step / (power + floor)))
+def _normalise(error: Bins, power: Bins, floor: Vector, gain: Vector) -> None:
+    error.store(error * (gain / (power.real + floor)))
 
 
 @binwise()
@@ -73,13 +93,15 @@ class LongFIR(NamedTuple):
     """A process for `adapt_in_blocks`. The taps are the truth; their spectra are formed from them."""
 
     weights: Array  # (taps, inputs), flat
+    change: Array
     direct: FIR  # the first partition of `weights`
     spectra: Partitions
     responses: Array  # the spectra of the other partitions
     transform: Fourier
     errors: Array  # of this block, and zero where it does not learn
     ahead: Array  # the other partitions' output for this block
-    power: Array  # of each bin: its average, and the normaliser
+    usual_power: Array  # of each bin
+    lag_window: Array
     scratch: Array
     flags: Array
     progress: Array
@@ -121,51 +143,69 @@ class LongFIR(NamedTuple):
             frame, oldest = self.spectra.facing(channel), line.head[0] + (line.length - 1) * channels
             _lay(frame, 0, line.buffer, oldest + channel, -channels, line.length)
             self.transform.analyse(frame, frame)
-        if energy(self.errors) > 0:
+        if energy(self.errors) > 0 and self.weigh_errors():
             self.step_down()
-            fill(self.errors, 0)
+        fill(self.errors, 0)
         self.flags[0].prepared = False
 
-    def step_down(self) -> None:
-        """One step down the block's gradient, normalised by the input's power in each bin."""
-        error, gradient, power = row(self.scratch, 0), row(self.scratch, 1), row(self.power, 1)
-        count, channels, length = len(self.spectra.ring), self.spectra.channels, self.direct.line.length
+    def weigh_errors(self) -> bool:
+        """Put the errors' spectrum, divided by the input's power, in the scratch. False in silence."""
+        error, power = row(self.scratch, 0), row(self.scratch, 1)
+        count, length = len(self.spectra.ring), self.direct.line.length
         fill(power, 0)
         for index in range(count):
-            _add_power(self.spectra.facing(index), power)
-        rate = min(count / channels * self.block / (MEMORY * length), 1.0)
-        mean = _average(error, row(self.power, 0), power, rate) / power.size
+            _add_power(power, self.spectra.facing(index))
+        rate = min(count / self.spectra.channels * self.block / (MEMORY * length), 1.0)
+        mean = _average(power, self.usual_power, rate) / self.usual_power.size
         floor = LEVELLING * mean + count * length * (self.meter.levels[0].floor + self.regulariser)
         # For white input this is NLMS, but with the block's own length added to the number of weights.
-        step = self.step * count * length / (self.weights.size + self.block)
-        if not 0 < like(power, step / floor) < np.inf:  # silence
-            return
-        fill(error, 0)
+        gain = count * length / (self.weights.size + self.block)
+        if not 0 < like(power, gain / floor) < np.inf:
+            return False
+        self.transform.synthesise(power, power)
+        _taper(power, self.lag_window)
+        self.transform.analyse(power, power)
         _lay(error, length - self.block, self.errors, 0, 1, self.block)
         self.transform.analyse(error, error)
-        _normalise(error, power, floor, step)
-        for index in range(count):
-            _correlate(gradient, error, self.spectra.facing(index))
-            self.transform.synthesise(gradient, gradient)
+        _normalise(error, power, floor, gain)
+        return True
+
+    def step_down(self) -> None:
+        error, frame, effect = row(self.scratch, 0), row(self.scratch, 1), row(self.scratch, 2)
+        fill(effect, 0)
+        for index in range(len(self.spectra.ring)):
+            _correlate(frame, error, self.spectra.facing(index))
+            self.transform.synthesise(frame, frame)
             first, taps = self.taps_of(index)
-            _add_from(gradient, 0, self.weights, first, channels, taps)
-        self.flags[0].transformed = False
+            _lift(frame, 0, self.change, first, self.spectra.channels, taps)
+            self.respond_with(frame, self.change, index)
+            add_product(effect, frame, self.spectra.facing(index))
+        self.output_of(effect)
+        best = inner(self.errors, self.ahead).real / energy(self.ahead)
+        if best > 0:  # and not NaN
+            add_scaled(self.weights, self.step * min(best, 1.0), self.change)
+            self.flags[0].transformed = False
 
     def prepare_block(self) -> None:
-        channels, total = self.spectra.channels, row(self.scratch, 0)
         if not self.flags[0].transformed:
             for index in range(len(self.responses)):
-                response = row(self.responses, index)
-                first, taps = self.taps_of(channels + index)
-                fill(response, 0)
-                _lay(response, 0, self.weights, first, channels, taps)
-                self.transform.analyse(response, response)
+                self.respond_with(row(self.responses, index), self.weights, self.spectra.channels + index)
+        total = row(self.scratch, 0)
         fill(total, 0)
         self.spectra.accumulate(total, self.responses, 0)
-        self.transform.synthesise(total, total)
-        fill(self.ahead, 0)
-        _add_from(total, self.direct.line.length - self.block, self.ahead, 0, 1, self.block)
+        self.output_of(total)
         self.flags[0].prepared = self.flags[0].transformed = True
+
+    def respond_with(self, response: Array, weights: Array, index: int) -> None:
+        """Form the spectrum of one row of the partitions."""
+        first, taps = self.taps_of(index)
+        _lay(response, 0, weights, first, self.spectra.channels, taps)
+        self.transform.analyse(response, response)
+
+    def output_of(self, products: Array) -> None:
+        """Overlap-save, into `ahead`."""
+        self.transform.synthesise(products, products)
+        _lift(products, self.direct.line.length - self.block, self.ahead, 0, 1, self.block)
 
     def taps_of(self, index: int) -> tuple[int, int]:
         """Where in `weights` a row of the partitions starts, and how many taps it has."""
@@ -174,7 +214,7 @@ class LongFIR(NamedTuple):
         return start * channels + index % channels, min(self.block, self.weights.size // channels - start)
 
     def _begin(self, meter: Meter) -> None:
-        self.errors[:] = self.power[:] = self.flags[:] = 0
+        self.errors[:] = self.usual_power[:] = self.flags[:] = 0
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         pass
@@ -192,7 +232,7 @@ class LongFIR(NamedTuple):
             "inputs": self.direct.line._state(),
             "spectra": self.spectra._state(),
             "errors": self.errors,
-            "power": self.power[0],
+            "power": self.usual_power,
             "levels": self.meter._state(),
         }
 
@@ -203,18 +243,22 @@ def long_fir(whole: FIR, block: int, step: float, meter: Meter, regulariser: flo
     length = 2 * max(1 << (block - 1).bit_length(), FEWEST_BINS)
     bins = length if dtype.kind == "c" else length // 2
     count = -(-whole.weights.size // (channels * block))
+    lags = np.minimum(np.arange(length), length - np.arange(length))
+    direct = whole._replace(
+        weights=whole.weights[: block * channels], line=delay_line(length, channels, dtype)
+    )
     return LongFIR(
         weights=whole.weights,
-        direct=whole._replace(
-            weights=whole.weights[: block * channels], line=delay_line(length, channels, dtype)
-        ),
+        change=aligned_zeros(whole.weights.size, dtype),
+        direct=direct,
         spectra=partitions(count, channels, bins, real),
         responses=aligned_rows((count - 1) * channels, 2 * bins, real),
         transform=fourier(bins, real),
         errors=aligned_zeros(block, dtype),
         ahead=aligned_zeros(block, dtype),
-        power=aligned_rows(2, bins, real),
-        scratch=aligned_rows(2, 2 * bins, real),
+        usual_power=aligned_zeros(bins, real),
+        lag_window=np.resize(np.maximum(1 - lags / block, 0), 2 * bins).astype(real),
+        scratch=aligned_rows(3, 2 * bins, real),
         flags=record(prepared=bool, transformed=bool),
         progress=progress(),
         meter=meter,

@@ -21,7 +21,6 @@ from tapwise.structures.partitioned import Partitions, partitions
 EMPHASIS_HZ = 100  # a first-order high-pass keeps rumble out of every decision
 SPEECH_HZ = 4000  # the clock and the search use only the band below this
 REPLAY = 16  # blocks learned again after the delay is found
-MATCH = 3  # blocks that kept weights must explain before they are restored
 LONG_AGO = 1 << 40
 
 # Rare work, for which the process halts.
@@ -69,17 +68,11 @@ class Canceller(NamedTuple):
 
     def complete(self) -> None:
         now, block = self.status[0], self.block
-        self.playback.tape.wind()
-        self.microphone.wind()
-        now.blocks += 1
         trusted = (now.trusted - self.wait - 1) // block  # whole blocks that may be learned from
-        self.search.phases.rotate()
-        for channel in range(self.spectra.channels):
-            samples = self.playback.tape.stretch(channel, SINC, 2 * block + 1)
-            self.search.phases_of(self.search.phases.facing(channel), samples, self.transform)
-            if self.bending and trusted > 0:
-                self.playback.speakers.place_knots(channel, self.playback.tape.stretch(channel, 0, block))
-
+        if now.repeating:
+            trusted = 0
+        else:
+            self.take_block(trusted > 0)
         self.playback.tune()
         for age in range(now.replay + self.rooms.drives.size if now.moved else 0, -1, -1):
             self.playback.play(age, self.spectra, self.transform)
@@ -91,7 +84,7 @@ class Canceller(NamedTuple):
                     set_scaled(heard, 1, self.recorded(age * block, block))
                     add_scaled(heard, -self.mixer.emphasis, self.recorded(age * block + 1, block))
                     self.rooms.learn_from(heard, self.spectra, self.transform, now.blocks + age)
-        now.moved, now.replay = False, 0
+        now.moved, now.repeating, now.replay = False, False, 0
         self.mixer.mix(self.recorded(0, block), self.rooms, trusted > 0)
 
         if trusted > 0:
@@ -99,8 +92,20 @@ class Canceller(NamedTuple):
             if self.rooms.supervise(self.spectra.channels, now.blocks):
                 for channel in range(self.spectra.channels):
                     self.kept_offsets[channel] = self.playback.offsets[channel]
-        if trusted >= MATCH:
+        if trusted > 1:  # the search hears two blocks
             self.find_delay()
+
+    def take_block(self, learning: bool) -> None:
+        tape = self.playback.tape
+        tape.wind()
+        self.microphone.wind()
+        self.status[0].blocks += 1
+        self.search.phases.rotate()
+        for channel in range(self.spectra.channels):
+            samples = tape.stretch(channel, SINC, 2 * self.block + 1)
+            self.search.phases_of(self.search.phases.facing(channel), samples, self.transform)
+            if self.bending and learning:
+                self.playback.speakers.place_knots(channel, tape.stretch(channel, 0, self.block))
 
     def recorded(self, age: int, samples: int) -> Array:
         return self.microphone.stretch(0, self.wait + age, samples)
@@ -136,10 +141,7 @@ class Canceller(NamedTuple):
             self.search.hear(self.recorded(0, 2 * self.block + 1), self.transform)
             if turn % 4 == 0:
                 self.align_references()
-        audible = rooms.recent[MICROPHONE] > 0.5 * rooms.usual[MICROPHONE]
-        failing = rooms.recent[SLOW] > 0.25 * rooms.recent[MICROPHONE]
-        if rooms.status[0].lost and rooms.status[0].looks and audible and failing and turn % 2 == 0:
-            rooms.status[0].looks -= 1
+        if rooms.worth_a_look():
             self.progress[0].halt = LOOK
 
     def align_references(self) -> None:
@@ -185,7 +187,7 @@ class Canceller(NamedTuple):
             signal[:] = 0
         self.spectra.ring[:] = self.search.phases.ring[:] = self.rooms.drives[:] = 0
         self.mixer.results[:] = self.mixer.memory[:] = self.progress["filled"] = 0
-        self.status["trusted"] = LONG_AGO
+        self.status["trusted"], self.status["repeating"] = LONG_AGO, False
 
     def _verify(self) -> None:
         delays = np.concatenate([self.playback.delay, self.playback.offsets, self.kept_offsets])
@@ -210,6 +212,7 @@ def canceller(references: int, rate: float, count: int, reach: int, bending: boo
         trusted=int,  # samples since the last one that was not to be learned from
         moved=bool,  # the delay has jumped, so the frames must be played again
         replay=int,  # and so many of them learned from again
+        repeating=bool,  # the last block is to be cancelled again, before it is handed out
         candidate=float,  # where the kept weights fitted at the last look, or -1
     )
     status["trusted"], status["candidate"] = LONG_AGO, -1

@@ -13,7 +13,7 @@ from tapwise.engine.compiler import inline, part
 from tapwise.engine.fourier import Fourier, add_product
 from tapwise.engine.lanes import Stretch, Vector, lanewise
 from tapwise.engine.vectors import add_scaled, dot, fill, row, rows, set_scaled, span
-from tapwise.structures.echo import TRUST
+from tapwise.structures.echo import TINY, TRUST
 
 KNOTS, KNOT_RATIO = 8, 1.3
 PRIOR, WANDER = 3e-3, 1e-7  # variances of a slope
@@ -74,7 +74,7 @@ class Loudspeakers(NamedTuple):
             for k in range(KNOTS):
                 knots[k] = peak * KNOT_RATIO ** (k - KNOTS) if k else 0.0
                 slopes[k], covariance[k, k] = k == 0, PRIOR
-        while peak > knots[KNOTS - 1] * KNOT_RATIO**1.5:
+        while peak > knots[KNOTS - 1] * KNOT_RATIO**1.5 + TINY:
             set_scaled(knots, KNOT_RATIO, knots)
             _shift(slopes, 0, 1)
             for k in range(KNOTS):

@@ -4,14 +4,15 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.structures.echo import TINY
-from tapwise.structures.echo.canceller import MATCH, Canceller
+from tapwise.structures.echo.canceller import Canceller
 from tapwise.structures.echo.playback import SINC
+from tapwise.structures.echo.rooms import SLOW
 
-FAIR, SURE = 0.25, 0.01  # shares left by a match that needs a second look to agree, and by one that does not
+FAIR, SURE = 0.25, 0.03  # shares left by a match that needs a second look to agree, and by one that does not
 
 
 def look_for_kept_room(canceller: Canceller) -> None:
-    """If weights that used to work fit again at another delay, go back to them."""
+    """If weights that used to work fit again at another delay, go back to them and redo the block."""
     now = canceller.status[0]
     delay, share = _best_match(canceller)
     agreed = now["candidate"] >= 0 and abs(delay - now["candidate"]) < canceller.block / 256
@@ -21,12 +22,14 @@ def look_for_kept_room(canceller: Canceller) -> None:
         canceller.playback.delay[0], canceller.playback.offsets[:] = delay, canceller.kept_offsets
         canceller.clock.belief["delay_variance"] += 0.1
         canceller.search._forget()
-        now["moved"], now["replay"], now["candidate"] = True, 0, -1
+        canceller.mixer.memory[0], canceller.mixer.chosen[0] = 0, SLOW
+        canceller.progress["filled"] = canceller.block
+        now["moved"], now["repeating"], now["replay"], now["candidate"] = True, True, 0, -1
 
 
 def _best_match(canceller: Canceller) -> tuple[float, float]:
-    """The delay at which the kept room best explains the newest blocks, and the share that it leaves."""
-    playback, reach, length = canceller.playback, canceller.reach, MATCH * canceller.block
+    """The delay at which the kept room best explains the newest block, and the share that it leaves."""
+    playback, reach, length = canceller.playback, canceller.reach, canceller.block
 
     def emphasised(samples: Array) -> Array:
         return samples[1:] - playback.emphasis * samples[:-1]

@@ -134,10 +134,25 @@ class Rooms(NamedTuple):
             now.proved_gain = energy(slow.weights) / (channels * slow.noise.size)
             now.kept_gain, now.lost, now.looks = now.gain, False, LOOKS
             return True
-        if now.kept_gain and not now.lost and self.recent[SLOW] > LOST * self.recent[MICROPHONE]:
+        if now.kept_gain and not now.lost and self.makes_worse():
             now.lost = True
             for which in range(2):
                 self.pair[which].doubt(now.gain)
+        return False
+
+    def makes_worse(self) -> bool:
+        """Whether the slow room adds to the microphone: of late, or suddenly in a block that is not faint."""
+        sudden = self.latest[SLOW] > max(5 * self.usual[SLOW], 0.05 * self.usual[MICROPHONE])
+        left = self.latest if sudden else self.recent
+        return left[SLOW] > LOST * left[MICROPHONE]
+
+    def worth_a_look(self) -> bool:
+        """Whether this block hints that the delay has jumped. Each yes uses up one of the looks."""
+        now = self.status[0]
+        audible = self.recent[MICROPHONE] > 0.5 * self.usual[MICROPHONE]
+        if now.lost and now.looks > 0 and audible and self.latest[SLOW] > 0.25 * self.latest[MICROPHONE]:
+            now.looks -= 1
+            return True
         return False
 
     def start_again(self) -> None:

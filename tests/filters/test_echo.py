@@ -1,0 +1,155 @@
+"""The echo canceller on calls whose parts are known. The contract suite covers the rest."""
+
+import copy
+
+import numpy as np
+import pytest
+import soundfile
+from calls import echo, room, talk
+from scipy.signal import butter, resample, sosfilt
+from signals import nmse_db, noise
+
+import tapwise as tw
+
+RATE = 16000
+X = talk(12)
+HALF = len(X) // 2
+END = slice(-3 * RATE, None)
+
+
+def cleaned(f, x, d):
+    return np.concatenate([f.adapt(x, d).error, f.flush().error])[f.latency :]
+
+
+def left_db(f, x, d, span=END):
+    return nmse_db(cleaned(f, x, d)[span], d[span])
+
+
+def drifted(signal, ppm):
+    dense = resample(signal, 32 * len(signal))
+    return np.interp(32 * np.arange(len(signal)) / (1 + ppm * 1e-6), np.arange(len(dense)), dense)
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds"), [(8000, 0.3), (16000, 0), (16000, 1), (44100, 0.05), (48000, 0.6), (96000, 0.02)]
+)
+def test_the_delay_is_found_and_the_echo_removed(rate, seconds):
+    f, x = tw.EchoCanceller(rate), talk(8, rate)
+    assert np.isnan(f.echo_delay)
+    assert left_db(f, x, echo(x, room(round(seconds * rate), rate)), slice(-2 * rate, None)) < -35
+    assert f.echo_delay == pytest.approx(seconds, abs=1.5 / rate)
+
+
+def test_the_weights_are_the_room():
+    f, response = tw.EchoCanceller(RATE), room(0)
+    f.adapt(X, echo(X, response))
+    start = abs(f.weights).argmax()
+    spectra = (np.fft.rfft(taps, 1024)[:256] for taps in (f.weights[start:], response))  # where X is loud
+    assert nmse_db(next(spectra) - (truth := next(spectra)), truth) < -15
+
+
+def test_the_curve_is_what_cancels_a_clipping_loudspeaker():
+    d = echo(np.clip(X, -0.12, 0.12), room(500))
+    curved, linear = (left_db(tw.EchoCanceller(RATE, activation=kind), X, d) for kind in ("hinges", None))
+    assert curved < linear - 12
+
+
+def test_a_near_end_talker_passes_undistorted():
+    near = np.r_[np.zeros(HALF), talk(6, seed=1)]
+    result = cleaned(tw.EchoCanceller(RATE), X, echo(X, room(700)) + near)
+    assert nmse_db((result - near)[HALF:], near[HALF:]) < -25
+
+
+@pytest.mark.parametrize("reference", [np.zeros(len(X)), talk(12, seed=1)], ids=["silent", "unrelated"])
+def test_without_echo_the_microphone_is_untouched(reference):
+    f = tw.EchoCanceller(RATE)
+    np.testing.assert_array_equal(cleaned(f, reference, X), X)
+    assert np.isnan(f.echo_delay)
+
+
+@pytest.mark.parametrize("ppm", [-100, 100])
+def test_clock_drift_is_measured_and_followed(ppm):
+    f = tw.EchoCanceller(RATE)
+    assert left_db(f, X, drifted(echo(X, room(900)), ppm)) < -35
+    assert f.drift_ppm == pytest.approx(ppm, abs=3)
+
+
+def test_drift_is_followed_until_the_echo_leads_by_half_a_block():
+    f, x = tw.EchoCanceller(RATE), talk(24)
+    assert left_db(f, x, drifted(echo(x, room(0)), -280), slice(-3 * RATE, -RATE // 10)) < -35
+    assert f.echo_delay * RATE == pytest.approx(-280e-6 * len(x), abs=1)
+
+
+def test_looking_ahead_cancels_an_echo_that_comes_first():
+    f = tw.EchoCanceller(RATE, delay=-2000)
+    assert left_db(f, np.r_[np.zeros(1500), X[:-1500]], echo(X, room(0)), slice(HALF, -RATE)) < -35
+    assert f.echo_delay * RATE == pytest.approx(-1500, abs=1)
+
+
+@pytest.mark.parametrize("jump", [-3000, 40, 3200])
+def test_a_jump_in_delay_costs_no_relearning(jump):
+    d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(4000 + jump))[HALF:]]
+    assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 10, HALF + RATE // 2)) < -25
+
+
+def test_splits_and_copies_go_through_a_jump_alike():
+    d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(6000))[HALF:]]
+    f = tw.EchoCanceller(RATE)
+    pieces = [f.adapt(X[:HALF], d[:HALF]).error]
+    for start in range(HALF, HALF + 4096, 256):
+        f = copy.deepcopy(f)
+        pieces.append(f.adapt(X[start : start + 256], d[start : start + 256]).error)
+    whole = tw.EchoCanceller(RATE).adapt(X, d).error
+    np.testing.assert_allclose(np.concatenate(pieces), whole[: HALF + 4096], atol=1e-12)
+
+
+@pytest.mark.parametrize("event", ["nothing", "click in x", "click in d", "fall"])
+def test_a_new_room_is_learned_and_nothing_is_louder_for_long(event):
+    x = np.r_[X, X] * np.where(np.arange(2 * len(X)) > HALF, 1e-3 if event == "fall" else 1, 1)
+    d = np.r_[np.convolve(x, room(600))[: len(X)], np.convolve(x, room(650, seed=1))[len(X) : len(x)]]
+    x[HALF] += 5e3 * (event == "click in x")
+    d[HALF] += 5e3 * (event == "click in d")
+    result = cleaned(tw.EchoCanceller(RATE), x, d)
+    assert nmse_db(result[END], d[END]) < -35
+    assert max(map(nmse_db, result.reshape(-1, RATE // 4), d.reshape(-1, RATE // 4))) < 3
+
+
+@pytest.mark.parametrize(
+    "pause", [np.zeros(80_000), 1e-7 * noise(80_000), 0.2 * np.sin(0.3 * np.arange(80_000))]
+)
+def test_silence_and_tones_wind_nothing_up(pause):
+    x = np.r_[pause, X, pause, X[:RATE]]
+    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -25
+
+
+def test_a_fade_from_the_smallest_numbers_is_harmless():
+    x = np.r_[np.repeat([5e-324, 1e-323, 1e-200, 1e-100], 1000) * np.sign(noise(4000)), X]
+    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600))) < -35
+
+
+def test_each_reference_has_its_own_delay_at_each_microphone():
+    x, delays = np.c_[X, talk(12, seed=1)], np.array([[900, 2500], [1700, 300]])
+    d = np.transpose([sum(echo(x[:, k], room(row[k], seed=row[k])) for k in range(2)) for row in delays])
+    f = tw.EchoCanceller(RATE)
+    assert left_db(f, x, d) < -28
+    np.testing.assert_allclose(f.echo_delay * RATE, delays, atol=1)
+    assert f.weights.shape == (2, 2, 4096)
+
+
+def test_recorded_calls_are_quieter(records):
+    high_pass = butter(4, 200, "highpass", fs=RATE, output="sos")
+    calls = sorted((records / "echo").glob("*farend*_mic.wav"))
+    assert calls
+    for file in calls:
+        x, d = (soundfile.read(name)[0] for name in (str(file).replace("_mic", "_lpb"), file))
+        x, d = x[: len(d)], d[: len(x)]
+        assert nmse_db(*sosfilt(high_pass, [cleaned(tw.EchoCanceller(RATE), x, d), d])) < -10
+
+
+def test_a_file_with_an_impossible_delay_is_refused(tmp_path):
+    f, file = tw.EchoCanceller(8000), tmp_path / "call.json"
+    f.adapt(X[:10], X[:10])
+    f.save(file)
+    file.write_text(file.read_text().replace('"offsets": [0]', '"offsets": [99999]'))
+    with pytest.raises(ValueError, match="delays are impossible"):
+        tw.load(file)
