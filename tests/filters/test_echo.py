@@ -89,7 +89,7 @@ def test_looking_ahead_cancels_an_echo_that_comes_first():
 @pytest.mark.parametrize("jump", [-3000, 40, 3200])
 def test_a_jump_in_delay_costs_no_relearning(jump):
     d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(4000 + jump))[HALF:]]
-    assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 10, HALF + RATE // 2)) < -25
+    assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 4, HALF + RATE // 2)) < -30
 
 
 def test_splits_and_copies_go_through_a_jump_alike():

@@ -45,7 +45,7 @@ def test_coloured_input_is_learned_faster_than_by_nlms():
 
 
 @pytest.mark.parametrize(("taps", "block"), [(16, 16), (128, 128), (256, 16), (1024, 128)])
-@pytest.mark.parametrize("frequency", [0.02, 0.3])
+@pytest.mark.parametrize("frequency", [0.02, 0.3, 3.12])
 def test_the_largest_step_is_stable_on_a_tone(taps, block, frequency):
     x, h = np.sin(frequency * np.arange(80_000)), path(taps)
     f = tw.FrequencyDomainFilter(taps, block=block, step=1)

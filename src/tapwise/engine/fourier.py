@@ -166,7 +166,7 @@ class Fourier(NamedTuple):
         return np.arange(self.twist.size // 2).reshape((2,) * len(self.twiddles)).T.ravel()
 
     def _frequencies(self) -> Array:
-        """Of each bin, in radians a sample between -pi and pi."""
+        """Of each bin of a twisted transform, in radians a sample between -pi and pi."""
         return 2 * np.pi * (((self._order() - 0.25) * 2 / self.twist.size + 0.5) % 1 - 0.5)
 
     def _spectra(self, frames: Array) -> Array:
@@ -187,11 +187,11 @@ def _joined(planes: Array) -> Array:
     return real + 1j * imaginary
 
 
-def fourier(bins: int, dtype: DTypeLike) -> Fourier:
-    """`bins` is a power of two, and at least FEWEST_BINS."""
+def fourier(bins: int, dtype: DTypeLike, twisted: bool = True) -> Fourier:
+    """`bins` is a power of two, and at least FEWEST_BINS. Unless `twisted`, it is the plain complex DFT."""
     stages = np.arange(bins.bit_length() - 1)[:, None]
     twiddles = aligned_rows(len(stages), bins, dtype)
     twiddles[:] = _apart(np.exp(-2j * np.pi * (np.arange(bins // 2) >> stages << stages) / bins))
     twist, spare = aligned_rows(2, 2 * bins, dtype)
-    twist[:] = _apart(np.exp(0.5j * np.pi * np.arange(bins) / bins))
+    twist[:] = _apart(np.exp(twisted * 0.5j * np.pi * np.arange(bins) / bins))
     return Fourier(twiddles, twist, spare)

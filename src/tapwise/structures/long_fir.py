@@ -6,6 +6,10 @@ complete, so their share of the next block's output is ready before it begins.
 Dividing the gradient by each bin's power, as textbooks do, diverges on tones and on voiced speech. Two
 things prevent that here: the power is smoothed to the resolution of a partition, and no step goes beyond
 the point where the block's own error is least.
+
+A real filter is folded into a complex one of half the length: its later taps become imaginary parts, and
+meet the input of as long ago. (The twisted transform has no bin at zero frequency, so it would smear an
+offset over all the others.)
 """
 
 from collections.abc import Callable
@@ -30,18 +34,19 @@ from tapwise.engine.vectors import (
     like,
     row,
     rows,
+    set_scaled,
+    span,
 )
 from tapwise.structures.fir import FIR
 from tapwise.structures.partitioned import Partitions, partitions
 
 MEMORY = 8  # frames over which a bin's power is averaged, if the filter itself spans fewer
-LEVELLING = 0.01  # share of the mean power added to every bin, since strong bins leak into weak ones
+LEAKAGE = 4.0  # strong bins leak into weak ones, so each is given the mean power times this over the block
 
 
 @inline
 def _lay(frame: Array, at: int, source: Array, first: int, stride: int, count: int) -> None:
-    """Make a frame of zeros and, from `at`, real or complex samples."""
-    fill(frame, 0)
+    """Copy real or complex samples into a frame."""
     for n in range(count):
         frame[np.uintp(at + n)] = source[np.uintp(first + n * stride)].real  # unsigned, so never wrapped
     if is_complex(source):
@@ -140,8 +145,19 @@ class LongFIR(NamedTuple):
         line, channels = self.direct.line, self.spectra.channels
         self.spectra.rotate()
         for channel in range(channels):
-            frame, oldest = self.spectra.facing(channel), line.head[0] + (line.length - 1) * channels
-            _lay(frame, 0, line.buffer, oldest + channel, -channels, line.length)
+            frame, length = self.spectra.facing(channel), self.usual_power.size
+            oldest = line.head[0] + (length - 1) * channels + channel
+            _lay(frame, 0, line.buffer, oldest, -channels, length)
+            if not is_complex(self.weights):
+                _lay(
+                    frame,
+                    length,
+                    line.buffer,
+                    oldest + len(self.spectra.ring) * self.block,
+                    -channels,
+                    length,
+                )
+                set_scaled(span(frame, length, length), -1, span(frame, length, length))
             self.transform.analyse(frame, frame)
         if energy(self.errors) > 0 and self.weigh_errors():
             self.step_down()
@@ -151,20 +167,22 @@ class LongFIR(NamedTuple):
     def weigh_errors(self) -> bool:
         """Put the errors' spectrum, divided by the input's power, in the scratch. False in silence."""
         error, power = row(self.scratch, 0), row(self.scratch, 1)
-        count, length = len(self.spectra.ring), self.direct.line.length
+        count, length = len(self.spectra.ring), self.usual_power.size
+        terms = count * length * (1 if is_complex(self.weights) else 2)  # samples in each bin's power
         fill(power, 0)
         for index in range(count):
             _add_power(power, self.spectra.facing(index))
         rate = min(count / self.spectra.channels * self.block / (MEMORY * length), 1.0)
-        mean = _average(power, self.usual_power, rate) / self.usual_power.size
-        floor = LEVELLING * mean + count * length * (self.meter.levels[0].floor + self.regulariser)
+        mean = _average(power, self.usual_power, rate) / length
+        floor = LEAKAGE / self.block * mean + terms * (self.meter.levels[0].floor + self.regulariser)
         # For white input this is NLMS, but with the block's own length added to the number of weights.
-        gain = count * length / (self.weights.size + self.block)
+        gain = terms / (self.weights.size + self.block)
         if not 0 < like(power, gain / floor) < np.inf:
             return False
         self.transform.synthesise(power, power)
         _taper(power, self.lag_window)
         self.transform.analyse(power, power)
+        fill(error, 0)
         _lay(error, length - self.block, self.errors, 0, 1, self.block)
         self.transform.analyse(error, error)
         _normalise(error, power, floor, gain)
@@ -176,8 +194,9 @@ class LongFIR(NamedTuple):
         for index in range(len(self.spectra.ring)):
             _correlate(frame, error, self.spectra.facing(index))
             self.transform.synthesise(frame, frame)
-            first, taps = self.taps_of(index)
-            _lift(frame, 0, self.change, first, self.spectra.channels, taps)
+            for plane in range(1 if is_complex(self.weights) else 2):
+                first, taps = self.taps_of(index + plane * len(self.spectra.ring))
+                _lift(frame, plane * frame.size // 2, self.change, first, self.spectra.channels, taps)
             self.respond_with(frame, self.change, index)
             add_product(effect, frame, self.spectra.facing(index))
         self.output_of(effect)
@@ -198,17 +217,19 @@ class LongFIR(NamedTuple):
 
     def respond_with(self, response: Array, weights: Array, index: int) -> None:
         """Form the spectrum of one row of the partitions."""
-        first, taps = self.taps_of(index)
-        _lay(response, 0, weights, first, self.spectra.channels, taps)
+        fill(response, 0)
+        for plane in range(1 if is_complex(weights) else 2):
+            first, taps = self.taps_of(index + plane * len(self.spectra.ring))
+            _lay(response, plane * response.size // 2, weights, first, self.spectra.channels, taps)
         self.transform.analyse(response, response)
 
     def output_of(self, products: Array) -> None:
         """Overlap-save, into `ahead`."""
         self.transform.synthesise(products, products)
-        _lift(products, self.direct.line.length - self.block, self.ahead, 0, 1, self.block)
+        _lift(products, self.usual_power.size - self.block, self.ahead, 0, 1, self.block)
 
     def taps_of(self, index: int) -> tuple[int, int]:
-        """Where in `weights` a row of the partitions starts, and how many taps it has."""
+        """Where in `weights` a row of the partitions starts, and how many taps it has, if any."""
         channels = self.spectra.channels
         start = index // channels * self.block
         return start * channels + index % channels, min(self.block, self.weights.size // channels - start)
@@ -240,24 +261,24 @@ class LongFIR(NamedTuple):
 def long_fir(whole: FIR, block: int, step: float, meter: Meter, regulariser: float) -> LongFIR:
     """The process that trains the weights of `whole`. `regulariser` is a power for each tap."""
     dtype, real, channels = whole.weights.dtype, whole.weights.real.dtype, whole.line.channels
-    length = 2 * max(1 << (block - 1).bit_length(), FEWEST_BINS)
-    bins = length if dtype.kind == "c" else length // 2
-    count = -(-whole.weights.size // (channels * block))
-    lags = np.minimum(np.arange(length), length - np.arange(length))
-    direct = whole._replace(
-        weights=whole.weights[: block * channels], line=delay_line(length, channels, dtype)
-    )
+    bins = max(2 << (block - 1).bit_length(), FEWEST_BINS)
+    folded, every = dtype.kind != "c", -(-whole.weights.size // (channels * block))
+    count = -(-every // 2) if folded else every
+    lags = np.minimum(np.arange(bins), bins - np.arange(bins))
+    triangle = np.maximum(1 - lags / block, 0)
+    line = delay_line(bins + folded * count * block, channels, dtype)
+    direct = whole._replace(weights=whole.weights[: block * channels], line=line)
     return LongFIR(
         weights=whole.weights,
         change=aligned_zeros(whole.weights.size, dtype),
         direct=direct,
         spectra=partitions(count, channels, bins, real),
-        responses=aligned_rows((count - 1) * channels, 2 * bins, real),
-        transform=fourier(bins, real),
+        responses=aligned_rows(min(count, every - 1) * channels, 2 * bins, real),
+        transform=fourier(bins, real, twisted=False),
         errors=aligned_zeros(block, dtype),
         ahead=aligned_zeros(block, dtype),
         usual_power=aligned_zeros(bins, real),
-        lag_window=np.resize(np.maximum(1 - lags / block, 0), 2 * bins).astype(real),
+        lag_window=np.append(triangle, triangle * (not folded)).astype(real),
         scratch=aligned_rows(3, 2 * bins, real),
         flags=record(prepared=bool, transformed=bool),
         progress=progress(),

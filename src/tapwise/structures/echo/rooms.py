@@ -142,14 +142,14 @@ class Rooms(NamedTuple):
 
     def makes_worse(self) -> bool:
         """Whether the slow room adds to the microphone: of late, or suddenly in a block that is not faint."""
-        sudden = self.latest[SLOW] > max(5 * self.usual[SLOW], 0.05 * self.usual[MICROPHONE])
+        sudden = self.latest[SLOW] > max(5 * self.usual[SLOW], 0.01 * self.usual[MICROPHONE])
         left = self.latest if sudden else self.recent
         return left[SLOW] > LOST * left[MICROPHONE]
 
     def worth_a_look(self) -> bool:
         """Whether this block hints that the delay has jumped. Each yes uses up one of the looks."""
         now = self.status[0]
-        audible = self.recent[MICROPHONE] > 0.5 * self.usual[MICROPHONE]
+        audible = self.recent[MICROPHONE] > 0.1 * self.usual[MICROPHONE]
         if now.lost and now.looks > 0 and audible and self.latest[SLOW] > 0.25 * self.latest[MICROPHONE]:
             now.looks -= 1
             return True
