@@ -9,6 +9,7 @@ from tapwise.fitting.record import Record
 from tapwise.structures.design import Design
 from tapwise.structures.network import Network
 
+CURVE_DAMPING = 0.003
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
 
 
@@ -31,6 +32,9 @@ class Trial:
         network, free = self.network, self.design.learned()
         theta, values = network.coordinates, record.samples * record.d.shape[1]
         prior = self.regularisation * self.design.penalty()[np.ix_(free, free)]
+        # Curves enter almost linearly. Damped as the taps are, their ends, which few samples reach, would
+        # keep their first values rather than follow the prior.
+        stiffness = values * np.where(self.design.shaping()[free], CURVE_DAMPING, 1.0)
         error, gains = record.error(network), []
         for _ in range(iterations if free.any() else 0):
             gram, gradient = record.linearise(network)
@@ -40,7 +44,7 @@ class Trial:
             gradient = gradient[free] - penalty @ start[free]
             cost = error + start[free] @ penalty @ start[free]
             for _ in range(12):
-                step = self._step(curvature, gradient, values)
+                step = self._step(curvature, gradient, stiffness)
                 theta[free] = start[free] + step
                 network._constrain()
                 tried = record.error(network)
@@ -60,13 +64,13 @@ class Trial:
         self.error = error / values
         return self
 
-    def _step(self, curvature: Array, gradient: Array, values: int) -> Array:
+    def _step(self, curvature: Array, gradient: Array, stiffness: Array) -> Array:
         from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
         self.damping = max(self.damping, 1e-15)
         while True:
             damped = curvature.copy()
-            damped.flat[:: len(damped) + 1] += self.damping * values
+            damped.flat[:: len(damped) + 1] += self.damping * stiffness
             try:
                 return cho_solve(
                     cho_factor(damped, overwrite_a=True, check_finite=False), gradient, check_finite=False

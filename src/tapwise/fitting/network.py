@@ -1,6 +1,6 @@
 """Fitting a network to a record, from starting points derived from the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from tapwise.structures.levels import Level, measure, set_levels, to_network_uni
 from tapwise.structures.starts import single_taps
 
 MOST_UNKNOWNS = 4096
-SINGLE_TAP_STARTS = 8
+BRANCH_WAYS = ("split", "tap", "later", "earlier")
 ROWS_TO_RACE, ROWS_TO_REFINE = 20, 80  # samples for each weight
 
 
@@ -49,10 +49,23 @@ class Job:
             for layer, (taps, _, _) in enumerate(design.split(trial.network.weights)):
                 taps[:] = layers[layer]
             trials.append(trial)
-        return race(trials, self.excerpt(design, ROWS_TO_RACE))
+        best = race(trials, self.excerpt(design, ROWS_TO_RACE))
+        return self._resplit(best) if len(design.taps) == 2 and not given else best
+
+    def _resplit(self, best: Trial) -> Trial:
+        """Pass delay from one filter to the other while that helps. No gradient leads that way."""
+        design, excerpt = best.design, self.excerpt(best.design, ROWS_TO_RACE)
+        shifts = [way * size for size in (1, 2, 5) if size < min(design.taps) for way in (1, -1)]
+        for _ in range(min(design.taps)):
+            error = best.descend(excerpt, 6).error
+            best = race([best, *(self.enlarge(best, design, (shift, -shift)) for shift in shifts)], excerpt, 4)
+            if best.error > 0.95 * error:
+                break
+        return best
 
     def _starts(self, design: Design, given: dict[int, Array]) -> Iterator[list[Array]]:
-        count = 1 if len(given) == len(design.taps) else SINGLE_TAP_STARTS
+        affordable = int(np.clip(4000 // design.unknowns, 2, 24))
+        count = 1 if len(given) == len(design.taps) else min(max(min(design.taps), 8), affordable)
         for index in range(count):
             yield single_taps(design, index, count, self.seed, given)
         if len(design.taps) == 2 and not given:
@@ -76,12 +89,16 @@ class Job:
         late = np.pad(half, ((0, 0), (min(place, peak) // 2, 0)))[:, :length]
         return [impulse, np.pad(whole, ((0, 0), (0, length - whole.shape[1]))), half, late]
 
-    def _unit_power(self, design: Design, taps: Array) -> Array:
+    def _gain(self, design: Design, taps: Array) -> float:
+        """The rms gain of a first filter (inputs, taps) for this record's input."""
         start, stop = self.record.excerpt(4000).stretches[0]
         x = (self.record.x[start - self.record.memory : stop] - self.levels[0].offset) / self.levels[0].scale
-        s = sum(np.convolve(signal, row, "valid") for signal, row in zip(x.T, taps, strict=False))
-        ratio = np.mean(abs(s) ** 2) / (np.mean(abs(x) ** 2) or 1.0)
-        return taps / ratio**0.5 if ratio > 0 else taps
+        x = np.hstack([x, x.conj()]) if design.conjugate else x
+        s = sum(np.convolve(signal, row, "valid") for signal, row in zip(x.T, taps, strict=True))
+        return float(np.sqrt(np.mean(abs(s) ** 2) / (np.mean(abs(x) ** 2) or 1.0)))
+
+    def _unit_power(self, design: Design, taps: Array) -> Array:
+        return taps / (self._gain(design, taps) or 1.0)
 
     def refine(self, trial: Trial, iterations: int = 60, tolerance: float = 2e-3) -> Trial:
         """Descend on an excerpt, where iterations are cheap."""
@@ -90,10 +107,6 @@ class Job:
             spread_knots(trial.design, trial.network, self.record)
             trial.descend(excerpt, max(int(share * iterations), 1), tolerance)
         return trial
-
-    def polish(self, trial: Trial, iterations: int) -> Trial:
-        spread_knots(trial.design, trial.network, self.record)
-        return trial.descend(self.record, iterations, 2e-3)
 
     def finish(self, trial: Trial, iterations: int = 20) -> Trial:
         """Descend on the whole record."""
@@ -122,28 +135,38 @@ class Job:
                 elif before and isinstance(after, Spline):
                     points = grid(after, design.complex)
                     new_curves[unit] = through(after, points, before(points, curves[unit]))
+        if design.activations != trial.design.activations:
+            spread_knots(design, larger.network, self.record)
         return larger
 
-    def add_branch(self, trial: Trial, attempts: range = range(4)) -> Trial:
-        """One more branch, silent at first, behind the best of several first filters."""
+    def add_branch(self, trial: Trial, ways: Sequence[str] = BRANCH_WAYS) -> Trial:
+        """One more branch, begun in the best of several ways."""
         inputs, branches, outputs = trial.design.units
         design = replace(trial.design, units=(inputs, branches + 1, outputs))
-        main = trial.design.split(trial.network.weights)[0][0][0]
-        peak = int((abs(main) ** 2).sum(0).argmax())
-        generator = np.random.default_rng([self.seed, branches, attempts[0]])
-        trials = []
-        for attempt in attempts:
-            first = np.zeros_like(main)
-            if attempt % 4 == 0:
-                first[branches % design.inputs(0), peak] = 1
-            elif attempt % 4 == 3:
-                first[:] = generator.normal(size=first.shape)
-            else:
-                first[:] = np.roll(main, (branches + 1) // 2 * (1 if attempt % 4 == 1 else -1), axis=1)
-            first += 0.03 * abs(first).max() * generator.normal(size=first.shape)
-            trials.append(self.enlarge(trial, design))
-            design.split(trials[-1].network.weights)[0][0][-1] = self._unit_power(design, first)
+        trials = [self.enlarge(trial, design) for _ in ways]
+        for way, wider in zip(ways, trials, strict=True):
+            self._begin_branch(wider, way)
         return race(trials, self.excerpt(design, ROWS_TO_RACE))
+
+    def _begin_branch(self, trial: Trial, way: str) -> None:
+        design = trial.design
+        (first, biases, curves), (second, _, _) = design.split(trial.network.weights)
+        count, strongest = len(first) - 1, int(np.linalg.norm(second, axis=(0, 2)).argmax())
+        main = first[strongest].copy()
+        jitter = np.random.default_rng([self.seed, count]).normal(size=main.shape)
+        if way == "split":
+            # Two halves of the strongest branch, nudged apart, find what slightly bends its curve.
+            nudge = 0.1 * self._gain(design, main) * self._unit_power(design, jitter)
+            second[:, strongest] /= 2
+            first[strongest], first[-1], second[:, -1] = main - nudge / 2, main + nudge / 2, second[:, strongest]
+            biases[-1], curves[-1] = biases[strongest], curves[strongest]
+            return
+        if way == "tap":
+            taps = np.zeros_like(main)
+            taps[count % len(main), (abs(main) ** 2).sum(0).argmax()] = 1
+        else:
+            taps = np.roll(main, (count + 1) // 2 * (1 if way == "later" else -1), axis=1)
+        first[-1] = self._unit_power(design, taps + 0.03 * abs(taps).max() * jitter)
 
 
 def _square_root(response: Array) -> Array:

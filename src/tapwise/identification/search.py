@@ -1,7 +1,7 @@
 """The search for a nonlinear model: grow what pays on the choosing stretch, then trim what does not."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 
 from tapwise.activations import Spline
 from tapwise.fitting.levenberg import Trial, work
-from tapwise.fitting.network import Job
+from tapwise.fitting.network import BRANCH_WAYS, Job
 from tapwise.identification.options import Options
 from tapwise.identification.parts import Parts
 from tapwise.identification.shapes import Move, Shape, moves
@@ -51,16 +51,14 @@ class Search:
                 self._try(partial(self._begin, shape) for shape in self._second_shapes(best.shape)), best
             )
             best = self._grow(fresh) if self._pays(fresh, best) else best
-        misses = 0
-        while self.options.branches is None and misses < 2 and self._goes_on(best):
+        while self.options.branches is None and self._goes_on(best):
             shape = replace(best.shape, branches=best.shape.branches + 1)
             if not self.allowed(shape) or self.spent + 16 * self._iteration(shape) > 1.25:
                 break
-            wider = _least(self._try(partial(self._branch, best, shape, half) for half in (0, 1)))
-            if self._pays(wider, best):
-                best, misses = self._grow(wider), 0
-            else:  # two more branches may do what one cannot
-                best, misses = wider, misses + 1 + (wider.error > best.error)
+            wider = _least(self._try(partial(self._branch, best, shape, ways) for ways in (BRANCH_WAYS[:1], BRANCH_WAYS[1:])))
+            if not self._pays(wider, best):
+                break
+            best = self._grow(wider)
         return self._trim()
 
     def _pays(self, found: Candidate, *rivals: Candidate) -> bool:
@@ -86,11 +84,11 @@ class Search:
         return self.spent < 1 and best.error > 10 * EXACT
 
     def _grow(self, best: Candidate) -> Candidate:
-        """Try each move briefly, then all that paid at once. A move that fails rests until the others do."""
+        """Try moves briefly, then all that paid at once; go on with those, and end when none pays."""
         every = moves(self.options, self.complex, grow=True)
-        live = every
-        while self._goes_on(best):
-            stayed, moved = self._screen(best, {"stay": lambda shape: shape, **live})
+        live, resting = set(every), set()  # resting moves have failed from the present best
+        while live and self._goes_on(best):
+            stayed, moved = self._screen(best, {"stay": lambda shape: shape} | {k: every[k] for k in every if k in live})
             paid = [name for name, found in moved.items() if self._pays(found, best, stayed)]
             previous, best = best, _least((moved[name] for name in paid), best, stayed)
             shape = best.shape
@@ -101,9 +99,8 @@ class Search:
                 shapes = dict.fromkeys([best.shape, shape])
                 found = self._try(partial(self._reshape, best, each, 8) for each in shapes)
                 best = found[-1] if self._pays(found[-1], found[0], best) else _least(found[:1], best)
-            if live is every and not self._pays(best, previous):
-                break
-            live = {name: every[name] for name in paid} or every
+            resting = set() if self._pays(best, previous) else resting | live
+            live = set(paid) - resting or set(every) - resting
         return best
 
     def _trim(self) -> Candidate:
@@ -126,7 +123,7 @@ class Search:
         shapes = {
             name: s for name, s in shapes.items() if name == "stay" or (s != source.shape and self.allowed(s))
         }
-        iterations = int(np.clip(0.006 / self._iteration(source.shape), 1, 5))
+        iterations = int(np.clip(0.006 / self._iteration(source.shape), 2, 5))
         results = self._try(partial(self._reshape, source, shape, iterations) for shape in shapes.values())
         moved = dict(zip(shapes, results, strict=True))
         return moved.pop("stay", source), moved
@@ -150,18 +147,18 @@ class Search:
 
     def _begin(self, shape: Shape) -> Candidate:
         job = self._job(shape)
-        return self._judge(shape, job.polish(job.refine(job.start(self.design(shape)), 24, 5e-3), 2))
+        return self._judge(shape, job.finish(job.refine(job.start(self.design(shape)), 24, 5e-3), 2))
 
     def _reshape(self, source: Candidate, shape: Shape, iterations: int) -> Candidate:
         job, old = self._job(shape), source.shape
         shift = (shape.leads[0] - old.leads[0], shape.leads[1] - old.leads[1])
         return self._judge(
-            shape, job.polish(job.enlarge(source.trial, self.design(shape), shift), iterations)
+            shape, job.finish(job.enlarge(source.trial, self.design(shape), shift), iterations)
         )
 
-    def _branch(self, source: Candidate, shape: Shape, half: int) -> Candidate:
+    def _branch(self, source: Candidate, shape: Shape, ways: Sequence[str]) -> Candidate:
         job = self._job(shape)
-        return self._judge(shape, job.polish(job.add_branch(source.trial, range(2 * half, 2 * half + 2)), 6))
+        return self._judge(shape, job.finish(job.add_branch(source.trial, ways), 6))
 
     def _judge(self, shape: Shape, trial: Trial) -> Candidate:
         record = self.job(shape, self.parts.choosing).record.excerpt(2 * EQUATIONS)

@@ -88,6 +88,13 @@ class Design:
                 prior[np.ix_(curve, curve)] = activation.prior(self.complex)  # type: ignore[union-attr]
         return np.kron(prior, np.eye(2) / 2) if self.complex else prior
 
+    def shaping(self) -> Array:
+        """Which real parameters shape curves."""
+        mask = np.zeros(self.size, bool)
+        for _, _, curves in self.split(mask):
+            curves[:] = True
+        return mask.repeat(1 + self.complex)
+
     def learned(self) -> Array:
         """Which real parameters are learned."""
         mask = np.zeros(self.size, complex if self.complex else float)
