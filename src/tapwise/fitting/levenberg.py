@@ -35,7 +35,7 @@ class Trial:
         # Curves enter almost linearly. Damped as the taps are, their ends, which few samples reach, would
         # keep their first values rather than follow the prior.
         stiffness = values * np.where(self.design.shaping()[free], CURVE_DAMPING, 1.0)
-        error, gains = record.error(network), []
+        error, gains = record.errors(network).sum(), []
         for _ in range(iterations if free.any() else 0):
             gram, gradient = record.linearise(network)
             self.work += work(self.design, record)
@@ -47,7 +47,7 @@ class Trial:
                 step = self._step(curvature, gradient, stiffness)
                 theta[free] = start[free] + step
                 network._constrain()
-                tried = record.error(network)
+                tried = record.errors(network).sum()
                 gain = cost - tried - theta[free] @ penalty @ theta[free]
                 if gain > 0:
                     promised = step @ (2 * gradient - curvature @ step)

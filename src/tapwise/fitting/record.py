@@ -81,19 +81,19 @@ class Record:
         simulate(network, np.ascontiguousarray(x, self.dtype), y)
         return y
 
-    def error(self, network: Part) -> float:
-        """The error energy, with each output in units of its own level."""
-        total = 0.0
+    def errors(self, network: Part) -> Array:
+        """The error energy of each output, in units of its own level."""
+        total = np.zeros(self.d.shape[1])
         for x, d in self.blocks(network, BLOCK):
-            e = (d - self.respond(network, x)) / network.scale
-            total += np.vdot(e, e).real
-        return total
+            e = d - self.respond(network, x)
+            total += np.vecdot(e.T, e.T).real
+        return total / network.scale**2
 
     def linearise(self, network: Part) -> tuple[Array, Array]:
         """J'J and J'e, for the real unknowns."""
         size = network.coordinates.size
         equations = self.d.shape[1] * (2 if self.dtype.kind == "c" else 1)
-        length = max(JACOBIAN_NUMBERS // (size + 1), 512) // equations + 1
+        length = max(JACOBIAN_NUMBERS // (size + 1), 512, 4 * size) // equations + 1
         rows, y = np.empty((length * equations, size + 1)), np.empty(self.d.shape[1], self.dtype)
         fill = _linearise.bind(network, y[None], y[None], y, rows)
         products = np.zeros((size + 1, size + 1))

@@ -8,11 +8,12 @@ from scipy import fft
 from tapwise.engine.arrays import Array
 
 FARTHEST = 1 << 15  # samples, either way
+CLEAR = 60  # times the median squared correlation: 5.2 standard deviations of chance
 MOST_SAMPLES = 1 << 19
 
 
 def likely_lags(x: Array, d: Array) -> list[int]:
-    """Peaks of several cross-correlations, as lags by which d follows x.
+    """The clear peaks of several cross-correlations, as lags by which d follows x.
 
     Whitening sharpens the peak under a coloured input. Magnitudes find it behind an even curve, such as
     a rectifier, which leaves the signals themselves uncorrelated.
@@ -26,12 +27,8 @@ def likely_lags(x: Array, d: Array) -> list[int]:
     lags = np.arange(-reach, reach + 1)
     swing_x, swing_d = x - x.mean(0), d - d.mean(0)
     pairs = ((swing_x, swing_d), (abs(swing_x), swing_d), (abs(swing_x), abs(swing_d)))
-    found = []
-    for pair in pairs:
-        for strength in _correlations(*pair, lags):
-            if strength.max() > 30 * np.median(strength) or not found:
-                found.append(int(lags[strength.argmax()]))
-    return list(dict.fromkeys(found))
+    strengths = (strength for pair in pairs for strength in _correlations(*pair, lags))
+    return list(dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each)))
 
 
 def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:

@@ -36,6 +36,11 @@ def ladder(most: int) -> list[int]:
     return sorted({*np.geomspace(1, most, int(5 * np.log(most)) + 2).round().astype(int).tolist()})
 
 
+def steps(most: int) -> list[int]:
+    """Counts from 1 to `most`, evenly spaced: all of them, if they are few."""
+    return sorted({*np.linspace(1, most, min(most, 128)).round().astype(int).tolist()})
+
+
 class Scan:
     """All windows within a span of lags. Nested windows share one Cholesky factor."""
 
@@ -61,31 +66,33 @@ class Scan:
             )
             errors += one.error(weights) / self.units[output] / len(self.units)
         return [
-            Window(int(lags[:n].min()), n, ridge, error + 1e-14)
+            Window(int(lags[:n].min()), n, ridge, error + 1e-12)
             for n, error in zip(counts, errors, strict=True)
         ]
 
-    def search(self, centre: int, fixed_start: bool) -> list[Window]:
-        """Lengthen, widen backwards, and lengthen again from the best start."""
+    def search(self, centre: int, pinned: bool) -> list[Window]:
+        """Choose the end, then the start, then the end and the ridge, then both ends finely."""
         end = self.first + self.taps
-        start = self.first if fixed_start else max(self.first, centre - max(self.taps // 16, 1))
-        found = self._lengthen(start, end, RIDGES[1::2])
-        best = min(found, key=lambda window: window.error)
-        if not fixed_start:
-            last = max(best.first + best.taps - 1, centre)
-            starts = {centre + 1 - lead for lead in ladder(centre - self.first + 1)} | {0}
-            counts = [last + 1 - start for start in starts if self.first <= start <= centre]
-            found += self.nested(np.arange(last, self.first - 1, -1), counts, best.ridge)
+        start = self.first if pinned else max(self.first, centre - max(self.taps // 16, 1))
+        found = self._ends(start, centre, end, RIDGES[1::2])
+        for fine in (False, True):
+            if not pinned:
+                best = smallest(found, 1.005)
+                leads = steps(centre - best.first + 1) if fine else ladder(centre - self.first + 1)
+                last = best.first + best.taps - 1
+                counts = [last - centre + lead for lead in leads]
+                found += self.nested(np.arange(last, last - counts[-1], -1), counts, best.ridge)
             best = smallest(found, 1.005)
-        end = min(end, best.first + 4 * best.taps + 16)
-        return found + self._lengthen(best.first, end, RIDGES)
+            if fine:
+                counts = [centre - best.first + tail for tail in steps(best.first + best.taps - centre)]
+                found += self.nested(best.first + np.arange(best.taps), counts, best.ridge)
+            else:
+                found += self._ends(best.first, centre, min(end, best.first + 4 * best.taps + 16), RIDGES)
+        return found
 
-    def _lengthen(self, start: int, end: int, ridges: tuple[float, ...]) -> list[Window]:
-        return [
-            window
-            for ridge in ridges
-            for window in self.nested(np.arange(start, end), ladder(end - start), ridge)
-        ]
+    def _ends(self, start: int, centre: int, end: int, ridges: tuple[float, ...]) -> list[Window]:
+        counts = [centre - start + tail for tail in ladder(end - centre)]
+        return [window for ridge in ridges for window in self.nested(np.arange(start, end), counts, ridge)]
 
 
 def smallest(windows: list[Window], slack: float) -> Window:

@@ -1,7 +1,8 @@
 """What a user may fix in the search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.filters.base import LONGEST_DELAY
@@ -49,6 +50,10 @@ class Options:
         if self.delay is not None:
             first = min(first, self.delay) if self.lookahead is None else self.delay - self.lookahead
         return max(first, 0) if self.causal else first
+
+    def around(self, peak: int) -> Self:
+        """A fixed look-ahead counts from the response's peak, unless the delay is fixed too."""
+        return replace(self, delay=peak) if self.lookahead is not None and self.delay is None else self
 
     @property
     def pinned(self) -> bool:

@@ -26,19 +26,25 @@ class Parts:
     scoring: tuple[int, int]
 
     @classmethod
-    def of(cls, x: Array, d: Array, hold_out: bool) -> Self:
-        """Shares count only the pieces in which both signals are alive, so that no part is all silence."""
-        edges = np.unique(np.linspace(0, len(x), min(PIECES, len(x) // 16) + 1).astype(int))
+    def of(cls, x: Array, d: Array, hold_out: bool, lags: tuple[int, int] = (0, 0)) -> Self:
+        """Shares count only the pieces in which the target is alive and has an input at these lags, so
+        that no part is all silence."""
+        edges = np.unique(np.linspace(max(lags[1], 0), len(x) + min(lags[0], 0), min(PIECES, len(x) // 16) + 1).astype(int))
         alive = np.ones(len(edges) - 1)
-        for signal in (x, d):
-            swings = np.array([piece.var(0).sum() for piece in np.split(signal, edges[1:-1])])
+        for signal in (x, d) if max(map(abs, lags)) < edges[1] - edges[0] else (d,):
+            swings = np.array([piece.var(0).sum() for piece in np.split(signal, edges)[1:-1]])
             alive *= np.where(swings > 1e-4 * np.quantile(swings, 0.98), 1.0, 1e-3)
         progress = np.r_[0, np.cumsum(alive)] / alive.sum()
         scored = SCORING_SHARE if hold_out else 0.0
         shares = [(1 - scored) * (1 - CHOOSING_SHARE), 1 - scored]
         first, second = (int(cut) for cut in np.interp(shares, progress, edges).round())
+        second = second if hold_out else len(x)
         levels = measure(x[:second]), measure(d[:second])
         return cls(x, d, levels, (0, first), (first, second), (second, len(x)))
+
+    @property
+    def alive(self) -> bool:
+        return all(level.rms.any() for level in self.levels)
 
     @property
     def known(self) -> tuple[int, int]:

@@ -1,11 +1,15 @@
 """Scores, and what to tell the user about them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.identification.search import SLACK
-
-PIECES = 8
+from tapwise.identification.choice import Choice
+from tapwise.identification.delay import likely_lags
+from tapwise.identification.linear import search_windows, smallest
+from tapwise.identification.options import Options
+from tapwise.identification.parts import Parts
 
 
 def nmse_db(target: Array, prediction: Array) -> float:
@@ -13,31 +17,23 @@ def nmse_db(target: Array, prediction: Array) -> float:
     return float(10 * np.log10(np.clip(error / energy, 1e-32, 1e32))) if energy else 0.0
 
 
-def clearly_better(errors: Array, rival: Array) -> bool:
-    """Whether errors are smaller than a rival's by more than chance, or the best of many tries, explains.
-
-    They must be lower overall, and lower piece by piece by twice the standard error.
-    """
-    ours, theirs = (
-        np.array([np.mean(abs(piece) ** 2) for piece in np.array_split(e, min(PIECES, len(e)))]) + 1e-13
-        for e in (errors, rival)
-    )
-    gains = np.log(theirs / ours)
-    return bool(
-        ours.sum() * SLACK < theirs.sum() and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5
-    )
+def remarks(choice: Choice, excess_db: float) -> Iterator[str]:
+    """On a model that learned something. `excess_db` is its score less the linear model's."""
+    if not choice.candidate and choice.options.branches != 0:
+        yield "Nonlinearity did not pay, so the model is linear."
+    if excess_db > 0.5:
+        yield "The linear model scored better, though not where the choice was made: the record may be too short."
+    if choice.peak < -1:
+        yield f"The target comes {-choice.peak} samples before the input. If that is a surprise, they may be swapped."
 
 
-def why_nothing(x: Array, d: Array, lead: int, reversed_gain_db: float) -> str:
-    """`lead` is how far a strong correlation puts the target before the input."""
-    if (x == x[0]).all():
-        cause = "the input is constant"
-    elif (d == d[0]).all():
-        cause = "the target is constant"
-    elif lead > 0:
-        cause = f"the target comes {lead} samples before the input, so the two may be swapped"
-    elif reversed_gain_db > 3:
-        cause = "the target predicts the input better than the reverse, so the two may be swapped"
-    else:
-        cause = "the signals seem unrelated, or the system changes over the record or has too long a memory"
-    return f"Nothing was learned: {cause}."
+def why_nothing(parts: Parts) -> str:
+    for name, level in zip(("input", "target"), parts.levels, strict=True):
+        if not level.rms.any():
+            return f"Nothing was learned: the {name} is constant."
+    lag = next(iter(likely_lags(parts.d, parts.x)), 0)
+    backwards = Parts.of(parts.d, parts.x, hold_out=False, lags=(lag, lag))
+    error = smallest(search_windows(backwards, lag, Options()), 1.0).error
+    if error < 0.5 * np.mean(parts.x.var(0) / backwards.levels[1].scale ** 2):
+        return "Nothing was learned: the target predicts the input but not the reverse, so they may be swapped."
+    return "Nothing was learned: the signals seem unrelated, or the system changes or has too long a memory."
