@@ -14,10 +14,9 @@ EXCERPT = 100_000
 
 def curve_inputs(design: Design, network: Network, record: Record) -> list[Array]:
     """For each layer, what enters its activations: (samples, units)."""
-    source, pieces = network._bottom(), []
+    pieces = []
     for start, stop in record.excerpt(EXCERPT).stretches:
-        z = (record.x[start - record.memory : stop] - source.offset) * source.gain
-        z, sums = np.hstack([z, z.conj()]).T if design.conjugate else z.T, []
+        z, sums = network._scaled(record.x[start - record.memory : stop]).T, []
         for (taps, biases, curves), activation in zip(
             design.split(network.weights), design.activations, strict=True
         ):

@@ -5,17 +5,18 @@ from typing import Self
 import numpy as np
 
 from tapwise.engine.arrays import Array
+from tapwise.fitting.geometry import Geometry
 from tapwise.fitting.record import Record
 from tapwise.structures.design import Design
 from tapwise.structures.network import Network
 
-CURVE_DAMPING = 0.003
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
 
 
 def work(design: Design, record: Record) -> float:
     """Roughly the multiplications in one iteration, or their worth in time."""
-    return record.samples * record.d.shape[1] * (1 + design.complex) * (design.unknowns + 150) ** 2 / 2
+    jacobian = 3 * design.unknowns * min(design.taps)
+    return record.samples * record.d.shape[1] * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
 
 
 class Trial:
@@ -31,14 +32,13 @@ class Trial:
         """Iterate, or stop once the last three steps together gain less than `tolerance`."""
         network, free = self.network, self.design.learned()
         theta, values = network.coordinates, record.samples * record.d.shape[1]
-        prior = self.regularisation * self.design.penalty()[np.ix_(free, free)]
-        # Curves enter almost linearly. Damped as the taps are, their ends, which few samples reach, would
-        # keep their first values rather than follow the prior.
-        stiffness = values * np.where(self.design.shaping()[free], CURVE_DAMPING, 1.0)
+        geometry = Geometry(self.design, network, record)
+        prior = geometry.penalty(self.regularisation)[np.ix_(free, free)]
         error, gains = record.errors(network).sum(), []
         for _ in range(iterations if free.any() else 0):
             gram, gradient = record.linearise(network)
             self.work += work(self.design, record)
+            stiffness = geometry.stiffness(gram)[np.ix_(free, free)]
             penalty, start = error / values * prior, theta.copy()
             curvature = gram[np.ix_(free, free)] + penalty
             gradient = gradient[free] - penalty @ start[free]
@@ -69,8 +69,7 @@ class Trial:
 
         self.damping = max(self.damping, 1e-15)
         while True:
-            damped = curvature.copy()
-            damped.flat[:: len(damped) + 1] += self.damping * stiffness
+            damped = curvature + self.damping * stiffness
             try:
                 return cho_solve(
                     cho_factor(damped, overwrite_a=True, check_finite=False), gradient, check_finite=False

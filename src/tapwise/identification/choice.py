@@ -114,17 +114,23 @@ def _peaks(parts: Parts, options: Options) -> list[int]:
 
 def _beats(workshop: Workshop, candidate: Candidate, linear: Choice) -> bool:
     """Whether the candidate is better by more than chance, or the best of many tries, would explain:
-    overall, and piece by piece by twice the standard error."""
+    by three standard errors overall, and by two piece by piece."""
     parts = linear.parts
     record = workshop.job(candidate.shape, parts.choosing).record
     ((start, stop),), shift = record.stretches, max(candidate.shape.delay, 0)
     y = record.respond(candidate.trial.network, record.x[start - record.memory : stop])[record.memory :]
     rival = predict(linear.fit(parts.fitting[1], last=False)[1], parts.x, start + shift, stop + shift)
-    errors = (abs((record.d[start:stop] - each) / parts.levels[1].scale) ** 2 + 1e-12 for each in (y, rival))
-    ours, theirs = (np.array([piece.mean(0) for piece in np.array_split(e, min(PIECES, len(e)))]) for e in errors)
+    errors = [(record.d[start:stop] - each) / parts.levels[1].scale for each in (y, rival)]
+    ours, theirs = (
+        np.array([np.mean(abs(piece) ** 2, axis=0) + 1e-12 for piece in np.array_split(e, min(PIECES, len(e)))])
+        for e in errors
+    )
     gains = np.log(theirs / ours).mean(1)
+    # A slowly wandering error holds few independent samples, however long it is.
+    memory = abs(np.vdot(errors[0][1:], errors[0][:-1]) / (np.vdot(errors[0], errors[0]) + 1e-300)) ** 2
+    chance = 3 * np.sqrt(2 * (1 + memory) / (1 - memory) / len(y))
     overall = np.log(theirs.sum(0) / ours.sum(0)).mean()
-    return bool(overall > np.log(SLACK) and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
+    return bool(overall > max(np.log(SLACK), chance) and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def predict(model: Any, x: Array, start: int, stop: int) -> Array:

@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from tapwise.fitting.network import BRANCH_WAYS
 from tapwise.identification.candidates import EXACT, Candidate, Workshop
-from tapwise.identification.shapes import Move, Shape, moves, second_shapes
+from tapwise.identification.shapes import LAST_RESORTS, Move, Shape, moves, second_shapes
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,9 @@ class Search:
     def _grow(self, best: Candidate) -> Candidate:
         """Try moves briefly, then all that paid at once; go on with those, and end when none pays."""
         every = moves(self.options, self.shop.complex, grow=True)
-        live, failed = set(every), set[str]()  # from the present best
-        while live and self._goes_on(best):
+        modest = set(every) - LAST_RESORTS
+        live, failed = modest, set[str]()  # from about the present best
+        while live and self._goes_on(best, 0.6 if best.shape.branches == 1 else 1.0):
             moved = self._screen(best, {"stay": lambda shape: shape} | {k: every[k] for k in every if k in live})
             stayed = moved.pop("stay", best)
             paid = [name for name, found in moved.items() if self._pays(found, best, stayed)]
@@ -61,8 +62,9 @@ class Search:
                         shape = every[name](shape)
                 found = self._try(partial(self.shop.reshape, best, s, 8) for s in dict.fromkeys([best.shape, shape]))
                 best = found[-1] if self._pays(found[-1], found[0], best) else _least(found[:1], best)
-            failed = set() if self._pays(best, previous) else failed | live
-            live = set(paid) - failed or set(every) - failed
+            changed = best.shape != previous.shape and best.error * SLACK < previous.error
+            failed = set() if changed or best.error * SLACK**3 < previous.error else failed | live
+            live = set(paid) - failed or modest - failed or set(every) - failed
         return best
 
     def _trim(self) -> Candidate:
@@ -104,8 +106,8 @@ class Search:
     def _affordable(self, shape: Shape, iterations: int) -> bool:
         return self.shop.allowed(shape) and self.spent + iterations * self.shop.iteration(shape) < OVERDRAFT
 
-    def _goes_on(self, best: Candidate) -> bool:
-        return self.spent < 1 and best.error > 10 * EXACT
+    def _goes_on(self, best: Candidate, share: float = 1.0) -> bool:
+        return self.spent < share and best.error > 10 * EXACT
 
 
 def _least(candidates: Iterable[Candidate], *others: Candidate) -> Candidate:

@@ -8,6 +8,7 @@ import numpy as np
 from tapwise.identification.linear import Window
 from tapwise.identification.options import Options
 
+LAST_RESORTS = {"leap 0", "leap 1", "looser"}  # moves that seem to pay on any model that is too small
 SHORTEST_PAIR, LONGEST_PAIR = 12, 128  # taps on each side of the curve, at the start
 
 
@@ -47,7 +48,7 @@ def _resize(layer: int, front: bool, grow: bool) -> Move:
                 else max(2, taps[layer] // 2)
             )
         else:
-            change = -min(max(taps[layer] // (8 if front else 4), 1), taps[layer] - 1)
+            change = -min(max(taps[layer] // (16 if front else 4), 1), taps[layer] - 1)
         taps[layer] += change
         leads[layer] += change * front
         return replace(shape, leads=(leads[0], leads[1]), taps=(taps[0], taps[1]))
@@ -104,7 +105,7 @@ def first_shapes(window: Window, peak: int, options: Options, complex_signals: b
         )
 
     # A periodic input makes any look-ahead seem useful, so begin with little.
-    first = int(np.clip(window.first, min(peak, 0) - 8, peak - 2))
+    first = int(np.clip(window.first - min(window.taps // 4, 8), min(peak, 0) - 8, peak - 2))
     if options.taps:
         return [shape(max(first, peak - (sum(options.taps) - 2) // 2), (options.taps[0], options.taps[1]))]
     length = max(window.first + window.taps - first, peak - first + 1, 3)

@@ -88,13 +88,6 @@ class Design:
                 prior[np.ix_(curve, curve)] = activation.prior(self.complex)  # type: ignore[union-attr]
         return np.kron(prior, np.eye(2) / 2) if self.complex else prior
 
-    def shaping(self) -> Array:
-        """Which real parameters shape curves."""
-        mask = np.zeros(self.size, bool)
-        for _, _, curves in self.split(mask):
-            curves[:] = True
-        return mask.repeat(1 + self.complex)
-
     def learned(self) -> Array:
         """Which real parameters are learned."""
         mask = np.zeros(self.size, complex if self.complex else float)
@@ -104,15 +97,6 @@ class Design:
             if isinstance(self.activations[layer], Curve):
                 parts[2][:] = parts[2].real
         return real_view(mask) != 0
-
-    def penalty(self) -> Array:
-        """The inverse covariance of a mild prior for batch fits: filters of about unit norm, smooth curves."""
-        penalty = np.zeros((self.size, self.size))
-        for layer, (taps, _, curves) in enumerate(self.split(np.arange(self.size))):
-            penalty[taps, taps] = self.taps[layer] / 4
-            for curve in curves if (activation := self.activations[layer]) else ():
-                penalty[np.ix_(curve, curve)] = activation.roughness(self.complex)
-        return np.kron(penalty, np.eye(2)) if self.complex else penalty
 
     def build(self, dtype: DTypeLike, window: int | None = None, reading: str = "exact") -> Network:
         """A network at unit levels, with zero taps and initial curves."""

@@ -159,6 +159,12 @@ class Network(NamedTuple):
                 for weights in layer.table:
                     layer.activation.clamp(weights[-1:])
 
+    def _scaled(self, x: Array) -> Array:
+        """What the first layer sees of these inputs."""
+        first = self._layers()[0]
+        x = (x - first.below.offset) * first.below.gain
+        return np.hstack([x, x.conj()]) if first.line.channels > x.shape[1] else x
+
     def _offset(self) -> Array:
         return self._bottom().offset
 

@@ -1,0 +1,69 @@
+"""How a batch fit measures a step, and what it believes of the weights beforehand."""
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.fitting.linear import normal_equations
+from tapwise.fitting.record import Record
+from tapwise.structures.design import Design
+from tapwise.structures.network import Network
+
+FLOOR = 1e-7  # the damping in directions that the signals do not excite
+CURVE_DAMPING = 0.003
+WEAK = 1e-4  # the input's power density below which a band counts as unexcited
+WEAK_PENALTY = 0.1  # a unit of gain in such a band costs this share of the error
+SAMPLES = 20_000  # to estimate the input's covariance from
+
+
+class Geometry:
+    """Quadratic forms on the real parameters of a network, for one record."""
+
+    def __init__(self, design: Design, network: Network, record: Record) -> None:
+        self.design, self.values = design, record.samples * record.d.shape[1]
+        self.places = np.arange(design.size)
+        pieces = [
+            normal_equations(x := network._scaled(record.x[start - design.taps[0] + 1 : stop]), x[:, :1], design.taps[0])
+            for start, stop in record.excerpt(SAMPLES).stretches
+        ]
+        self.covariance = sum(piece.gram for piece in pieces) / sum(piece.samples for piece in pieces)
+        self.metric = self._metric()
+
+    def penalty(self, strength: float) -> Array:
+        """The prior, in units of the error power: filters of about unit norm, smooth curves, and no gain
+        in bands that the input leaves empty, where the next signal would find it."""
+        design, inputs = self.design, self.covariance[1:, 1:]
+        penalty = np.zeros((design.size, design.size), inputs.dtype)
+        for layer, (taps, _, curves) in enumerate(design.split(self.places)):
+            penalty[taps, taps] = design.taps[layer] / 4
+            if activation := design.activations[layer]:
+                for curve in curves:
+                    penalty[np.ix_(curve, curve)] = activation.roughness(design.complex)
+        penalty *= strength
+        weak = np.linalg.inv(np.eye(len(inputs)) + inputs / WEAK)
+        for unit in design.tables(self.places)[0][:, 1 : len(self.covariance)]:
+            penalty[np.ix_(unit, unit)] += WEAK_PENALTY * self.values * weak * (strength > 0)
+        return self._real(penalty)
+
+    def stiffness(self, gram: Array) -> Array:
+        """What damping multiplies. A linear last layer is its own best measure of a step."""
+        stiffness = self.values * self.metric
+        if self.design.activations[-1] is None:
+            last = slice(-np.prod(self.design.shape(self.design.layers[-1])) * (1 + self.design.complex), None)
+            stiffness[last, last] = gram[last, last] + FLOOR * stiffness[last, last]
+        return stiffness
+
+    def _metric(self) -> Array:
+        """A step in the first taps counts by how much it changes their output, so that a coloured input
+        slows nothing. Curves enter almost linearly and are hardly damped, or their ends, which few samples
+        reach, would keep their first values rather than follow the prior."""
+        metric = np.eye(self.design.size, dtype=self.covariance.dtype)
+        for _, _, curves in self.design.split(self.places):
+            metric[curves, curves] = CURVE_DAMPING
+        for unit in self.design.tables(self.places)[0][:, : len(self.covariance)]:
+            metric[np.ix_(unit, unit)] = self.covariance + FLOOR * np.eye(len(unit))
+        return self._real(metric)
+
+    def _real(self, form: Array) -> Array:
+        if not self.design.complex:
+            return form
+        return np.kron(form.real, np.eye(2)) + np.kron(form.imag, [[0, -1], [1, 0]])
