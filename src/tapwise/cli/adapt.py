@@ -68,7 +68,6 @@ def adapt(
 
     from tapwise.cli.models import aligned, check_suits, load_in_double, provenance
     from tapwise.cli.settings import make_filter, retune
-    from tapwise.identification.view import FINDINGS
     from tapwise.io.pairs import open_pair
     from tapwise.io.writing import writing
     from tapwise.report.learning import LearningCurve
@@ -96,7 +95,6 @@ def adapt(
             advance(len(y))
     note(pair.notes + writer.notes)
 
-    model.about = {key: value for key, value in model.about.items() if key not in FINDINGS}
     model.about |= provenance(pair)
     if save:
         model.save(save)

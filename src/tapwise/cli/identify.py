@@ -52,7 +52,6 @@ def identify(
     from tapwise.cli.models import provenance
     from tapwise.cli.settings import parse_value
     from tapwise.identification import job
-    from tapwise.identification.view import findings
     from tapwise.io.pairs import open_pair
 
     pair = open_pair(files, input, target)
@@ -72,7 +71,7 @@ def identify(
         causal=causal,
         effort=effort,
     )
-    found.model.about |= findings(found) | provenance(pair)
+    found.model.about |= provenance(pair)
     if save:
         found.model.save(save)
     present(found.model, plot, as_json)

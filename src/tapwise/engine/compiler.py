@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import compiler, compiler_machinery, event, typed_passes, types
+from numba.core import caching, compiler, compiler_machinery, event, typed_passes, types
 from numba.extending import overload, overload_method
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -129,13 +129,21 @@ class Kernel:
         modules = {kind.__module__.partition(".")[0] for kind in key if isinstance(kind, type)}
         if modules <= {"tapwise", "builtins", "numpy"}:
             with contextlib.suppress(RuntimeError):  # no folder is writable
-                dispatcher.enable_caching()
+                dispatcher._cache = _Cache(function)
         signature = tuple(
             numba.typeof(example[:0].copy() if isinstance(example, np.ndarray) else example)
             for example in examples
         )
         with event.install_listener("numba:compile", _Announcer(dispatcher)):
             return dispatcher.compile(signature)
+
+
+class _Cache(caching.FunctionCache):
+    """Loads machine code without first importing all of Numba's compiler, which takes most of a start-up."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
 
 
 class _Announcer(event.Listener):

@@ -28,6 +28,7 @@ from tapwise.filters.signals import (
 )
 from tapwise.filters.stream import Stream
 
+FINDINGS = ("identification", "evidence", "curve_ranges")  # entries of `about` that hold for one set of weights
 LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
 
@@ -136,6 +137,8 @@ class Filter(Settings):
         """
         stream = self._stream
         if stream and learn is None and not history and (quick := stream.adapt_quickly(x, d)):
+            if self.about:
+                self._forget_findings()
             return _new_tuple(Result, quick)
         shape = np.shape(d := numbers("d", d))
         stream, x, d = self._admit(numbers("x", x), d)
@@ -144,6 +147,7 @@ class Filter(Settings):
         if history and len(x) // history * stream.runner.size > LARGEST_HISTORY:
             raise ValueError(f"history={history} would keep over {LARGEST_HISTORY:,} numbers: raise it")
         self._keep(stream, len(x))
+        self._forget_findings()
         y, e, trace = stream.adapt(x, d, mask, int(history))
         output, error = y.reshape(shape)[()], e.reshape(shape)[()]
         if history:
@@ -188,6 +192,7 @@ class Filter(Settings):
         )
         stream.skip_to_end(x, d)
         self._stream = stream
+        self._forget_findings()
         return self
 
     def restart(self) -> None:
@@ -198,6 +203,7 @@ class Filter(Settings):
     def reset(self) -> None:
         """Forget everything but the settings."""
         self._stream = None
+        self._forget_findings()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file from which `load` resumes. An existing file is replaced whole or not at all."""
@@ -215,6 +221,10 @@ class Filter(Settings):
         d = x[:0] if d is None else block("d", d, layout.dtype, layout.outputs)
         check_finite(x, d)
         return stream, x, d
+
+    def _forget_findings(self) -> None:
+        for name in FINDINGS:
+            self.about.pop(name, None)
 
     def _keep(self, stream: Stream, samples: int) -> None:
         if samples and stream is not self._stream:  # an empty call fixes nothing

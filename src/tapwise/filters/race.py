@@ -20,6 +20,7 @@ SHORT_EPOCH, LONG_EPOCH = 100, 1000
 STAGES = (25, 50, 100)  # the field is cut after so many samples for each unknown
 HEADROOM = 4.0  # a sample this far above the peak that set the levels calls a race
 SETBACK = 4.0  # so does an error this far above its settled power, for two epochs
+DOUBT = 1e-3  # a first winner whose error is above this share of the target meets other starts
 TITLE = 1.5  # the error power by which a challenger must beat the champion
 
 # Makes start number `index` for these input and target levels; without levels, in the signals' own units.
@@ -52,6 +53,7 @@ class Race(Runner):
             champion=bool,
             proven=bool,  # some member has explained the target
             setbacks=int,
+            laps=int,  # races run to their end
             settled=float,  # the log of the usual ratio of error to target
         )
         self.now = self.status[0]
@@ -186,7 +188,7 @@ class Race(Runner):
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
         now = self.now
         self.members = self.members[: int(now["champion"])] + [
-            self.starter(k, levels) for k in range(self.starts)
+            self.starter(k + self.starts * now["laps"], levels) for k in range(self.starts)
         ]
         self.scores[:] = 0
         now["phase"], now["age"] = RACING, 0
@@ -201,6 +203,9 @@ class Race(Runner):
         ends = [max(stage * self.unknowns, stage * 20) for stage in STAGES]
         if now["age"] >= ends[-1]:
             self._crown(int(scores[:, 1].argmin()))
+            now["laps"] += 1
+            if now["laps"] == 1 and self.starts > 1 and now["settled"] > math.log(DOUBT):
+                self._listen()
             return
         if any(0 <= now["age"] - end < SHORT_EPOCH for end in ends):
             ranking = champion + np.argsort(scores[champion:, 1], kind="stable")

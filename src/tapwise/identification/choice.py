@@ -48,8 +48,9 @@ class Choice:
             conjugate=shape.conjugate,
             delay=shape.delay,
         )
+        model._fit_by(lambda x, d, layout: model._adopt(job, trial, x, layout), *signals)
         model.about["curve_ranges"] = extent(curve_inputs(trial.design, trial.network, job.record)[0]).tolist()
-        return model._fit_by(lambda x, d, layout: model._adopt(job, trial, x, layout), *signals), linear
+        return model, linear
 
     def scorable(self, start: int, length: int) -> tuple[int, int]:
         """The samples from `start` on for which both models have their inputs."""

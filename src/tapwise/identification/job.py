@@ -14,6 +14,7 @@ from tapwise.identification.choice import Choice, choose, predict
 from tapwise.identification.options import Options
 from tapwise.identification.result import Identification
 from tapwise.identification.verdict import nmse_db, remarks, why_nothing
+from tapwise.identification.view import findings
 
 FEWEST_SAMPLES, MOST_CHANNELS = 64, 16
 
@@ -112,7 +113,7 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
         predicted=shaped(predicted),
         linear_predicted=shaped(linear_predicted),
     )
-    model.about["identification"] = found.summary()
+    model.about |= findings(found)
     return found
 
 

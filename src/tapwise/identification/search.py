@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 SLACK = 10 ** (0.1 / 10)  # a smaller model is preferred within this factor of the least error
 GAIN = 10 ** (0.02 / 10)  # a move must cut the error by this factor (more on a short record)
 PRICE = 0.05  # and by the growth in parameters to this power: 0.15 dB for a doubling
-OVERDRAFT = 1.25  # times the budget, which trimming and a last branch may reach
+GROWING, TRIMMING = 1.15, 1.45  # the shares of the budget that the last step of each may reach
 
 
 class Search:
@@ -26,7 +26,7 @@ class Search:
         start, stop = workshop.parts.choosing
         self.gain = GAIN * (1 + 4 / (stop - start))
         self.seen: list[Candidate] = []
-        self.spent = 0.0  # the share of the budget
+        self.spent, self.limit = 0.0, GROWING  # shares of the budget
 
     def run(self, shapes: list[Shape]) -> Candidate:
         """Filters and curve come first, since they cost less than branches and often make them needless."""
@@ -68,7 +68,7 @@ class Search:
         return best
 
     def _trim(self) -> Candidate:
-        live = moves(self.options, self.shop.complex, grow=False)
+        live, self.limit = moves(self.options, self.shop.complex, grow=False), TRIMMING
         while live:
             moved = self._screen(self._smallest(), live)
             bar = SLACK * _least(self.seen).error
@@ -96,7 +96,7 @@ class Search:
             self.spent += candidate.trial.work / self.shop.budget
             log.debug("%.3f dB, %d parameters: %s", 10 * np.log10(candidate.error), candidate.size, candidate.shape)
         self.seen += found
-        self.report(min(self.spent / OVERDRAFT, 1.0))
+        self.report(min(self.spent / TRIMMING, 1.0))
         return found
 
     def _pays(self, found: Candidate, *rivals: Candidate) -> bool:
@@ -104,7 +104,7 @@ class Search:
         return found.error * self.gain * growth**PRICE < _least(rivals).error
 
     def _affordable(self, shape: Shape, iterations: int) -> bool:
-        return self.shop.allowed(shape) and self.spent + iterations * self.shop.iteration(shape) < OVERDRAFT
+        return self.shop.allowed(shape) and self.spent + iterations * self.shop.iteration(shape) < self.limit
 
     def _goes_on(self, best: Candidate, share: float = 1.0) -> bool:
         return self.spent < share and best.error > 10 * EXACT

@@ -12,11 +12,6 @@ from tapwise.identification.result import Identification
 from tapwise.report.evidence import Evidence
 from tapwise.report.view import Curves, Scores, Taps, View
 
-FINDINGS = (
-    "identification",
-    "evidence",
-    "curve_ranges",
-)  # entries of `about` that hold for one set of weights
 CURVE_POINTS, LIKELY_SPAN = 129, 3.0
 
 

@@ -24,7 +24,10 @@ def single_taps(
     """The taps (units, inputs, taps) of each layer for start `index` of `count`. `given` layers have theirs."""
     generator = np.random.default_rng([seed, index])
     shapes = _shapes(design)
+    lap, index = divmod(index, count)  # a later lap tries the delays that the earlier ones left out
     silent = 0 if len(shapes) == 2 and design.taps[0] > design.taps[1] else len(shapes) - 1
+    if len(shapes) == 2 and lap % 2 and count >= min(design.taps):
+        silent = 1 - silent
     if silent in given:
         silent = max(set(design.layers) - set(given), default=silent)
     layers = []
@@ -32,7 +35,7 @@ def single_taps(
         weights = np.zeros((units, inputs, taps))
         if layer != silent:
             first = layer == (silent == 0)
-            place = (2 * index + 1) * taps // (2 * count) if count < taps else index
+            place = ((2 * index + 1) * taps // (2 * count) + lap) % taps if count < taps else index
             if not first:
                 place = int(generator.integers(taps))
             if place < taps:
