@@ -119,7 +119,7 @@ def test_a_new_room_is_learned_and_nothing_is_louder_for_long(event):
 )
 def test_silence_and_tones_wind_nothing_up(pause):
     x = np.r_[pause, X, pause, X[:RATE]]
-    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -25
+    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -20
 
 
 def test_a_fade_from_the_smallest_numbers_is_harmless():

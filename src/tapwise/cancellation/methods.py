@@ -15,7 +15,6 @@ from tapwise.filters.alignment import overlap
 from tapwise.filters.echo import HIGHEST_RATE, LOWEST_RATE, EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
-from tapwise.io.source import BLOCK
 
 DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this for the whole file
 FARTHEST_AHEAD = 1.0  # seconds
@@ -32,14 +31,13 @@ class Method:
     label: str
     delays: Array
     drift_ppm: float | None = None
-    learn: bool | None = None
 
     def results(self, inputs: Inputs, piece: int | None = None) -> Iterator[Any]:
         """The filter's results, `latency` late, with findings renewed at least every `piece` samples."""
         for x, d in inputs.blocks():
             size = piece or len(x)
             for start in range(0, len(x), size):
-                result = self.model.adapt(x[start : start + size], d[start : start + size], learn=self.learn)
+                result = self.model.adapt(x[start : start + size], d[start : start + size])
                 self.observe()
                 yield result
         yield self.model.flush()
@@ -84,7 +82,6 @@ class LeastSquares(Method):
             )
         delay -= taps // 4  # sensors on one body or circuit may lead each other as well as lag
         memory = MEMORY_PER_WEIGHT * references * taps
-        self.learn = len(x) >= min(memory, BLOCK)  # on a shorter record nothing improves on the fit
         self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay)
         self.model.fit(x, d).restart()
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"

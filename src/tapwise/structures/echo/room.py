@@ -22,7 +22,7 @@ PRIOR = 1 / 3  # the starting variance over all partitions, relative to the echo
 FLOOR = 1e-3  # share of the prior by which even a zero weight wanders
 CEILING = 2.0  # of a variance, relative to the gain, so that silence winds nothing up
 NOISE_RATE = 0.2
-SHRINK = 0.25  # frames overlap, so each is worth less than an independent measurement
+SHRINK = 0.1  # frames overlap, and those of a held vowel all but repeat, so each tells little that is new
 
 
 @binwise()

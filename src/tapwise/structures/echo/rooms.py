@@ -20,7 +20,7 @@ from tapwise.structures.partitioned import Partitions
 SLOW, FAST, MICROPHONE = range(3)  # what is left by each room, and by neither
 
 HEAD = 6  # partitions of the fast room
-SLOW_WANDER, FAST_WANDER = 1e-5, 0.1
+SLOW_WANDER, FAST_WANDER = 5e-6, 0.1
 SLOW_DECAY, FAST_DECAY = 0.7, 0.5
 LEAN = 0.8  # the fast room must do this much better to be chosen, or it wins by chance in double talk
 LOST = 1.2  # a slow room that leaves this much of the microphone's energy no longer fits
@@ -148,9 +148,10 @@ class Rooms(NamedTuple):
 
     def worth_a_look(self) -> bool:
         """Whether this block hints that the delay has jumped. Each yes uses up one of the looks."""
-        now = self.status[0]
+        now, left, heard = self.status[0], self.latest[SLOW], self.latest[MICROPHONE]
         audible = self.recent[MICROPHONE] > 0.1 * self.usual[MICROPHONE]
-        if now.lost and now.looks > 0 and audible and self.latest[SLOW] > 0.25 * self.latest[MICROPHONE]:
+        failing = left > (0.25 * heard if now.lost else max(heard, 3 * self.usual[SLOW]))
+        if now.looks > 0 and audible and failing:
             now.looks -= 1
             return True
         return False
