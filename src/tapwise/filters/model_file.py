@@ -69,7 +69,10 @@ def restore(state: State, saved: State) -> None:
 
 
 def write(path: str | os.PathLike[str], contents: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **encode(contents)}, allow_nan=False)
+    try:
+        text = json.dumps({"format": FORMAT, "version": VERSION, **encode(contents)}, allow_nan=False)
+    except TypeError as error:
+        raise ValueError(f"about must hold JSON values only: {error}") from error
     with replacing(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8")
 

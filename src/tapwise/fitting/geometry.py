@@ -22,7 +22,9 @@ class Geometry:
         self.design, self.values = design, record.samples * record.d.shape[1]
         self.places = np.arange(design.size)
         pieces = [
-            normal_equations(x := network._scaled(record.x[start - design.taps[0] + 1 : stop]), x[:, :1], design.taps[0])
+            normal_equations(
+                x := network._scaled(record.x[start - design.taps[0] + 1 : stop]), x[:, :1], design.taps[0]
+            )
             for start, stop in record.excerpt(SAMPLES).stretches
         ]
         self.covariance = sum(piece.gram for piece in pieces) / sum(piece.samples for piece in pieces)
@@ -48,7 +50,9 @@ class Geometry:
         """What damping multiplies. A linear last layer is its own best measure of a step."""
         stiffness = self.values * self.metric
         if self.design.activations[-1] is None:
-            last = slice(-np.prod(self.design.shape(self.design.layers[-1])) * (1 + self.design.complex), None)
+            last = slice(
+                -np.prod(self.design.shape(self.design.layers[-1])) * (1 + self.design.complex), None
+            )
             stiffness[last, last] = gram[last, last] + FLOOR * stiffness[last, last]
         return stiffness
 

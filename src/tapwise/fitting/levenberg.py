@@ -16,7 +16,12 @@ ROUNDING = 1e-26  # an error power at which nothing is left to fit
 def work(design: Design, record: Record) -> float:
     """Roughly the multiplications in one iteration, or their worth in time."""
     jacobian = 3 * design.unknowns * min(design.taps)
-    return record.samples * record.d.shape[1] * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
+    return (
+        record.samples
+        * record.d.shape[1]
+        * (1 + design.complex)
+        * ((design.unknowns + 100) ** 2 / 2 + jacobian)
+    )
 
 
 class Trial:

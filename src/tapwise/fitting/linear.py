@@ -16,6 +16,7 @@ class NormalEquations(NamedTuple):
     cross: Array  # (unknowns, outputs)
     energy: Array  # of each output
     samples: int
+    inputs: int
 
     def solve(self, bias: bool = True, ridge: float = 0.0) -> Array:
         """Weights (unknowns, outputs). `ridge` is relative to each regressor's energy."""
@@ -30,9 +31,12 @@ class NormalEquations(NamedTuple):
         diagonal = matrix.diagonal().real
         # The ridge acts on the swing about the mean, and spares the bias.
         swing = np.maximum(diagonal - abs(self.gram[0]) ** 2 / self.samples, 0) if bias else diagonal
-        np.fill_diagonal(
-            matrix, np.where(diagonal > 0, diagonal, 1.0) * (1 + 1e-14 * len(matrix)) + ridge * swing
-        )
+        # Rounding in the products is relative to the largest of each input's.
+        largest = self.gram.diagonal().real[1:].reshape(-1, self.inputs).max(0)
+        sizes = np.r_[self.samples, np.resize(np.where(largest > 0, largest, 1.0), len(self.gram) - 1)][
+            not bias :
+        ]
+        np.fill_diagonal(matrix, diagonal + 1e-14 * len(matrix) * sizes + ridge * swing)
         return matrix
 
     def error(self, weights: Array) -> Array:
@@ -80,4 +84,4 @@ def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
     gram[1:, 0] = gram[0, 1:].conj()
     kept = d[taps - 1 :]
     cross = np.vstack([kept.sum(0, dtype=wide), lagged_products(x, d, taps).reshape(size, -1)])
-    return NormalEquations(gram, cross, np.sum(abs(kept) ** 2, axis=0, dtype=float), rows)
+    return NormalEquations(gram, cross, np.sum(abs(kept) ** 2, axis=0, dtype=float), rows, inputs)

@@ -58,7 +58,9 @@ class Job:
         shifts = [way * size for size in (1, 2, 5) if size < min(design.taps) for way in (1, -1)]
         for _ in range(min(design.taps)):
             error = best.descend(excerpt, 6).error
-            best = race([best, *(self.enlarge(best, design, (shift, -shift)) for shift in shifts)], excerpt, 4)
+            best = race(
+                [best, *(self.enlarge(best, design, (shift, -shift)) for shift in shifts)], excerpt, 4
+            )
             if best.error > 0.95 * error:
                 break
         return best
@@ -158,7 +160,11 @@ class Job:
             # Two halves of the strongest branch, nudged apart, find what slightly bends its curve.
             nudge = 0.1 * self._gain(design, main) * self._unit_power(design, jitter)
             second[:, strongest] /= 2
-            first[strongest], first[-1], second[:, -1] = main - nudge / 2, main + nudge / 2, second[:, strongest]
+            first[strongest], first[-1], second[:, -1] = (
+                main - nudge / 2,
+                main + nudge / 2,
+                second[:, strongest],
+            )
             biases[-1], curves[-1] = biases[strongest], curves[strongest]
             return
         if way == "tap":

@@ -28,7 +28,9 @@ def likely_lags(x: Array, d: Array) -> list[int]:
     swing_x, swing_d = x - x.mean(0), d - d.mean(0)
     pairs = ((swing_x, swing_d), (abs(swing_x), swing_d), (abs(swing_x), abs(swing_d)))
     strengths = (strength for pair in pairs for strength in _correlations(*pair, lags))
-    return list(dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each)))
+    return list(
+        dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each))
+    )
 
 
 def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:

@@ -72,6 +72,8 @@ def identify(
     x, d = _checked(numbers("x", x), d)
     if conjugate and not np.iscomplexobj(x):
         raise ValueError("conjugate=True needs complex signals")
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise ValueError("test must be a pair of signals, (x, d)")
     other = None if test is None else _checked(numbers("test x", test[0]), numbers("test d", test[1]), (x, d))
     with _progress_bar(progress) as report:
         with threadpool_limits(1):  # candidates run side by side instead
@@ -84,7 +86,10 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
     model, linear = choice.fit(parts.known[1], last=test is not None)
     x, d = test or (parts.x, parts.d)
     start, stop = choice.scorable(0 if test else parts.scoring[0], len(x))
-    measured, predicted, linear_predicted = d[start:stop], *(predict(f, x, start, stop) for f in (model, linear))
+    measured, predicted, linear_predicted = (
+        d[start:stop],
+        *(predict(f, x, start, stop) for f in (model, linear)),
+    )
     score, linear_score = nmse_db(measured, predicted), nmse_db(measured, linear_predicted)
     constant_score = nmse_db(measured, parts.d[: parts.known[1]].mean(0))
 
@@ -94,7 +99,9 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
         notes.append("Fitted on the whole record, and scored on the test record.")
     else:
         model, linear = choice.fit(len(x), last=True)
-        notes.append(f"Scored on samples {start} to {stop}, used neither to fit nor to choose; then refitted on all.")
+        notes.append(
+            f"Scored on samples {start} to {stop}, used neither to fit nor to choose; then refitted on all."
+        )
 
     def shaped(signal: Array) -> Array:
         return signal[:, 0].copy() if choice.flat else signal.copy()

@@ -11,7 +11,7 @@ from tapwise.fitting.record import Record
 from tapwise.structures.levels import Level, measure
 
 CHOOSING_SHARE, SCORING_SHARE = 0.2, 0.15
-PIECES = 400
+PIECES, SHORTEST = 400, 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class Parts:
     def of(cls, x: Array, d: Array, hold_out: bool, lags: tuple[int, int] = (0, 0)) -> Self:
         """Shares count only the pieces in which the target is alive and has an input at these lags, so
         that no part is all silence."""
-        edges = np.unique(np.linspace(max(lags[1], 0), len(x) + min(lags[0], 0), min(PIECES, len(x) // 16) + 1).astype(int))
+        edges = np.unique(
+            np.linspace(max(lags[1], 0), len(x) + min(lags[0], 0), min(PIECES, len(x) // 16) + 1).astype(int)
+        )
         alive = np.ones(len(edges) - 1)
         for signal in (x, d) if max(map(abs, lags)) < edges[1] - edges[0] else (d,):
             swings = np.array([piece.var(0).sum() for piece in np.split(signal, edges)[1:-1]])
@@ -37,8 +39,12 @@ class Parts:
         progress = np.r_[0, np.cumsum(alive)] / alive.sum()
         scored = SCORING_SHARE if hold_out else 0.0
         shares = [(1 - scored) * (1 - CHOOSING_SHARE), 1 - scored]
-        first, second = (int(cut) for cut in np.interp(shares, progress, edges).round())
-        second = second if hold_out else len(x)
+        first, second = np.maximum(
+            np.interp(shares, progress, edges).round(), edges[0] + SHORTEST * np.array([2, 3])
+        )
+        second = min(second, edges[-1] - SHORTEST) if hold_out else len(x)
+        first = min(first, min(second, edges[-1]) - SHORTEST)
+        first, second = int(first), int(second)
         levels = measure(x[:second]), measure(d[:second])
         return cls(x, d, levels, (0, first), (first, second), (second, len(x)))
 

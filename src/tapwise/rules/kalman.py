@@ -113,7 +113,7 @@ class NetworkKalman(NamedTuple):
         # and a long step along one would undo a close fit.
         prior = self.spread._state()
         self.spread._set((noise + 1e-6) * np.linalg.solve(np.eye(len(prior)) + prior @ information(), prior))
-        self.age[0] = max(samples, 10 * YOUTH * len(prior))
+        self.age[0] = max(samples, 1000 * YOUTH * len(prior))  # past the drift of youth
         if self.tracking:
             self.noises[:] = noise
 
