@@ -116,9 +116,7 @@ def speed_rows(factory: Factory, scene: Scene) -> Iterator[Row]:
 
     def seconds(call: int) -> float:
         canceller = factory(rate=RATE)
-        pieces = [
-            (scene.reference[n : n + call], scene.microphone[n : n + call]) for n in range(0, length, call)
-        ]
+        pieces = [(scene.reference[n : n + call], scene.microphone[n : n + call]) for n in range(0, length, call)]
         start = time.process_time()
         for reference, microphone in pieces:
             canceller.adapt(reference, microphone)
@@ -135,9 +133,7 @@ def speed_rows(factory: Factory, scene: Scene) -> Iterator[Row]:
 
 def report(factory: Factory, records: Path) -> None:
     far_end, near_end = speech(records, "aew"), speech(records, "axb")
-    rooms = {
-        name: partial(make_scene, far_end, read(records / "rooms" / file)) for name, file in ROOMS.items()
-    }
+    rooms = {name: partial(make_scene, far_end, read(records / "rooms" / file)) for name, file in ROOMS.items()}
     rows = list(recorded_rows(factory, records))
     for name, play in rooms.items():
         rows += made_up_rows(factory, name, play, near_end)

@@ -26,9 +26,7 @@ def report(records: Path, seed: int) -> None:
         room = np.pad(rooms[scene % len(rooms)], (generator.integers(LONGEST_DELAY), 0))
         sign = generator.choice([-1, 1])
 
-        def play(
-            drift_ppm: float = 0, far: Any = far, room: Any = room, sign: int = sign, **options: Any
-        ) -> Scene:
+        def play(drift_ppm: float = 0, far: Any = far, room: Any = room, sign: int = sign, **options: Any) -> Scene:
             return make_scene(far, room, drift_ppm=sign * drift_ppm, seed=seed, **options)
 
         rows += made_up_rows(tw.EchoCanceller, f"scene {scene}", play, near)

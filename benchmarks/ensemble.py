@@ -45,13 +45,7 @@ def vectorised(trials, statistics):
                 power = error * error + leak
                 squared[n] += power.sum()
                 counts[n] += np.bincount(power.astype(np.float32).view(np.int32) >> 20, minlength=2048)
-                moments[n] += (
-                    real.sum(),
-                    imaginary.sum(),
-                    real @ real,
-                    real @ imaginary,
-                    imaginary @ imaginary,
-                )
+                moments[n] += (real.sum(), imaginary.sum(), real @ real, real @ imaginary, imaginary @ imaginary)
     return excess / trials
 
 

@@ -57,9 +57,7 @@ def copy(path: Path, result: Path) -> float:
 
 def measure_copy(path: Path, result: Path, label: str) -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        print(
-            f"{label}, {path.suffix} to {result.suffix}: {fresh.submit(copy, path, result).result():.0f} MB"
-        )
+        print(f"{label}, {path.suffix} to {result.suffix}: {fresh.submit(copy, path, result).result():.0f} MB")
 
 
 def main() -> None:

@@ -22,9 +22,7 @@ def library(avx512=True):
     with tempfile.TemporaryDirectory() as folder:
         # Linked without -ffast-math, which would switch denormals off for the whole process.
         subprocess.run(["gcc", *flags, *liquid[0], "-fPIC", "-c", source, "-o", f"{folder}/c.o"], check=True)
-        subprocess.run(
-            ["gcc", "-shared", f"{folder}/c.o", "-o", f"{folder}/c.so", "-lm", *liquid[1]], check=True
-        )
+        subprocess.run(["gcc", "-shared", f"{folder}/c.o", "-o", f"{folder}/c.so", "-lm", *liquid[1]], check=True)
         return ctypes.CDLL(f"{folder}/c.so")
 
 
@@ -43,10 +41,7 @@ def padded(x, zeros):
 
 def c_lms(x, d, taps, step, normalised=True):
     e, x = np.empty_like(d), padded(x, taps - 1)
-    return lambda: (
-        call(f"lms_{x.dtype}", x, d, e, np.zeros(taps, x.dtype), len(d), taps, step, normalised),
-        e,
-    )[1]
+    return lambda: (call(f"lms_{x.dtype}", x, d, e, np.zeros(taps, x.dtype), len(d), taps, step, normalised), e)[1]
 
 
 def c_rls(x, d, taps, forgetting):

@@ -16,10 +16,7 @@ WINDOW = 500
 
 def report(case, value, relation, target, unit):
     met = value <= target if relation == "<=" else value >= target
-    print(
-        f"{case:<62}{value:>9.1f} {unit:<8} target {relation} {target:<6g} {'met' if met else 'MISSED'}",
-        flush=True,
-    )
+    print(f"{case:<62}{value:>9.1f} {unit:<8} target {relation} {target:<6g} {'met' if met else 'MISSED'}", flush=True)
 
 
 def milestones(trial):
@@ -34,35 +31,17 @@ def outcomes(f, plant, options, **sizes):
 
 def defaults(options):
     final, _, _ = outcomes(tw.WienerHammerstein((5, 10)), CascadePlant(), options, trials=200, samples=8000)
-    report(
-        "200 plants of 5 + 10 taps, defaults: share ending above -20 dB",
-        100 * np.mean(final > -20),
-        "<=",
-        3,
-        "%",
-    )
+    report("200 plants of 5 + 10 taps, defaults: share ending above -20 dB", 100 * np.mean(final > -20), "<=", 3, "%")
     report("  median end", np.median(final), "<=", -55, "dB")
 
 
 def speed(options):
     f = tw.WienerHammerstein((5, 10), activation=tw.LinearTanh())
     _, _, times = outcomes(f, CascadePlant(), options, trials=200, samples=8000)
-    report(
-        "LinearTanh, 200 plants of 5 + 10 taps: median time to -40 dB",
-        np.median(times),
-        "<=",
-        1100,
-        "samples",
-    )
+    report("LinearTanh, 200 plants of 5 + 10 taps: median time to -40 dB", np.median(times), "<=", 1100, "samples")
     f = tw.WienerHammerstein((50, 10), activation=tw.LinearTanh())
     _, times, _ = outcomes(f, CascadePlant((50, 10)), options, trials=100, samples=8000)
-    report(
-        "LinearTanh, 100 plants of 50 + 10 taps: median time to -25 dB",
-        np.median(times),
-        "<=",
-        3500,
-        "samples",
-    )
+    report("LinearTanh, 100 plants of 50 + 10 taps: median time to -25 dB", np.median(times), "<=", 3500, "samples")
 
 
 def long_filters(options):
@@ -76,9 +55,7 @@ def depth(options):
     plant, sizes = CascadePlant((4, 4, 4), drive=1.0), {"trials": 40, "samples": 20_000}
     shallow, _, _ = outcomes(tw.WienerHammerstein((7, 7)), plant, options, **sizes)
     deep, _, _ = outcomes(tw.FIRNetwork((1, 1, 1, 1), (4, 4, 4)), plant, options, **sizes)
-    report(
-        "40 plants of two curves: median gain of two hidden layers", np.median(shallow - deep), ">=", 6, "dB"
-    )
+    report("40 plants of two curves: median gain of two hidden layers", np.median(shallow - deep), ">=", 6, "dB")
     print(f"  median ends {np.median(shallow):.1f} and {np.median(deep):.1f} dB; "
           f"6 dB gained on {np.mean(shallow - deep >= 6):.0%} of the plants")  # fmt: skip
 
@@ -90,13 +67,7 @@ def channel(options):
         return
     x, d = np.loadtxt(file, delimiter=",").T
     error = tw.WienerHammerstein((1, 4), rule=tw.Kalman(drift=1e-3)).adapt(x, d).error
-    report(
-        "Time-varying channel, drift=1e-3: online MSE",
-        10 * np.log10(np.mean(error[1000:] ** 2)),
-        "<=",
-        -15,
-        "dB",
-    )
+    report("Time-varying channel, drift=1e-3: online MSE", 10 * np.log10(np.mean(error[1000:] ** 2)), "<=", -15, "dB")
 
 
 def change(options):

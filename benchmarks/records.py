@@ -68,11 +68,7 @@ def small():
     """The short records. Those without a protocol train on their first 70% and are scored about the mean."""
     folder = FOLDER / "small"
     tanks = np.genfromtxt(folder / "cascaded_tanks.csv", delimiter=",", skip_header=1)
-    cases = {
-        "cascaded tanks": Case(
-            tanks[:, 0], tanks[:, 2], tanks[:, 1], lambda y: rms((tanks[:, 3] - y)[50:]), "V"
-        )
-    }
+    cases = {"cascaded tanks": Case(tanks[:, 0], tanks[:, 2], tanks[:, 1], lambda y: rms((tanks[:, 3] - y)[50:]), "V")}
     for name, file, header in (
         ("heat exchanger", "exchanger.csv", 1),
         ("robot arm", "robot-arm.csv", 1),

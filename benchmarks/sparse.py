@@ -37,7 +37,5 @@ if __name__ == "__main__":
         cells = []
         for f in FILTERS.values():
             excess = tw.ensemble(f, random_path(envelope), samples=12_000, every=EVERY).excess_mse
-            cells.append(
-                f"{EVERY * first_crossing(excess, 0.01, 5):.0f} ({excess[-100:].mean() / NOISE:.2f})"
-            )
+            cells.append(f"{EVERY * first_crossing(excess, 0.01, 5):.0f} ({excess[-100:].mean() / NOISE:.2f})")
         print(f"{name:<12}" + "".join(f"{cell:>20}" for cell in cells))

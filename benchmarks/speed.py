@@ -44,9 +44,7 @@ def least_times(*jobs, rounds=ROUNDS):
 
 def row(work, ours, peer, theirs, target=None, unit="ns"):
     verdict = "" if target is None else f"{target:.3g}" + ("" if theirs / ours >= target else ", **missed**")
-    print(
-        f"| {work} | {ours:,.1f} {unit} | {peer} | {theirs:,.1f} {unit} | {theirs / ours:.2f} | {verdict} |"
-    )
+    print(f"| {work} | {ours:,.1f} {unit} | {peer} | {theirs:,.1f} {unit} | {theirs / ours:.2f} | {verdict} |")
 
 
 def race(work, samples, ours, peer, theirs, target=None, their_samples=None, same=False):
@@ -108,14 +106,7 @@ def family():
     ):
         ours = adapting(tw.FIRFilter(256, tw.Gradient(**{name: value})), x, d)
         race(f"NLMS, 256 taps, {name}={value}", len(x), ours, "C, plain NLMS", normalised, 2)
-    race(
-        "NLMS, 256 taps, bias",
-        len(x),
-        adapting(tw.NLMS(256, bias=True), x, d),
-        "C, plain NLMS",
-        normalised,
-        2,
-    )
+    race("NLMS, 256 taps, bias", len(x), adapting(tw.NLMS(256, bias=True), x, d), "C, plain NLMS", normalised, 2)
 
 
 @section
@@ -127,15 +118,7 @@ def libraries():
     if peers.HAS_LIQUID:
         single = x.astype("float32"), d.astype("float32")
         theirs = peers.liquid_nlms(single[0][:50_000], single[1][:50_000], 256, 0.5)
-        race(
-            "NLMS, 256 taps, float32",
-            len(x),
-            adapting(tw.NLMS(256), *single),
-            "liquid-dsp",
-            theirs,
-            15,
-            50_000,
-        )
+        race("NLMS, 256 taps, float32", len(x), adapting(tw.NLMS(256), *single), "liquid-dsp", theirs, 15, 50_000)
     x, d, short = x[:100_000], d[:100_000], (x[:3000], d[:3000])
     for name, theirs in (
         ("padasip", peers.padasip("RLS", *short, 32, mu=0.999)),
@@ -159,12 +142,7 @@ def cascade(taps, rule):
     f = tw.WienerHammerstein(taps, activation=tw.LinearTanh(), rule=rule, initial_weights=start, scale=None)
     x = generator.uniform(-1, 1, 100_000 if isinstance(rule, tw.Gradient) else 30_000)
     s = lfilter(generator.uniform(-1, 1, taps[0]) * (5 / taps[0]) ** 0.5, 1, x)
-    return (
-        f,
-        start,
-        x,
-        lfilter(generator.uniform(-1, 1, taps[1]), 1, tw.LinearTanh(0.5)(s)) + 1e-3 * noise(len(x)),
-    )
+    return (f, start, x, lfilter(generator.uniform(-1, 1, taps[1]), 1, tw.LinearTanh(0.5)(s)) + 1e-3 * noise(len(x)))
 
 
 @section
@@ -211,13 +189,7 @@ def predict():
     f = tw.WienerHammerstein((48, 96), starts=1)
     f.adapt(x[:5000], np.tanh(x[:5000]))
     race(
-        "predict, 48 + 96 taps, spline",
-        len(x),
-        lambda: f.predict(x),
-        "SciPy",
-        peers.scipy_cascade(f, x),
-        2,
-        same=True,
+        "predict, 48 + 96 taps, spline", len(x), lambda: f.predict(x), "SciPy", peers.scipy_cascade(f, x), 2, same=True
     )
 
 
@@ -228,20 +200,11 @@ def calls():
     x, d = record(160_000)
     f, blocks = tw.NLMS(256), list(zip(x.reshape(-1, 160), d.reshape(-1, 160), strict=True))
     whole = adapting(tw.NLMS(256), x, d)
-    race(
-        "NLMS, 256 taps, calls of 160",
-        len(x),
-        lambda: [f.adapt(*b) for b in blocks],
-        "ours, one call",
-        whole,
-        1 / 3,
-    )
+    race("NLMS, 256 taps, calls of 160", len(x), lambda: [f.adapt(*b) for b in blocks], "ours, one call", whole, 1 / 3)
     for taps in (16, 256):
         f, rival = tw.NLMS(taps), FilterNLMS(taps, mu=0.5, w="zeros")
         pairs = list(zip(x[:10_000], d[:10_000], strict=True))
-        windows = list(
-            zip(d[:10_000], np.lib.stride_tricks.sliding_window_view(x, taps)[:10_000].copy(), strict=True)
-        )
+        windows = list(zip(d[:10_000], np.lib.stride_tricks.sliding_window_view(x, taps)[:10_000].copy(), strict=True))
         ours, theirs = (
             lambda each=each, data=data: all(each.adapt(*item) or True for item in data)
             for each, data in ((f, pairs), (rival, windows))
@@ -280,12 +243,7 @@ def peak():
     result, f = np.array([0.5]), tw.NLMS(2048)
     count = peers.call("multiply_adds", 2_000_000, result.copy())
     times = least_times(adapting(f, x, d), lambda: peers.call("multiply_adds", 2_000_000, result.copy()))
-    row(
-        "NLMS, 2048 taps",
-        1e9 * times[0] / len(x),
-        "the core's arithmetic peak",
-        1e9 * times[1] / count * 4096,
-    )
+    row("NLMS, 2048 taps", 1e9 * times[0] / len(x), "the core's arithmetic peak", 1e9 * times[1] / count * 4096)
 
 
 @section
@@ -303,21 +261,11 @@ def growth():
         usual = adapting(make(10), x, d)
         race(f"{name}, silence", len(x), adapting(make(10), 0 * x, 0 * d), "ours, on noise", usual)
         race(
-            f"{name}, fading to denormals",
-            len(x),
-            adapting(make(10), x * fading, d * fading),
-            "ours, on noise",
-            usual,
+            f"{name}, fading to denormals", len(x), adapting(make(10), x * fading, d * fading), "ours, on noise", usual
         )
         short = x[:30_000], d[:30_000]
         race(f"{name}, 10 x the length", len(x), usual, "ours, 1 x", adapting(make(10), *short), None, 30_000)
-        race(
-            f"{name}, 10 x the taps",
-            30_000,
-            adapting(make(100), *short),
-            "ours, 1 x",
-            adapting(make(10), *short),
-        )
+        race(f"{name}, 10 x the taps", 30_000, adapting(make(100), *short), "ours, 1 x", adapting(make(10), *short))
 
 
 @section

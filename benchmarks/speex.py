@@ -28,8 +28,7 @@ def cancel(reference: np.ndarray, microphone: np.ndarray, rate: int) -> tuple[np
     cleaned = np.empty_like(heard)
     # Pointers are made beforehand, so that the peer is not charged for them.
     calls = [
-        [ctypes.c_void_p(frame.ctypes.data) for frame in frames]
-        for frames in zip(heard, played, cleaned, strict=True)
+        [ctypes.c_void_p(frame.ctypes.data) for frame in frames] for frames in zip(heard, played, cleaned, strict=True)
     ]
     start = time.process_time()
     for pointers in calls:

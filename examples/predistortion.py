@@ -50,15 +50,10 @@ print(f"model of its inverse: {predistorter.nmse_db:.1f} dB")
 figure = Figure(figsize=(8, 4.5), layout="constrained")
 axes = figure.add_subplot(xlabel="frequency (cycles a sample)", ylabel="power density (dB)", xlim=(-0.5, 0.5))
 ideal = wanted[EDGE:-EDGE]
-for name, drive in (
-    ("without predistortion", wanted),
-    ("with predistortion", predistorter.model.predict(wanted)),
-):
+for name, drive in (("without predistortion", wanted), ("with predistortion", predistorter.model.predict(wanted))):
     result = amplifier.model.predict(drive)[EDGE:-EDGE]
     result /= np.vdot(ideal, result) / np.vdot(ideal, ideal)  # a constant gain is not distortion
-    print(
-        f"distortion {name}: {20 * np.log10(np.linalg.norm(result - ideal) / np.linalg.norm(ideal)):.1f} dB"
-    )
+    print(f"distortion {name}: {20 * np.log10(np.linalg.norm(result - ideal) / np.linalg.norm(ideal)):.1f} dB")
     frequencies, density = np.fft.fftshift(signal.welch(result, return_onesided=False, detrend=False), axes=1)
     axes.plot(frequencies, 10 * np.log10(density), label=name)
 axes.legend()

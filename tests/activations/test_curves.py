@@ -45,9 +45,7 @@ def test_spline_is_scipys_and_goes_on_straight():
     spline, expected = tw.Spline(8, span=2), BSpline(np.arange(-7, 8) / 2, coefficients, 3)
     s = np.linspace(-2, 2, 101)
     np.testing.assert_allclose(spline(s, coefficients), expected(s), atol=1e-12)
-    np.testing.assert_allclose(
-        spline([-5, 7], coefficients), expected([-2, 2]) + expected([-2, 2], 1) * [-3, 5]
-    )
+    np.testing.assert_allclose(spline([-5, 7], coefficients), expected([-2, 2]) + expected([-2, 2], 1) * [-3, 5])
 
 
 def test_complex_spline_is_a_gain_against_amplitude():

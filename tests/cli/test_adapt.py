@@ -21,9 +21,7 @@ def write(name, x, d):
 
 def test_output_and_error_are_those_of_textbook_lms(tapwise):
     write("a.npy", *(pair := record(400)))
-    report = tapwise(
-        "adapt a.npy -o out.npy --filter lms --taps 3 --set step=0.05 --json --plot curve.svg"
-    ).json
+    report = tapwise("adapt a.npy -o out.npy --filter lms --taps 3 --set step=0.05 --json --plot curve.svg").json
     weights, window, errors = np.zeros(3), np.zeros(3), []
     for x, d in zip(*pair, strict=True):
         window = np.r_[x, window[:-1]]
@@ -95,9 +93,7 @@ def test_discovery_misses_no_filter():
 
 
 def test_settings_are_read_and_written_in_the_same_words():
-    words = (
-        "taps=5,10 rule=Gradient rule.window=3 rule.loss=log-cosh starts=1 scale=None activation=LinearTanh"
-    )
+    words = "taps=5,10 rule=Gradient rule.window=3 rule.loss=log-cosh starts=1 scale=None activation=LinearTanh"
     made = make_filter("wiener-hammerstein", words.split(), None)
     rule = tw.Gradient(window=3, loss="log-cosh")
     expected = tw.WienerHammerstein((5, 10), activation=tw.LinearTanh(), rule=rule, starts=1, scale=None)

@@ -73,9 +73,7 @@ def test_a_slow_table_is_clean_from_its_first_row(tapwise):
 
 def test_a_long_table_is_followed_as_it_changes(tapwise):
     x = noise(100_000, dtype=complex)
-    np.save(
-        "radio.npy", np.c_[x, x * np.where(np.arange(len(x)) < 70_000, 1j, -0.5) + 1e-3 * noise(len(x), 1)]
-    )
+    np.save("radio.npy", np.c_[x, x * np.where(np.arange(len(x)) < 70_000, 1j, -0.5) + 1e-3 * noise(len(x), 1)])
     assert tapwise("cancel radio.npy -o clean.npy --taps 4 --json").json["final_reduction_db"] > 50
 
 

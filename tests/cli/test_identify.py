@@ -41,10 +41,7 @@ def test_the_json_arrays_are_enough_to_run_the_model_elsewhere(tapwise):
     before, curve, after = report["stages"]
     x = 0.5 * tw.read(EXAMPLE, "input")["input"]
     s = lfilter(before["taps"][0][0], 1, np.roll(x, before["first_lag"])) + before["biases"][0]
-    y = (
-        lfilter(after["taps"][0][0], 1, np.interp(s, curve["inputs"][0], curve["outputs"][0]))
-        + after["biases"][0]
-    )
+    y = lfilter(after["taps"][0][0], 1, np.interp(s, curve["inputs"][0], curve["outputs"][0])) + after["biases"][0]
     np.testing.assert_allclose(y[50:-50], tw.load("amp.json").predict(x)[50:-50], atol=0.02)
 
 

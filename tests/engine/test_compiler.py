@@ -48,17 +48,12 @@ def test_a_second_process_hits_the_cache_and_an_edit_to_a_callee_misses_it(packa
 def test_it_works_where_no_folder_is_writable(package):
     for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
         (folder / "__pycache__").touch()  # a file in its place stops even root
-    nowhere = {
-        name: str(package / "__pycache__" / "x") for name in ("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA")
-    }
+    nowhere = {name: str(package / "__pycache__" / "x") for name in ("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA")}
     assert run(package, **nowhere) == run(package, **nowhere) == ("2.0", True)
 
 
 def test_eight_cold_starts_with_two_signatures_do_not_mix_them_up(package):
-    scripts = [
-        SCRIPT.format(2.0),
-        SCRIPT.format("3 + 0j").replace("float(", "abs(complex(").replace(").__", ")).__"),
-    ]
+    scripts = [SCRIPT.format(2.0), SCRIPT.format("3 + 0j").replace("float(", "abs(complex(").replace(").__", ")).__")]
     processes = [start(package, script) for script in scripts * 4]
     assert [process.communicate()[0].strip() for process in processes] == ["2.0", "3.0"] * 4
     assert [run(package, script) for script in scripts] == [("2.0", False), ("3.0", False)]

@@ -23,9 +23,7 @@ def trained():
 FILTERS = {
     "log filters abreast": tw.LogFilter,
     "real log filters abreast": lambda: tw.LogFilter(3, 0.01, initial_log=0.0),
-    "log filters whose moves are too long to run abreast": lambda: tw.LogFilter(
-        step=0.002, initial_log=3 + 1j
-    ),
+    "log filters whose moves are too long to run abreast": lambda: tw.LogFilter(step=0.002, initial_log=3 + 1j),
     "rewound": lambda: tw.RLS(3),
     "rewound to what it had learned": trained,
     "copied, and late": lambda: tw.NLMS(4, delay=-2),
@@ -123,9 +121,7 @@ def test_every_trial_may_diverge():
 def test_a_grid_is_an_ensemble_for_each_combination_on_the_same_signals():
     grid, ticks = {"rule.step": [0.1, 0.5], "plant.noise_power": [0.0, 1.0]}, []
     options = {"trials": 40, "samples": 100}
-    runs = tw.ensemble(
-        tw.FIRFilter(2), LinearPlant(1), grid=grid, progress=lambda *n: ticks.append(n), **options
-    )
+    runs = tw.ensemble(tw.FIRFilter(2), LinearPlant(1), grid=grid, progress=lambda *n: ticks.append(n), **options)
     assert [tuple(run.settings.values()) for run in runs] == [(0.1, 0), (0.1, 1), (0.5, 0), (0.5, 1)]
     alone = tw.ensemble(tw.NLMS(2, 0.1), LinearPlant(1), **options)
     np.testing.assert_allclose(runs[1].mean, alone.mean)
@@ -145,10 +141,7 @@ def test_a_function_gives_each_trial_its_own_start_and_leaves_the_signals_alone(
 
 def outcome(jobs, seed=5):
     options = {"trials": 150, "samples": 150, "weights": True, "seed": seed, "jobs": jobs}
-    runs = (
-        tw.ensemble(tw.LogFilter(), LinearPlant(-7), **options),
-        tw.ensemble(tw.NLMS(3), CascadePlant(), **options),
-    )
+    runs = (tw.ensemble(tw.LogFilter(), LinearPlant(-7), **options), tw.ensemble(tw.NLMS(3), CascadePlant(), **options))
     parts = [(run.mean, run.quantile_db([0.1, 0.9]), run.mean_weights, run.weight_covariance) for run in runs]
     return np.concatenate([array.ravel() for part in parts for array in part])
 

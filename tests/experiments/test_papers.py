@@ -13,9 +13,7 @@ def log_ensemble(gain, start, samples=1000, trials=1000, step=0.003):
         return 1 + first_crossing(abs(trial.weights[:, 0] - gain), 0.7)
 
     f = tw.LogFilter(step=step, initial_log=start)
-    return tw.ensemble(
-        f, LinearPlant(gain), trials=trials, samples=samples, every=1, weights=True, score=arrival
-    )
+    return tw.ensemble(f, LinearPlant(gain), trials=trials, samples=samples, every=1, weights=True, score=arrival)
 
 
 def test_the_log_filters_figure_3():

@@ -27,9 +27,7 @@ def test_fir_synapses_draws_every_figure_and_returns_plain_tables(tmp_path):
 def test_the_command_prints_the_tables_that_it_saves(tmp_path):
     app, folder = typer.Typer(), tmp_path / "[bold]"
     app.command()(reproduce)
-    result = CliRunner().invoke(
-        app, ["log-filter", "-o", str(folder), "--effort", "0.01"], catch_exceptions=False
-    )
+    result = CliRunner().invoke(app, ["log-filter", "-o", str(folder), "--effort", "0.01"], catch_exceptions=False)
     assert figures(folder) == {f"log-filter-{name}" for name in (2, 3, 4, 5, 6, "from-j", "mean", "basins")}
     assert str(folder) in result.stdout
     assert "Running trials" not in result.output

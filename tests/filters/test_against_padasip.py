@@ -23,10 +23,7 @@ PAIRS = {
     "NSSLMS": (gradient(0.1, True, loss="sign", sign_data=True), {"mu": 0.1}),
     "Llncosh": (gradient(0.02 * 3, loss="log-cosh", width=1 / 3), {"mu": 0.02, "lambd": 3}),
     "GMCC": (gradient(2 * 0.1 * 0.2, loss="correntropy", width=0.4**-0.5), {"mu": 0.1, "lambd": 0.2}),
-    "GNGD": (
-        gradient(0.8, True, vary="gngd", vary_rate=0.1, regulariser=1.0),
-        {"mu": 0.8, "eps": 1, "ro": 0.1},
-    ),
+    "GNGD": (gradient(0.8, True, vary="gngd", vary_rate=0.1, regulariser=1.0), {"mu": 0.8, "eps": 1, "ro": 0.1}),
     "VSLMS_Mathews": (gradient(0.02, vary="mathews", vary_rate=2e-4), {"mu": 0.02, "ro": 2e-4}),
     "AP": (tw.AffineProjection(TAPS, 0.4, order=3, scale=None), {"mu": 0.4, "order": 3, "ifc": 0.001}),
     "RLS": (tw.RLS(TAPS, forgetting=0.98, regulariser=0.1), {"mu": 0.98, "eps": 0.1}),

@@ -43,9 +43,7 @@ EXAMPLES = {
         lambda channels=1: tw.LogFilter(step=0.05, initial_log=0.0, delay=1), (0, 0.6)
     ),
     "ProductFilter": Example(lambda channels=1: tw.ProductFilter(3, step=0.02), (-0.8,)),
-    "WienerHammerstein": Example(
-        lambda channels=1: tw.WienerHammerstein((2, 3), branches=channels), samples=6000
-    ),
+    "WienerHammerstein": Example(lambda channels=1: tw.WienerHammerstein((2, 3), branches=channels), samples=6000),
     "FIRNetwork": Example(
         lambda channels=1: tw.FIRNetwork((channels, 2, channels), (4, 2), delay=-1, starts=3), samples=6000
     ),
@@ -64,9 +62,7 @@ def record(example, dtype=float, channels=None):
 
 
 def flat(weights):
-    return np.concatenate(
-        [np.ravel(layer) for layer in (weights if isinstance(weights, tuple) else [weights])]
-    )
+    return np.concatenate([np.ravel(layer) for layer in (weights if isinstance(weights, tuple) else [weights])])
 
 
 def settled_db(f, x, d):
@@ -81,9 +77,7 @@ def assert_same_future(f, g, x, d):
 
 def test_every_public_filter_has_an_example():
     public = {getattr(tw, name) for name in tw.__all__}
-    filters = {item for item in public if isinstance(item, type) and issubclass(item, tw.Filter)} - {
-        tw.Filter
-    }
+    filters = {item for item in public if isinstance(item, type) and issubclass(item, tw.Filter)} - {tw.Filter}
     assert filters == {type(example.make()) for example in EXAMPLES.values()}
 
 
@@ -112,12 +106,7 @@ def test_lists_strided_read_only_and_integer_signals_are_plain_arrays(example):
 
 def test_results_have_the_targets_shape(example):
     f = example.make()
-    assert (
-        np.shape(f.adapt(0.5, 0.25).output)
-        == np.shape(f.adapt(0.5, 0.25).error)
-        == np.shape(f.filter(0.5))
-        == ()
-    )
+    assert np.shape(f.adapt(0.5, 0.25).output) == np.shape(f.adapt(0.5, 0.25).error) == np.shape(f.filter(0.5)) == ()
     assert f.adapt(np.ones(3), np.ones((3, 1))).error.shape == (3, 1)
     assert f.adapt(np.ones((3, 1)), np.ones(3)).error.shape == (3,)
     assert f.adapt([], []).error.shape == f.predict([]).shape == (0,)
@@ -206,9 +195,7 @@ def test_flush_returns_what_latency_held_back(example):
     f, (x, d) = example.make(), record(example)
     first, rest = f.adapt(x, d), f.flush()
     assert len(rest.output) == len(rest.error) == f.latency
-    np.testing.assert_allclose(
-        np.r_[first.output + first.error, rest.output + rest.error][f.latency :], d, atol=1e-9
-    )
+    np.testing.assert_allclose(np.r_[first.output + first.error, rest.output + rest.error][f.latency :], d, atol=1e-9)
 
 
 def test_a_mask_pauses_learning(example):

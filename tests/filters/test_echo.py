@@ -114,9 +114,7 @@ def test_a_new_room_is_learned_and_nothing_is_louder_for_long(event):
     assert max(map(nmse_db, result.reshape(-1, RATE // 4), d.reshape(-1, RATE // 4))) < 3
 
 
-@pytest.mark.parametrize(
-    "pause", [np.zeros(80_000), 1e-7 * noise(80_000), 0.2 * np.sin(0.3 * np.arange(80_000))]
-)
+@pytest.mark.parametrize("pause", [np.zeros(80_000), 1e-7 * noise(80_000), 0.2 * np.sin(0.3 * np.arange(80_000))])
 def test_silence_and_tones_wind_nothing_up(pause):
     x = np.r_[pause, X, pause, X[:RATE]]
     assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -20

@@ -47,9 +47,7 @@ def tail_db(f, x, d, samples=1000):
 def test_a_long_silence_first_changes_nothing(make, opening):
     f, x = make(), noise(6000)
     d = through(H, x)
-    f.adapt(
-        noise(80_000, 1) * 1e-7 * (opening == "near-silence"), noise(80_000, 2) * 1e-3 * (opening != "zeros")
-    )
+    f.adapt(noise(80_000, 1) * 1e-7 * (opening == "near-silence"), noise(80_000, 2) * 1e-3 * (opening != "zeros"))
     error, fresh = f.adapt(x, d).error, make().adapt(x, d).error
     assert abs(error).max() < 1.5 * max(abs(d).max(), abs(fresh).max())
     assert nmse_db(error[2000:], d[2000:]) < nmse_db(fresh[2000:], d[2000:]) + 3

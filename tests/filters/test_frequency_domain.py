@@ -9,9 +9,7 @@ import tapwise as tw
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
-@pytest.mark.parametrize(
-    ("taps", "block"), [(1, 16), (100, 16), (100, 33), (100, 100), (100, 256), (3000, None)]
-)
+@pytest.mark.parametrize(("taps", "block"), [(1, 16), (100, 16), (100, 33), (100, 100), (100, 256), (3000, None)])
 def test_it_convolves_exactly_and_without_latency(taps, block, dtype):
     paths, x = noise((2, 3, taps), 1, dtype), noise((4000, 3), dtype=dtype)
     f = tw.FrequencyDomainFilter(taps, block=block, initial_weights=paths)
@@ -84,11 +82,7 @@ def test_fit_is_least_squares_and_the_stream_goes_on():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [
-        ({"step": 1.5}, r"step must be a number in \(0, 1\]"),
-        ({"block": 8}, "from 16"),
-        ({"bias": True}, "bias"),
-    ],
+    [({"step": 1.5}, r"step must be a number in \(0, 1\]"), ({"block": 8}, "from 16"), ({"bias": True}, "bias")],
 )
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):

@@ -21,13 +21,7 @@ def windows(x, taps):
     return np.lib.stride_tricks.sliding_window_view(padded, taps, axis=0)[:, :, ::-1].reshape(len(x), -1)
 
 
-@given(
-    taps=st.integers(1, 70),
-    inputs=st.integers(1, 3),
-    dtype=DTYPES,
-    bias=st.booleans(),
-    cut=st.integers(0, 600),
-)
+@given(taps=st.integers(1, 70), inputs=st.integers(1, 3), dtype=DTYPES, bias=st.booleans(), cut=st.integers(0, 600))
 def test_the_block_sweep_is_textbook_nlms(taps, inputs, dtype, bias, cut):
     inputs = inputs if dtype is np.float64 else 1  # to spare compiling every pair
     x, d = noise((600, inputs), taps, dtype), noise(600, 1, dtype)
@@ -87,17 +81,10 @@ def test_proportionate_gains(share, exponent):
     np.testing.assert_allclose(f.weights, w, atol=1e-12)
 
 
-@given(
-    taps=st.integers(1, 40),
-    inputs=st.integers(1, 2),
-    dtype=st.sampled_from([float, complex]),
-    bias=st.booleans(),
-)
+@given(taps=st.integers(1, 40), inputs=st.integers(1, 2), dtype=st.sampled_from([float, complex]), bias=st.booleans())
 def test_fit_is_least_squares_without_the_transient(taps, inputs, dtype, bias):
     x, d = 2 + noise((9000, inputs), 0, dtype), 5 + noise((9000, 2), 1, dtype)
-    expected = np.linalg.lstsq(
-        np.c_[windows(x, taps), np.ones((9000, int(bias)))][taps - 1 :], d[taps - 1 :]
-    )[0]
+    expected = np.linalg.lstsq(np.c_[windows(x, taps), np.ones((9000, int(bias)))][taps - 1 :], d[taps - 1 :])[0]
     f = tw.NLMS(taps, bias=bias).fit(x, d)
     np.testing.assert_allclose(f.weights.reshape(2, -1).T, expected[: taps * inputs], atol=1e-8)
     np.testing.assert_allclose(f.biases, expected[-1] * bias, atol=1e-8)
@@ -149,17 +136,10 @@ def test_history_holds_the_weights_of_its_moment():
     np.testing.assert_allclose(history[1], g.weights, atol=1e-12)
 
 
-RULES = st.sampled_from(
-    [tw.Gradient(), tw.Gradient(loss="sign"), tw.Kalman(forgetting=0.99), tw.Projection()]
-)
+RULES = st.sampled_from([tw.Gradient(), tw.Gradient(loss="sign"), tw.Kalman(forgetting=0.99), tw.Projection()])
 
 
-@given(
-    rule=RULES,
-    taps=st.integers(1, 40),
-    cut=st.integers(0, 900),
-    powers=st.tuples(*[st.integers(-20, 20)] * 2),
-)
+@given(rule=RULES, taps=st.integers(1, 40), cut=st.integers(0, 900), powers=st.tuples(*[st.integers(-20, 20)] * 2))
 def test_scaling_and_resuming_change_nothing(rule, taps, cut, powers):
     x = noise(900, taps)
     d = through(path(taps), x, floor=0.05)

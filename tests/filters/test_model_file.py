@@ -43,11 +43,7 @@ MEMBER = ("state", "learned", "members", "0")
         (("state", "learned", "race", "leader"), 7, "impossible"),
         ((*MEMBER, "levels", "count"), -5, "impossible"),
         ((*MEMBER, "structure", "output_scale"), [float("nan")], "not finite"),
-        (
-            (*MEMBER, "structure", "past", "0", "derivatives"),
-            [[0, 0, 1e6, 0, 0, 0, 0]] * 3,
-            "outside the curve",
-        ),
+        ((*MEMBER, "structure", "past", "0", "derivatives"), [[0, 0, 1e6, 0, 0, 0, 0]] * 3, "outside the curve"),
     ],
 )
 def test_a_damaged_file_gets_a_clear_error(saved, place, value, cause):

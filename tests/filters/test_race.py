@@ -16,8 +16,7 @@ def test_the_race_cures_the_stalls_of_one_start():
     x = noise(8000)
     stalls = {
         starts: sum(
-            last_db(tw.WienerHammerstein((5, 10), starts=starts), x, cascade(x, seed)) > -20
-            for seed in range(30)
+            last_db(tw.WienerHammerstein((5, 10), starts=starts), x, cascade(x, seed)) > -20 for seed in range(30)
         )
         for starts in (1, 8)
     }
@@ -40,9 +39,7 @@ def test_a_fitted_model_outlasts_a_disturbance(disturbance):
     d = cascade(x) + (1.0 if disturbance == "talker" else 1e-3) * noise(15_000, 4)
     x[500] += 1e4 * (disturbance == "click")
     f.adapt(x, d)
-    assert nmse_db(f.predict(unseen) - cascade(unseen), cascade(unseen)) < (
-        -25 if disturbance == "talker" else -40
-    )
+    assert nmse_db(f.predict(unseen) - cascade(unseen), cascade(unseen)) < (-25 if disturbance == "talker" else -40)
 
 
 @pytest.mark.parametrize("opening", ["click", "constant", "fade"])

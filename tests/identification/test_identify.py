@@ -134,12 +134,7 @@ def test_it_says_why_nothing_was_learned(x, d, cause):
     assert cause in found.notes[0]
 
 
-@given(
-    samples=st.integers(64, 400),
-    lag=st.integers(-90, 90),
-    share=st.sampled_from([0, 1]),
-    quiet=st.integers(0, 380),
-)
+@given(samples=st.integers(64, 400), lag=st.integers(-90, 90), share=st.sampled_from([0, 1]), quiet=st.integers(0, 380))
 def test_any_short_record_gets_an_answer(samples, lag, share, quiet):
     x = noise(samples, samples)
     x[:quiet] = 0

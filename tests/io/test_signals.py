@@ -32,8 +32,7 @@ def test_every_measured_record_loads(records):
         else:
             lines = path.read_text().strip().splitlines()[path.suffix == ".csv" :]
             truth = np.array(
-                [line.replace(",", " ").split()[: len(lines[1].replace(",", " ").split())] for line in lines],
-                float,
+                [line.replace(",", " ").split()[: len(lines[1].replace(",", " ").split())] for line in lines], float
             ).T
             if path.stem in ("foetal_ecg", "exchanger"):
                 truth = truth[1:]

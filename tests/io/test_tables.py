@@ -60,9 +60,7 @@ def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, en
         [repr(v).replace(".", marks[1]) for v in row] for row in values.tolist()
     ]
     path = tmp_path_factory.mktemp("table") / "table.txt"
-    path.write_text(
-        title + "".join(marks[0].join(row + [""] * trailing) + "\n" for row in rows), newline=ending
-    )
+    path.write_text(title + "".join(marks[0].join(row + [""] * trailing) + "\n" for row in rows), newline=ending)
     np.testing.assert_array_equal(np.column_stack(list(read(path).values())), values)
 
 
@@ -123,9 +121,7 @@ def test_time_gives_the_rate_and_is_not_the_input(table, header, step, rate):
 
 
 def test_uneven_time_gives_no_rate_and_is_mentioned(table):
-    pair = open_pair(
-        [table("time,u,y" + "".join(f"\n{n / 10},{n % 3},{n % 5}" for n in range(99) if n != 50))]
-    )
+    pair = open_pair([table("time,u,y" + "".join(f"\n{n / 10},{n % 3},{n % 5}" for n in range(99) if n != 50))])
     assert pair.rate is None
     assert "time is uneven" in pair.notes[0]
 

@@ -59,9 +59,7 @@ def test_npy_keeps_single_precision():
 def test_a_table_keeps_its_style_and_time():
     Path("in.csv").write_text("Time (ms);u\n10,5;1,5\n11;2\n11,5;-1\n")
     save("out.csv", "in.csv", **{"=y": np.array([[0.25, 1], [-1, 2], [3, 4]])})
-    assert (
-        Path("out.csv").read_text() == "Time (ms);'=y_1;'=y_2\n10,5;0,25;1,0\n11,0;-1,0;2,0\n11,5;3,0;4,0\n"
-    )
+    assert Path("out.csv").read_text() == "Time (ms);'=y_1;'=y_2\n10,5;0,25;1,0\n11,0;-1,0;2,0\n11,5;3,0;4,0\n"
 
 
 def test_inputs_are_not_overwritten_under_any_name():
@@ -78,11 +76,7 @@ def test_inputs_are_not_overwritten_under_any_name():
 
 @pytest.mark.parametrize(
     ("name", "signal", "cause"),
-    [
-        ("out.xlsx", A, "must end in"),
-        ("out.wav", A, "not known"),
-        ("out.npy", np.r_[A, np.nan], "not finite"),
-    ],
+    [("out.xlsx", A, "must end in"), ("out.wav", A, "not known"), ("out.npy", np.r_[A, np.nan], "not finite")],
 )
 def test_a_refusal_keeps_the_old_file(name, signal, cause):
     np.save("in.npy", A)

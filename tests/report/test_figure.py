@@ -17,16 +17,7 @@ def panels(figure):
 
 def drawn(*stages):
     facts = {"settings": ""}
-    view = View(
-        name="",
-        facts=facts,
-        stages=list(stages),
-        record={},
-        rate=None,
-        targets=[],
-        scores=None,
-        evidence=None,
-    )
+    view = View(name="", facts=facts, stages=list(stages), record={}, rate=None, targets=[], scores=None, evidence=None)
     return panels(model_figure(view))
 
 
@@ -67,9 +58,7 @@ def test_complex_curves_are_amplitude_and_phase():
     amplitude = np.linspace(0, 2, 41)[None]
     taps = Taps(np.ones((1, 1, 1), complex), np.zeros(1), 0)
     shown = drawn(taps, Curves(amplitude, np.tanh(amplitude) * np.exp(1j * (3 + amplitude)), True), taps)
-    np.testing.assert_allclose(
-        shown["AM/AM, as far as the data went"].lines[0].get_ydata(), np.tanh(amplitude[0])
-    )
+    np.testing.assert_allclose(shown["AM/AM, as far as the data went"].lines[0].get_ydata(), np.tanh(amplitude[0]))
     np.testing.assert_allclose(shown["AM/PM"].lines[0].get_ydata(), np.degrees(amplitude[0, :-1]), atol=1e-9)
 
 
@@ -85,7 +74,5 @@ def test_a_deep_network_has_a_panel_for_each_layer():
 
 def test_names_are_not_read_as_mathematics(found):
     name = r"$\frac{$ _x"
-    shown = panels(
-        model_figure(view_of(found.model, {**found.model.about, "input": [name], "target": ["$^$"]}))
-    )
+    shown = panels(model_figure(view_of(found.model, {**found.model.about, "input": [name], "target": ["$^$"]})))
     assert name in shown["Filter before the curve"].figure.texts[1].get_text()

@@ -8,11 +8,7 @@ def linear_tanh(s, a):
     u = (abs(s) - a) / (1 - a)
     t, inside = np.tanh(u), abs(s) <= a
     value = np.where(inside, s, np.sign(s) * (a + (1 - a) * t))
-    return (
-        value,
-        np.where(inside, 1, 1 - t**2),
-        np.where(inside, 0, np.sign(s) * (1 - t + (u - 1) * (1 - t**2))),
-    )
+    return (value, np.where(inside, 1, 1 - t**2), np.where(inside, 0, np.sign(s) * (1 - t + (u - 1) * (1 - t**2))))
 
 
 def train(taps, x, d, step, window, reading, normalised=False, a=0.2, activation_step=None):

@@ -57,9 +57,7 @@ def test_gradients_match_finite_differences(activations, dtype):
 def compare(units, taps, **rule):
     start = [0.5 * noise((units[k + 1], units[k], taps[k]), k) for k in range(len(taps))]
     x, d = noise((150, units[0]), 8), noise((150, units[-1]), 9) / 2
-    f = tw.FIRNetwork(
-        units, taps, tw.LinearTanh(0.2), rule=tw.Gradient(**rule), initial_weights=start, scale=None
-    )
+    f = tw.FIRNetwork(units, taps, tw.LinearTanh(0.2), rule=tw.Gradient(**rule), initial_weights=start, scale=None)
     errors, weights, biases, curves = reference.train(start, x, d, **rule)
     np.testing.assert_allclose(f.adapt(x, d).error, errors, atol=1e-10)
     for layer, *expected in zip(f.layers, weights, biases, strict=True):

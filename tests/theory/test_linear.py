@@ -26,9 +26,7 @@ def simulate(plant, step, samples, runs, pole, regularizer=None, independent=Fal
         if independent:
             x = colouring @ gaussian(rng, shape, is_complex)
         else:
-            x = np.vstack(
-                [pole * x[0] + (1 - abs(pole) ** 2) ** 0.5 * gaussian(rng, runs, is_complex), x[:-1]]
-            )
+            x = np.vstack([pole * x[0] + (1 - abs(pole) ** 2) ** 0.5 * gaussian(rng, runs, is_complex), x[:-1]])
         excess = (offset * x).sum(axis=0)
         rows.append([np.vdot(excess, excess).real, np.vdot(offset, offset).real, offset.sum(axis=1)])
         error = excess + NOISE_POWER**0.5 * gaussian(rng, runs, is_complex)
@@ -102,9 +100,7 @@ def test_white_input_closed_forms(taps):
     load = 0.03 / taps
     assert theory.lms_largest_step(taps, autocorrelation=5) == approx(2 / (5 * (taps + 2)))
     assert theory.lms_largest_step(taps, autocorrelation=5 + 0j) == approx(2 / (5 * (taps + 1)))
-    assert theory.lms_misadjustment(taps, load / 5, autocorrelation=5) == approx(
-        0.03 / (2 - load * (taps + 2))
-    )
+    assert theory.lms_misadjustment(taps, load / 5, autocorrelation=5) == approx(0.03 / (2 - load * (taps + 2)))
     assert theory.nlms_misadjustment(taps, 1, autocorrelation=1e-12) == approx(taps / (taps - 2))
     assert theory.nlms_misadjustment(taps, 1, autocorrelation=1e9 + 0j) == approx(taps / (taps - 1))
 

@@ -79,9 +79,7 @@ def test_figures_3_and_4_reference():
 
 def test_figures_5_and_6_reference():
     assert theory.log_filter(-7, 0.003, 0.1j).excess_mse[999] == approx(48.5863876, rel=1e-6)
-    assert theory.log_filter(-7, 0.003, 1j).excess_mse[[99, 149]] == approx(
-        [36.2555369, 10.2864275], rel=1e-6
-    )
+    assert theory.log_filter(-7, 0.003, 1j).excess_mse[[99, 149]] == approx([36.2555369, 10.2864275], rel=1e-6)
 
 
 @pytest.mark.parametrize(("gain", "start"), [(7, 0.1j), (7, 1j), (-7, 1j)])

@@ -51,10 +51,7 @@ class Activation(Settings):
 
     def _evaluate(self, s: Any, parameters: Any) -> tuple[Array, Array, Array, Array]:
         complex_signals = np.iscomplexobj(s) or np.iscomplexobj(parameters)
-        s, initial = (
-            np.ravel(np.array(s, complex if complex_signals else float)),
-            self.initial(complex_signals),
-        )
+        s, initial = (np.ravel(np.array(s, complex if complex_signals else float)), self.initial(complex_signals))
         parameters = np.array(initial if parameters is None else parameters, s.dtype, ndmin=1)
         if parameters.shape != initial.shape:
             raise ValueError(f"parameters must have shape {initial.shape}, not {parameters.shape}")

@@ -19,12 +19,7 @@ def _basis(position: float, intervals: int) -> tuple[int, tuple[float, ...], tup
     first = min(int(inside), intervals - 1)
     t = inside - first
     u = 1 - t
-    values = (
-        u * u * u * (1 / 6),
-        2 / 3 + t * t * (t / 2 - 1),
-        2 / 3 + u * u * (u / 2 - 1),
-        t * t * t * (1 / 6),
-    )
+    values = (u * u * u * (1 / 6), 2 / 3 + t * t * (t / 2 - 1), 2 / 3 + u * u * (u / 2 - 1), t * t * t * (1 / 6))
     slopes = (-u * u / 2, t * (1.5 * t - 2), u * (2 - 1.5 * u), t * t / 2)
     return first, values, slopes, position - inside
 

@@ -13,9 +13,7 @@ from tapwise.io.pairs import open_pair
 class Inputs:
     """The last file holds the signal, and those before it the references. One file alone holds both."""
 
-    def __init__(
-        self, files: Sequence[Path], reference: str | None, signal: str | None, rate: float | None
-    ) -> None:
+    def __init__(self, files: Sequence[Path], reference: str | None, signal: str | None, rate: float | None) -> None:
         groups = [[file, files[-1]] for file in files[:-1]] or [list(files)]
         options = ("--reference", "--signal")
         self.pairs = [open_pair(group, reference, signal, options=options, pad=True) for group in groups]

@@ -77,9 +77,7 @@ class LeastSquares(Method):
         check_count("--taps", taps, 1, 4096)
         if taps > most:
             needed = SAMPLES_PER_WEIGHT * references * taps
-            raise ValueError(
-                f"{references * taps:,} weights need {needed:,} samples, but there are {usable:,}"
-            )
+            raise ValueError(f"{references * taps:,} weights need {needed:,} samples, but there are {usable:,}")
         delay -= taps // 4  # sensors on one body or circuit may lead each other as well as lag
         memory = MEMORY_PER_WEIGHT * references * taps
         self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay)

@@ -14,9 +14,7 @@ from tapwise.cli.terminal import plain_messages, say
 
 INTERRUPTED = 128 + signal.SIGINT
 
-app = typer.Typer(
-    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
-)
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 
 
 def _add(command: Callable[..., None], *examples: str) -> None:

@@ -34,8 +34,7 @@ def adapt(
     input: Input = None,
     target: Target = None,
     name: Annotated[
-        str | None,
-        option("--filter", value="NAME", help="Such as NLMS or RLS; WienerHammerstein by default."),
+        str | None, option("--filter", value="NAME", help="Such as NLMS or RLS; WienerHammerstein by default.")
     ] = None,
     taps: Annotated[str | None, option(value="N[,N]", help="By default 64, or 16,32 around a curve.")] = None,
     rule: Annotated[str | None, option(value="NAME", help="Such as Kalman or Gradient.")] = None,
@@ -44,8 +43,7 @@ def adapt(
         option("--set", value="NAME=VALUE", help="Any other setting, such as step=0.2 or rule.drift=1e-3."),
     ] = None,
     _: Annotated[
-        bool,
-        typer.Option("--list", callback=_list_filters, is_eager=True, help="List the filters and settings."),
+        bool, typer.Option("--list", callback=_list_filters, is_eager=True, help="List the filters and settings.")
     ] = False,
     resume: Annotated[Path | None, option(value="MODEL", help="Go on where a saved model stopped.")] = None,
     restart: Annotated[
@@ -61,9 +59,7 @@ def adapt(
     reference. --plot draws the learning curve. Files of any length are streamed.
     """
     if resume and name:
-        raise ValueError(
-            "a saved model is already a filter of some kind: give --resume or --filter, not both"
-        )
+        raise ValueError("a saved model is already a filter of some kind: give --resume or --filter, not both")
     check_outputs([*files, resume], output, save, plot=plot)
 
     from tapwise.cli.models import aligned, check_suits, load_in_double, provenance
@@ -109,9 +105,7 @@ def _results(model: Any, pair: "Pair") -> Iterator[Any]:
         yield copy.deepcopy(model).flush()
 
 
-def _report(
-    model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool
-) -> None:
+def _report(model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool) -> None:
     from tapwise.identification.view import settings_text
     from tapwise.io.images import save_figure
 
@@ -124,9 +118,7 @@ def _report(
     if plot:
         save_figure(curve.figure(verdict, label, rate), plot)
     if as_json:
-        print(
-            json.dumps({"filter": name, "samples": curve.samples, "nmse_db": whole, "final_nmse_db": final})
-        )
+        print(json.dumps({"filter": name, "samples": curve.samples, "nmse_db": whole, "final_nmse_db": final}))
     else:
         print(f"{label}\n{verdict}")
         print(f"Wrote {curve.samples:,} samples of output and error to {typer.format_filename(output)}")

@@ -31,13 +31,10 @@ def cancel(
         str | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
     ] = None,
     signal: Annotated[str | None, option(value="NAME", help="The signal's name or column.")] = None,
-    tail: Annotated[
-        float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")
-    ] = None,
+    tail: Annotated[float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")] = None,
     taps: Annotated[int | None, option(value="N", help="Use RLS, with N taps on each reference.")] = None,
     delay: Annotated[
-        float,
-        option(value="SECONDS", help="Delay the references first, or advance them; in samples if no rate."),
+        float, option(value="SECONDS", help="Delay the references first, or advance them; in samples if no rate.")
     ] = 0.0,
     rate: Annotated[float | None, option(value="HZ", help="For files that do not give their rate.")] = None,
     plot: Plot = None,
@@ -75,12 +72,7 @@ def cancel(
 
 
 def _report(
-    method: "Method",
-    account: "Cancelling",
-    rate: float | None,
-    output: Path,
-    plot: Path | None,
-    as_json: bool,
+    method: "Method", account: "Cancelling", rate: float | None, output: Path, plot: Path | None, as_json: bool
 ) -> None:
     from tapwise.io.images import save_figure
 

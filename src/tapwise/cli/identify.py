@@ -16,23 +16,16 @@ def identify(
     input: Input = None,
     target: Target = None,
     test: Annotated[
-        list[Path] | None,
-        option(value="FILE", help="Score on this record. For two files, give --test twice."),
+        list[Path] | None, option(value="FILE", help="Score on this record. For two files, give --test twice.")
     ] = None,
     save: Save = None,
     plot: Plot = None,
     as_json: Json = False,
-    effort: Annotated[
-        float, option(value="X", help="Scales the search, from 0.01 to 100; 1 by default.")
-    ] = 1.0,
+    effort: Annotated[float, option(value="X", help="Scales the search, from 0.01 to 100; 1 by default.")] = 1.0,
     causal: Annotated[bool, option("--causal", help="Never use input that comes after the target.")] = False,
-    delay: Annotated[
-        int | None, option(value="N", help="Samples by which the target follows the input.")
-    ] = None,
+    delay: Annotated[int | None, option(value="N", help="Samples by which the target follows the input.")] = None,
     lookahead: Annotated[int | None, option(value="N", help="Samples before that delay to use too.")] = None,
-    taps: Annotated[
-        str | None, option(value="N,N", help="Filter lengths before and after the curve.")
-    ] = None,
+    taps: Annotated[str | None, option(value="N,N", help="Filter lengths before and after the curve.")] = None,
     branches: Annotated[int | None, option(value="N", help="Chains to sum; 0 is the linear model.")] = None,
     intervals: Annotated[int | None, option(value="N", help="Cubic pieces in each curve.")] = None,
     regularisation: Annotated[
@@ -84,12 +77,8 @@ def _open_test(files: list[Path], like: "Pair", input: str | None, target: str |
     from tapwise.io.signals import open_source
 
     source, names = open_source(files[0]), (like.input.names, like.target.names)
-    same = (
-        len(files) == 1 and like.input.source is like.target.source and if_held(source, names[0] + names[1])
-    )
+    same = len(files) == 1 and like.input.source is like.target.source and if_held(source, names[0] + names[1])
     pair = open_pair(files, *names) if same else open_pair(files, input, target)
     if rates_differ(pair.rate, like.rate):
-        raise ValueError(
-            f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz"
-        )
+        raise ValueError(f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz")
     return pair

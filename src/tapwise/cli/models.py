@@ -27,9 +27,7 @@ def load_in_double(path: Path) -> Any:
 
 def provenance(pair: Pair) -> dict[str, Any]:
     """What a model keeps in `about` of the signals that it learned from."""
-    return {"input": pair.input.names, "target": pair.target.names} | (
-        {"rate": pair.rate} if pair.rate else {}
-    )
+    return {"input": pair.input.names, "target": pair.target.names} | ({"rate": pair.rate} if pair.rate else {})
 
 
 def input_count(model: Any) -> int | None:
@@ -41,9 +39,7 @@ def check_suits(model: Any, input: Signal, target: Signal | None = None) -> None
     """Refuse signals that the model cannot take, and remark on those that it may not have been made for."""
     rate, kept = input.rate or (target.rate if target else None), kept_rate(model, model.about)
     if rates_differ(rate, kept):
-        note(
-            [f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"]
-        )
+        note([f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"])
     if not model._stream:
         return
     layout = model._stream.layout

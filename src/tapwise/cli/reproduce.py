@@ -23,18 +23,14 @@ def reproduce(
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Running trials", total=1)
-        tables = experiments.reproduce(
-            name, folder, lambda share: bar.update(task, completed=share), effort=effort
-        )
+        tables = experiments.reproduce(name, folder, lambda share: bar.update(task, completed=share), effort=effort)
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 140
     for table in tables:
         columns = (Column(heading, overflow="fold") for heading in table.columns)
-        drawn = Table(
-            *columns, title=table.title, caption=table.note, box=box.SIMPLE_HEAD, collapse_padding=True
-        )
+        drawn = Table(*columns, title=table.title, caption=table.note, box=box.SIMPLE_HEAD, collapse_padding=True)
         for row in table.text():
             drawn.add_row(*row)
         console.print(drawn, "")

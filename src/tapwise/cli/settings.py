@@ -61,9 +61,7 @@ def retune(model: Any, assignments: Sequence[str]) -> None:
     for key, value in _changes(type(model), model.settings(), assignments).items():
         if key not in model.tunable:
             free = " and ".join(model.tunable) or "nothing"
-            raise ValueError(
-                f"{key} is fixed in a saved {type(model).__name__}: {free} can change on --resume"
-            )
+            raise ValueError(f"{key} is fixed in a saved {type(model).__name__}: {free} can change on --resume")
         setattr(model, key, value)
 
 

@@ -45,9 +45,7 @@ class _Pipeline(compiler.Compiler):
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
         usual = typed_passes.NopythonTypeInference
-        pipeline.passes = [
-            (_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes
-        ]
+        pipeline.passes = [(_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes]
         pipeline.finalize()
         return [pipeline]
 
@@ -131,8 +129,7 @@ class Kernel:
             with contextlib.suppress(RuntimeError):  # no folder is writable
                 dispatcher._cache = _Cache(function)
         signature = tuple(
-            numba.typeof(example[:0].copy() if isinstance(example, np.ndarray) else example)
-            for example in examples
+            numba.typeof(example[:0].copy() if isinstance(example, np.ndarray) else example) for example in examples
         )
         with event.install_listener("numba:compile", _Announcer(dispatcher)):
             return dispatcher.compile(signature)

@@ -11,13 +11,7 @@ from tapwise.engine.vectors import dot, row, rows, set_scaled, square
 
 @inline
 def sample_loop(
-    structure: Part,
-    rule: Part,
-    meter: Meter,
-    signals: tuple[Array, ...],
-    start: int,
-    stop: int,
-    learning: bool,
+    structure: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int, learning: bool
 ) -> int:
     """Predict, compare, learn. Returns where it stopped: `stop`, or just past a divergence."""
     x, d, y, e = signals
@@ -115,8 +109,6 @@ def first_beyond(signal: Array, centre: Array, distance: Array, learn: Array) ->
     """The first sample to be learned from that lies farther than `distance` from `centre`, or the length."""
     for n in range(len(signal)):
         for channel in range(signal.shape[1]):
-            if square(signal[n, channel] - centre[channel]) > distance[channel] ** 2 and (
-                not len(learn) or learn[n]
-            ):
+            if square(signal[n, channel] - centre[channel]) > distance[channel] ** 2 and (not len(learn) or learn[n]):
                 return n
     return len(signal)

@@ -88,8 +88,7 @@ class Registers:
         while len(values) > 1:
             pairs = zip(values[::2], values[1::2], strict=True)
             values = [
-                self.builder.fadd(*(self.builder.shuffle_vector(*pair, order) for order in orders))
-                for pair in pairs
+                self.builder.fadd(*(self.builder.shuffle_vector(*pair, order) for order in orders)) for pair in pairs
             ]
         return Vector(self, values[0])
 
@@ -166,9 +165,7 @@ class Vector:
     def sign(self) -> "Vector":
         """-1, 0 or 1, for real and imaginary parts apart."""
         builder, kind = self.registers.builder, self.registers.type
-        above, below = (
-            builder.uitofp(builder.fcmp_ordered(test, self.value, kind(None)), kind) for test in "><"
-        )
+        above, below = (builder.uitofp(builder.fcmp_ordered(test, self.value, kind(None)), kind) for test in "><")
         return Vector(self.registers, builder.fsub(above, below))
 
     def total(self) -> Any:
@@ -256,9 +253,7 @@ def lanewise(sums: int | Callable[..., int] = 0, sections: int = 1) -> Callable[
     return decorate
 
 
-def _emit_loop(
-    body: Callable[..., Any], sections: int, context: Any, builder: Any, signature: Any, values: Any
-) -> Any:
+def _emit_loop(body: Callable[..., Any], sections: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     dtype, result = signature.args[0].dtype, signature.return_type
     registers = Registers(context, builder, dtype, lane_count(dtype))
     first = context.make_array(signature.args[0])(context, builder, values[0])
@@ -291,9 +286,10 @@ def _emit_loop(
         wide = builder.and_(length, registers.index(-4 * registers.count))
         with builder.if_then(builder.icmp_unsigned("!=", wide, registers.index(0))):
             partial = [Variable(registers) for _ in range(4)]
-            with cgutils.for_range_slice(
-                builder, registers.index(0), wide, registers.index(4 * registers.count)
-            ) as (at, _):
+            with cgutils.for_range_slice(builder, registers.index(0), wide, registers.index(4 * registers.count)) as (
+                at,
+                _,
+            ):
                 for k, total in enumerate(partial):
                     step(builder.add(at, registers.index(k * registers.count)), None, [total])
             totals[0].set((partial[0].get() + partial[1].get()) + (partial[2].get() + partial[3].get()))

@@ -121,9 +121,7 @@ class Meter(NamedTuple):
 
     def _verify(self) -> None:
         now = self.levels[0]
-        if min(now["samples"], now["count"]) < 0 or now["count"] >= min(
-            max(now["heard"], FIRST_EPOCH), LONGEST_EPOCH
-        ):
+        if min(now["samples"], now["count"]) < 0 or now["count"] >= min(max(now["heard"], FIRST_EPOCH), LONGEST_EPOCH):
             raise ValueError("its sample counts are impossible")
 
     def _state(self) -> State:

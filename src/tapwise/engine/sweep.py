@@ -14,16 +14,7 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Part, aligned_zeros
 from tapwise.engine.compiler import inline, part
-from tapwise.engine.lanes import (
-    Registers,
-    Stretch,
-    Variable,
-    Vector,
-    lane_count,
-    lanewise,
-    require_length,
-    two_chains,
-)
+from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length, two_chains
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import copy, fill, inner, lanes, like, register, set_scaled, span, times
 
@@ -44,9 +35,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
         block = lane_count(weights.dtype)
         registers = Registers(context, builder, weights.dtype, block)
         index, stride = registers.index, values[3]
-        w, g, data, out = (
-            context.make_array(signature.args[k])(context, builder, values[k]) for k in (0, 1, 2, 4)
-        )
+        w, g, data, out = (context.make_array(signature.args[k])(context, builder, values[k]) for k in (0, 1, 2, 4))
         shift = builder.mul(stride, index(block))
         padded = builder.and_(builder.add(w.nitems, index(block - 1)), index(-block))
         reach = builder.add(padded, builder.sub(builder.add(shift, shift), stride))
@@ -56,13 +45,9 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
 
         def backwards(high: Any, low: Any, update: bool, output: bool) -> None:
             top, down = builder.sub(high, index(block)), index(-block)
-            with cgutils.for_range_slice(builder, top, builder.sub(low, index(1)), down, inc=False) as (
-                at,
-                _,
-            ):
+            with cgutils.for_range_slice(builder, top, builder.sub(low, index(1)), down, inc=False) as (at, _):
                 windows = [
-                    registers.load(data.data, builder.add(at, builder.mul(stride, index(k))))
-                    for k in range(block)
+                    registers.load(data.data, builder.add(at, builder.mul(stride, index(k)))) for k in range(block)
                 ]
                 if output:
                     current = registers.load(w.data, at)
@@ -71,9 +56,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
                 if update:
                     behind = builder.sub(at, shift)
                     moved: Vector = registers.load(w.data, behind)
-                    terms = [
-                        factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)
-                    ]
+                    terms = [factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)]
                     moved = two_chains(moved, terms[::-1])  # the newest gains last
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
@@ -127,18 +110,12 @@ class BlockSweep(NamedTuple):
     def inputs(self, x: Array) -> int:
         return 1
 
-    def sweep(
-        self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
-    ) -> int:
+    def sweep(self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int) -> int:
         """Learn from as many samples as it safely can, and return where it stopped."""
         x, samples, block = signals[0], stop - start, lanes(self.gains)
         if 2 * samples < block + 2:
             return start
-        d, y, e = (
-            span(signals[1], start, samples),
-            span(signals[2], start, samples),
-            span(signals[3], start, samples),
-        )
+        d, y, e = (span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples))
         taps, channels, buffer = fir.synapses(), self.inputs(x), fir.line.buffer
         constant = fir.constant[0] if fir.constant.size else like(taps, 0)
         fir.take(x, start, samples)
@@ -148,9 +125,7 @@ class BlockSweep(NamedTuple):
         now, outputs, correlations = block - 1, register(taps), register(taps)
         gains = span(self.gains, 0, block)
         for lag in range(block):
-            gains[now - lag] = inner(
-                span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size)
-            )
+            gains[now - lag] = inner(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
         copy(correlations, gains)
         _lift(correlations, constant * constant)
         fill(gains, 0)

@@ -170,9 +170,7 @@ def is_complex(typing_context: Any, array: Any) -> Any:
 def imaginary_unit(typing_context: Any, array: Any) -> Any:
     """1j in the array's type, or 0 if that is real."""
     unit = 1j if isinstance(array.dtype, types.Complex) else 0.0
-    return array.dtype(array), lambda context, builder, *_: context.get_constant_generic(
-        builder, array.dtype, unit
-    )
+    return array.dtype(array), lambda context, builder, *_: context.get_constant_generic(builder, array.dtype, unit)
 
 
 @intrinsic
@@ -189,9 +187,7 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         registers = Registers(context, builder, target.dtype, lane_count(target.dtype))
         index, count = registers.index, registers.count
-        out, weights, data = (
-            context.make_array(signature.args[k])(context, builder, values[k]) for k in range(3)
-        )
+        out, weights, data = (context.make_array(signature.args[k])(context, builder, values[k]) for k in range(3))
         reach = builder.mul(builder.sub(weights.nitems, index(1)), values[3])
         require_length(context, builder, data.nitems, builder.add(out.nitems, reach))
 

@@ -86,19 +86,14 @@ def _changed(thing: Any, path: str, value: Any) -> Any:
     known = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
     if name not in known:
         raise ValueError(f"grid names {name!r}, which is not a setting of {type(thing).__name__}")
-    return dataclasses.replace(
-        thing, **{name: _changed(getattr(thing, name), inner, value) if inner else value}
-    )
+    return dataclasses.replace(thing, **{name: _changed(getattr(thing, name), inner, value) if inner else value})
 
 
 def _cases(subject: Subject, plant: Plant, grid: Any) -> list[tuple[dict[str, Any], Subject, Plant]]:
     if not isinstance(grid, Mapping) or not all(
-        isinstance(name, str) and np.iterable(values) and not isinstance(values, str)
-        for name, values in grid.items()
+        isinstance(name, str) and np.iterable(values) and not isinstance(values, str) for name, values in grid.items()
     ):
-        raise ValueError(
-            f'grid must map settings to lists of values, as in {{"step": [0.1, 0.5]}}, not {grid!r}'
-        )
+        raise ValueError(f'grid must map settings to lists of values, as in {{"step": [0.1, 0.5]}}, not {grid!r}')
     points = list(itertools.islice(itertools.product(*grid.values()), LARGEST_GRID + 1))
     check_count("the number of points in grid", len(points), 1, LARGEST_GRID)
     cases = []
@@ -108,9 +103,7 @@ def _cases(subject: Subject, plant: Plant, grid: Any) -> list[tuple[dict[str, An
             if path.startswith("plant."):
                 system = _changed(system, path.removeprefix("plant."), value)
             elif isinstance(f, Filter) and f.samples:
-                raise ValueError(
-                    "a grid makes new filters, which would lose what this one has learned: reset() it"
-                )
+                raise ValueError("a grid makes new filters, which would lose what this one has learned: reset() it")
             else:
                 f = _changed(f, path, value)
         cases.append((settings, f, system))
@@ -120,9 +113,7 @@ def _cases(subject: Subject, plant: Plant, grid: Any) -> list[tuple[dict[str, An
 @overload
 def ensemble(filter: Subject, plant: Plant, *, grid: None = None, **options: Any) -> Ensemble: ...
 @overload
-def ensemble(
-    filter: Subject, plant: Plant, *, grid: Mapping[str, Iterable[Any]], **options: Any
-) -> list[Ensemble]: ...
+def ensemble(filter: Subject, plant: Plant, *, grid: Mapping[str, Iterable[Any]], **options: Any) -> list[Ensemble]: ...
 
 
 def ensemble(  # type: ignore[misc]

@@ -38,10 +38,7 @@ READINGS = {
     "drive 0.75, decaying, fixed step 0.02": (KIND, Gradient(0.02, normalised=False, window=1)),
 }
 SHOWN = ("uniform taps", "drive 0.75, decaying")
-LEGEND = (
-    "t20 is the number of samples to -20 dB. A plant stalls if it ends above that. "
-    "Entries are median [quartiles]."
-)
+LEGEND = "t20 is the number of samples to -20 dB. A plant stalls if it ends above that. Entries are median [quartiles]."
 
 
 def papers_method(taps: Any, activation: LinearTanh, rule: Gradient) -> Subject:
@@ -88,8 +85,7 @@ def _studies() -> dict[tuple[Any, ...], Study]:
     methods["defaults, LinearTanh"] = WienerHammerstein(taps, activation=ADAPTIVE), 8
     methods["defaults"] = WienerHammerstein(taps), 12
     studies: dict[tuple[Any, ...], Study] = {
-        ("short", name): Study(f, CascadePlant(), 200, 8000, options, cost)
-        for name, (f, cost) in methods.items()
+        ("short", name): Study(f, CascadePlant(), 200, 8000, options, cost) for name, (f, cost) in methods.items()
     }
     studies["long", SHOWN[0], "defaults"] = Study(WienerHammerstein(LONG.taps), LONG, 60, 48_000, options, 12)
     for name, activation in (("IC", FIXED), ("VA", ADAPTIVE)):
@@ -125,17 +121,13 @@ OUTCOME = ("Method", "Paper", "Stalled, %", "Final dB", "t20 unless stalled", "t
 def _short_table(runs: Mapping[Any, Ensemble]) -> Table:
     claims = {"FIR": "-11 dB", "IC": "t20 1700", "VA 1": "a little faster", "VA 3": "t20 1000, -25 dB"}
     rows = [(name, claims.get(name[:4]), *_outcome(run)) for (name,), run in runs.items()]
-    return Table(
-        f"Figure 4: {runs['FIR',].trials} plants of 5 + 10 taps, 8,000 samples", OUTCOME, rows, LEGEND
-    )
+    return Table(f"Figure 4: {runs['FIR',].trials} plants of 5 + 10 taps, 8,000 samples", OUTCOME, rows, LEGEND)
 
 
 def _long_table(runs: Mapping[Any, Ensemble]) -> Table:
     claims = {"IC": "-12 dB until 35,000", "VA": "-25 dB far sooner", "defaults": None}
     rows = [(name, claim, *_outcome(runs[SHOWN[0], name])) for name, claim in claims.items()]
-    return Table(
-        f"Figure 5: {runs[SHOWN[0], 'IC'].trials} plants of 50 + 10 taps, 48,000 samples", OUTCOME, rows
-    )
+    return Table(f"Figure 5: {runs[SHOWN[0], 'IC'].trials} plants of 50 + 10 taps, 48,000 samples", OUTCOME, rows)
 
 
 def _comparison(fixed: Ensemble, adaptive: Ensemble) -> tuple[Any, ...]:
@@ -169,9 +161,7 @@ def _sweep_table(runs: Mapping[Any, Ensemble]) -> Table:
         for reading in SHOWN
         for first in FIRST_TAPS
     ]
-    return Table(
-        "The first filter's length, 48,000 samples", ("Plants", "Taps", *COMPARISON), rows, "Medians."
-    )
+    return Table("The first filter's length, 48,000 samples", ("Plants", "Taps", *COMPARISON), rows, "Medians.")
 
 
 def _draw_activation(laboratory: Laboratory) -> None:
@@ -186,17 +176,11 @@ def _draw_activation(laboratory: Laboratory) -> None:
 
 
 def _draw_short(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
-    with laboratory.figure(
-        "fir-synapses-4", "Figure 4: random plants of 5 + 10 taps", 2, sharey=True
-    ) as axes:
+    with laboratory.figure("fir-synapses-4", "Figure 4: random plants of 5 + 10 taps", 2, sharey=True) as axes:
         for panel, share, title in zip(axes, (0.5, 0.25), ("Median", "Better quartile"), strict=True):
             for (name,), run in runs.items():
-                panel.plot(
-                    run.samples, run.quantile_db(share), "--" if "defaults" in name else "-", label=name
-                )
-            panel.plot(
-                [1700, 1000, 8000], [-20, -20, -25], "kx", clip_on=False, label="the paper's IC and VA 3"
-            )
+                panel.plot(run.samples, run.quantile_db(share), "--" if "defaults" in name else "-", label=name)
+            panel.plot([1700, 1000, 8000], [-20, -20, -25], "kx", clip_on=False, label="the paper's IC and VA 3")
             panel.set(title=title, xlabel="samples", xlim=(0, 8000), ylim=(-80, 0))
         axes[0].set_ylabel("NMSE, dB")
         axes[1].figure.legend(*axes[1].get_legend_handles_labels(), loc="outside right center", fontsize=9)
@@ -209,12 +193,8 @@ def _draw_long(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
             for name in ("IC", "VA", "defaults"):
                 if run := runs.get((reading, name)):
                     median, lower, upper = run.quantile_db([0.5, 0.25, 0.75])
-                    (line,) = panel.plot(
-                        run.samples, median, label=name, linewidth=3 if name == "IC" else 1.5
-                    )
-                    panel.fill_between(
-                        run.samples, lower, upper, color=line.get_color(), alpha=0.15, linewidth=0
-                    )
+                    (line,) = panel.plot(run.samples, median, label=name, linewidth=3 if name == "IC" else 1.5)
+                    panel.fill_between(run.samples, lower, upper, color=line.get_color(), alpha=0.15, linewidth=0)
             panel.plot([0, 35_000], [-12, -12], "k:", label="the paper's IC plateau")
             panel.set(title=reading.capitalize(), xlabel="samples", xlim=(0, 48_000), ylim=(-90, 0))
         axes[0].set_ylabel("NMSE, dB")

@@ -76,21 +76,14 @@ class Laboratory:
     def run(self, studies: Mapping[Any, Study]) -> dict[Any, Ensemble]:
         work = np.cumsum([0] + [study.trials * study.samples * study.cost for study in studies.values()])
         results = {}
-        for (name, study), start, end in zip(
-            studies.items(), work / work[-1], work[1:] / work[-1], strict=False
-        ):
+        for (name, study), start, end in zip(studies.items(), work / work[-1], work[1:] / work[-1], strict=False):
 
             def advance(done: int, total: int, start: float = start, end: float = end) -> None:
                 self.progress(float(np.interp(done, (0, total), (start, end))))
 
             trials = max(math.ceil(study.trials * self.effort), FEWEST_TRIALS)
             results[name] = ensemble(
-                study.filter,
-                study.plant,
-                trials=trials,
-                samples=study.samples,
-                progress=advance,
-                **study.options,
+                study.filter, study.plant, trials=trials, samples=study.samples, progress=advance, **study.options
             )
         return results
 

@@ -37,11 +37,7 @@ class Case(NamedTuple):
     def study(self, trials: int, step: float = STEP) -> Study:
         options = {"every": 1, "weights": self.logs, "score": self.arrival}
         return Study(
-            LogFilter(step=step, initial_log=self.start),
-            LinearPlant(self.gain),
-            trials,
-            self.samples,
-            options,
+            LogFilter(step=step, initial_log=self.start), LinearPlant(self.gain), trials, self.samples, options
         )
 
     def predict(self) -> theory.LogPrediction:
@@ -58,9 +54,7 @@ CASES = {NEAR: "3, 4", SIDEWAYS: "not shown", NEGATIVE: "6", PLATEAU: "5"}  # an
 TOTAL_STEPS = (0.001, 0.002, 0.003, 0.005, 0.007)  # step x layers, for Figure 2
 DEPTHS = (1, 2, 4, 8, 32, None)  # None is the log filter
 RACES = ((1.0, 0.094), (10.0, 0.015))  # a starting gain, and the steady excess MSE that fixes each step
-BASIN_STARTS = [
-    complex(np.log(size), phase) for size in (0.1, 0.3, 1, 3, 8) for phase in np.pi * np.linspace(0, 1, 9)
-]
+BASIN_STARTS = [complex(np.log(size), phase) for size in (0.1, 0.3, 1, 3, 8) for phase in np.pi * np.linspace(0, 1, 9)]
 PATIENCE = 1000  # samples, for the map of basins
 
 
@@ -92,9 +86,7 @@ def reproduce(laboratory: Laboratory) -> list[Table]:
 def _deep(layers: int | None, start: float, excess_mse: float | None) -> ScalarFilter:
     """Equal layers, at the step that gives this steady excess MSE, or else at the paper's step x layers."""
     if layers is None:
-        return LogFilter(
-            step=theory.log_step_for(GAIN, excess_mse) if excess_mse else STEP, initial_log=np.log(start)
-        )
+        return LogFilter(step=theory.log_step_for(GAIN, excess_mse) if excess_mse else STEP, initial_log=np.log(start))
     step = theory.product_step_for(GAIN, excess_mse, layers=layers) if excess_mse else STEP / layers
     return ProductFilter(layers, step, initial_factors=np.full(layers, start ** (1 / layers)))
 
@@ -106,9 +98,7 @@ def _studies() -> dict[Any, Study]:
     for layers in DEPTHS:
         studies["steady", layers] = Study(_deep(layers, GAIN, None), LinearPlant(GAIN), 2000, 1500, {})
         for race in RACES:
-            studies[race, layers] = Study(
-                _deep(layers, *race), LinearPlant(GAIN), 10_000, 150, {"weights": True}
-            )
+            studies[race, layers] = Study(_deep(layers, *race), LinearPlant(GAIN), 10_000, 150, {"weights": True})
     for start in BASIN_STARTS:
         for gain in (GAIN, -GAIN):
             studies["basin", start, gain] = Case(gain, start, PATIENCE).study(32)
@@ -152,12 +142,7 @@ def _depth_table(runs: Mapping[Any, Any]) -> Table:
         ]
         times = [first_crossing(curve, 0.01 * GAIN**2) for curve in curves]
         rows.append((layers or "log", predicted, float(steady[len(steady) * 2 // 3 :].mean()), *times))
-    columns = (
-        "Layers",
-        "Steady excess MSE, theory",
-        "trials",
-        *(f"Time from h = {h:g} at {mse}" for h, mse in RACES),
-    )
+    columns = ("Layers", "Steady excess MSE, theory", "trials", *(f"Time from h = {h:g} at {mse}" for h, mse in RACES))
     note = (
         f"Steady states are at step x layers = {STEP}. A time counts the updates until the excess MSE is "
         "under 0.49, with each step set for the steady excess MSE named. One layer is LMS."
@@ -168,26 +153,18 @@ def _depth_table(runs: Mapping[Any, Any]) -> Table:
 def _draw_variance(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
     steps = np.geomspace(2e-4, theory.log_largest_step(GAIN) * (1 - 1e-9), 200)
     variances = np.array([theory.log_steady_state(GAIN, step).variance for step in steps])
-    simulated = np.array(
-        [runs["variance", step].weight_covariance[-STEADY:, 0, 0].mean() for step in TOTAL_STEPS]
-    )
-    with laboratory.figure(
-        "log-filter-2", "Figure 2: a layer's steady variance, a = 7 (dots: simulation)"
-    ) as (panel,):
+    simulated = np.array([runs["variance", step].weight_covariance[-STEADY:, 0, 0].mean() for step in TOTAL_STEPS])
+    with laboratory.figure("log-filter-2", "Figure 2: a layer's steady variance, a = 7 (dots: simulation)") as (panel,):
         for layers in (1, 2, 4, 8):
             (line,) = panel.loglog(steps / layers, variances / layers**2, label=f"L = {layers}")
-            panel.loglog(
-                np.divide(TOTAL_STEPS, layers), simulated / layers**2, "o", color=line.get_color(), ms=4
-            )
+            panel.loglog(np.divide(TOTAL_STEPS, layers), simulated / layers**2, "o", color=line.get_color(), ms=4)
         panel.set(xlabel="step", ylabel="variance c")
         panel.legend()
 
 
 def _overlay(panel: Any, simulated: Array, predicted: Array, first: int = 0, name: str = "") -> None:
     """`first` is the number of updates before the simulated curve begins."""
-    panel.plot(
-        first + np.arange(len(simulated)), simulated, linewidth=3, alpha=0.6, label=name or "simulation"
-    )
+    panel.plot(first + np.arange(len(simulated)), simulated, linewidth=3, alpha=0.6, label=name or "simulation")
     panel.plot(predicted, "k--", linewidth=1, label="theory")
     panel.set_xlabel("samples")
 
@@ -195,9 +172,7 @@ def _overlay(panel: Any, simulated: Array, predicted: Array, first: int = 0, nam
 def _legend(panel: Any) -> None:
     """With theory listed once, and last."""
     named = dict(
-        sorted(
-            zip(*panel.get_legend_handles_labels()[::-1], strict=True), key=lambda pair: pair[0] == "theory"
-        )
+        sorted(zip(*panel.get_legend_handles_labels()[::-1], strict=True), key=lambda pair: pair[0] == "theory")
     )
     panel.legend(named.values(), named.keys())
 
@@ -221,9 +196,7 @@ def _draw_mean(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
     with laboratory.figure("log-filter-mean", "Not shown in the paper: the mean weight", 2) as axes:
         for panel, part, title in zip(axes, (np.real, np.imag), ("Real part", "Imaginary part"), strict=True):
             for case in (NEAR, SIDEWAYS, NEGATIVE):
-                _overlay(
-                    panel, part(runs[case].mean_weights[:, 0]), part(case.predict().mean_log), 1, str(case)
-                )
+                _overlay(panel, part(runs[case].mean_weights[:, 0]), part(case.predict().mean_log), 1, str(case))
             panel.set(title=title, xlim=(0, 300))
         _legend(axes[1])
 
@@ -238,16 +211,12 @@ def _draw_basins(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
         f"Simulation: dots arrive within {PATIENCE:,} samples in most trials, and crosses do not."
     )
     with laboratory.figure("log-filter-basins", title, 2, sharey=True) as axes:
-        for panel, gain, times in zip(
-            axes, (GAIN, -GAIN), (basins.positive_time, basins.negative_time), strict=True
-        ):
+        for panel, gain, times in zip(axes, (GAIN, -GAIN), (basins.positive_time, basins.negative_time), strict=True):
             shown = times.clip(10, 1e5)
             image = panel.pcolormesh(phases, sizes, shown, norm=LogNorm(10, 1e5), cmap="viridis_r")
             panel.contour(phases, sizes, shown, [PATIENCE], colors="white", linewidths=1)
             panel.contourf(phases, sizes, basins.may_overshoot, [0.5, 1.5], colors="none", hatches=["//"])
-            arrives = np.array(
-                [np.median(runs["basin", start, gain].scores) < np.inf for start in BASIN_STARTS]
-            )
+            arrives = np.array([np.median(runs["basin", start, gain].scores) < np.inf for start in BASIN_STARTS])
             for chosen, style in ((arrives, "k."), (~arrives, "rx")):
                 panel.plot(starts[chosen].imag, np.exp(starts[chosen].real), style, clip_on=False)
             panel.set(title=f"a = {gain:g}", xlabel="phase of the starting gain", yscale="log")

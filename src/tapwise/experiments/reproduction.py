@@ -13,11 +13,7 @@ PAPERS = {"fir-synapses": fir_synapses.reproduce, "log-filter": log_filter.repro
 
 
 def reproduce(
-    name: str,
-    folder: str | os.PathLike[str],
-    progress: Callable[[float], None] | None = None,
-    *,
-    effort: float = 1.0,
+    name: str, folder: str | os.PathLike[str], progress: Callable[[float], None] | None = None, *, effort: float = 1.0
 ) -> list[Table]:
     """Run a paper's experiments, draw its figures as PNG files, and return its tables.
 

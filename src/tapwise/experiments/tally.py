@@ -107,9 +107,7 @@ class Tally:
     def add(self, runs: Trial, clean: Array | None) -> None:
         """Count a batch of finished trials."""
         if self.window:
-            ratios = [
-                windowed_ratio(error, d, self.window) for error, d in zip(runs.error, runs.d, strict=True)
-            ]
+            ratios = [windowed_ratio(error, d, self.window) for error, d in zip(runs.error, runs.d, strict=True)]
             curves = np.array(ratios).T[self.every - 1 :: self.every].copy()
         else:
             curves = self._mean_squares(runs.d, runs.output)

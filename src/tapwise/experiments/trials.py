@@ -69,22 +69,16 @@ class Repeater:
         """The trials that finished, and a mask of which they are."""
         if self.twin is None and isinstance(self.subject, Filter):
             f = _opened_copy(self.subject, x[0], d[0])
-            plain = (
-                type(_runner(f)) is Learner and not (f.delay or f.latency) and len(x[0]) <= f._opened().slice
-            )
+            plain = type(_runner(f)) is Learner and not (f.delay or f.latency) and len(x[0]) <= f._opened().slice
             self.twin = plain and _Rewindable(f)
-        y, e, weights, finished = (
-            self.twin.run(x, d, self.every) if self.twin else self._anew(x, d, generator)
-        )
+        y, e, weights, finished = self.twin.run(x, d, self.every) if self.twin else self._anew(x, d, generator)
         kept = slice(None) if finished.all() else finished
         return Trial(x[kept], d[kept], y[kept], e[kept], weights[kept] if self.every else None), finished
 
     def _anew(self, x: Array, d: Array, generator: np.random.Generator) -> Outcome:
         results = [self._one(*record, generator) for record in zip(x, d, strict=True)]
         filler = next(filter(None, results), (d[0], d[0], d[0]))
-        y, e, weights = (
-            np.array(part) for part in zip(*(result or filler for result in results), strict=True)
-        )
+        y, e, weights = (np.array(part) for part in zip(*(result or filler for result in results), strict=True))
         return y, e, weights, np.array([result is not None for result in results])
 
     def _one(self, x: Array, d: Array, generator: np.random.Generator) -> tuple[Any, Any, Any] | None:
@@ -97,9 +91,7 @@ class Repeater:
         except DivergenceError:
             return None
         if late := f.latency:
-            y, e = (
-                np.r_[a, b.reshape(late, *a.shape[1:])][late:] for a, b in zip((y, e), f.flush(), strict=True)
-            )
+            y, e = (np.r_[a, b.reshape(late, *a.shape[1:])][late:] for a, b in zip((y, e), f.flush(), strict=True))
         return y, e, history[0] if history else 0
 
 

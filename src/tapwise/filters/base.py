@@ -187,9 +187,7 @@ class Filter(Settings):
 
     def _fit_by(self, method: Callable[[Array, Array, Layout], Runner], x: ArrayLike, d: ArrayLike) -> Self:
         old, x, d = self._admit(numbers("x", x), numbers("d", d))
-        stream = Stream(
-            method(*overlap(x, d, self.delay), old.layout), old.layout, self.delay, self._advice()
-        )
+        stream = Stream(method(*overlap(x, d, self.delay), old.layout), old.layout, self.delay, self._advice())
         stream.skip_to_end(x, d)
         self._stream = stream
         self._forget_findings()

@@ -118,9 +118,7 @@ class LinearFilter(Filter):
         equations = normal_equations(x, d, self.taps)
         weights = equations.solve(self.bias, ridge)
         runner, power = self._build(layout), equations.gram.diagonal()[1:].real.mean() / equations.samples
-        for output, (learner, noise) in enumerate(
-            zip(_learners(runner), equations.error(weights), strict=True)
-        ):
+        for output, (learner, noise) in enumerate(zip(_learners(runner), equations.error(weights), strict=True)):
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])

@@ -25,11 +25,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, np.ndarray | np.generic | complex):
         array = np.asarray(value)
-        return (
-            {"real": array.real.tolist(), "imag": array.imag.tolist()}
-            if np.iscomplexobj(array)
-            else array.tolist()
-        )
+        return {"real": array.real.tolist(), "imag": array.imag.tolist()} if np.iscomplexobj(array) else array.tolist()
     return value
 
 

@@ -69,9 +69,7 @@ class NetworkFilter(Filter):
     seed: int = 0
     tunable = ("rule",)
 
-    def _shape(
-        self, layout: Layout
-    ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Activation | None, ...]]:
+    def _shape(self, layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Activation | None, ...]]:
         """The units, taps and activations of the layers."""
         raise NotImplementedError
 
@@ -81,17 +79,12 @@ class NetworkFilter(Filter):
         stream = self._opened()
         design = self._design(stream.layout)
         pieces = to_signal_units(design, _leader(stream.runner).structure)
-        return [
-            Layer(t, b, activation, p)
-            for (t, b, p), activation in zip(pieces, design.activations, strict=True)
-        ]
+        return [Layer(t, b, activation, p) for (t, b, p), activation in zip(pieces, design.activations, strict=True)]
 
     @property
     def weights(self) -> tuple[Array, ...]:
         """Each layer's taps in `scipy.signal.lfilter` order: (taps,), or (units, inputs, taps)."""
-        return tuple(
-            layer.taps[0, 0] if layer.taps.shape[:2] == (1, 1) else layer.taps for layer in self.layers
-        )
+        return tuple(layer.taps[0, 0] if layer.taps.shape[:2] == (1, 1) else layer.taps for layer in self.layers)
 
     @property
     def input_range(self) -> Array | None:
@@ -125,9 +118,7 @@ class NetworkFilter(Filter):
         self.frozen = (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen)
         if self.initial_weights is not None:
             given = self.initial_weights
-            self.initial_weights = tuple(
-                None if w is None else fixed_numbers("initial_weights", w) for w in given
-            )
+            self.initial_weights = tuple(None if w is None else fixed_numbers("initial_weights", w) for w in given)
         self._design(self._plainest())
 
     def _given(self) -> dict[int, Array]:
@@ -145,9 +136,7 @@ class NetworkFilter(Filter):
         for entry in self.frozen:
             match = re.fullmatch(rf"({'|'.join(PARTS)})(?:\[(\d+)\])?", str(entry))
             if not match or int(match[2] or 0) >= len(taps):
-                raise ValueError(
-                    f"frozen takes {', '.join(PARTS)}, alone or with a layer as in taps[0], not {entry!r}"
-                )
+                raise ValueError(f"frozen takes {', '.join(PARTS)}, alone or with a layer as in taps[0], not {entry!r}")
             frozen |= {(match[1], layer) for layer in ([int(match[2])] if match[2] else range(len(taps)))}
         design = Design(units, taps, activations, layout.dtype.kind == "c", self.conjugate, frozenset(frozen))
         check_count("the number of weights (taps x units)", design.size, 1, MOST_WEIGHTS)
@@ -158,28 +147,20 @@ class NetworkFilter(Filter):
         for layer in design.layers:
             shape = (units[layer + 1], design.inputs(layer), taps[layer])
             if layer in given and given[layer].shape != shape:
-                raise ValueError(
-                    f"initial_weights[{layer}] must have shape {shape}, not {given[layer].shape}"
-                )
+                raise ValueError(f"initial_weights[{layer}] must have shape {shape}, not {given[layer].shape}")
             if ("taps", layer) in frozen and layer not in given:
                 raise ValueError(f"frozen taps need values: give initial_weights[{layer}]")
         return design
 
     def _learner(self, design: Design, layout: Layout) -> Learner:
         rule, exact = self.rule, (None, "exact")
-        network = design.build(
-            layout.dtype, *((rule.window, rule.reading) if isinstance(rule, Gradient) else exact)
-        )
+        network = design.build(layout.dtype, *((rule.window, rule.reading) if isinstance(rule, Gradient) else exact))
         curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
         problem = Problem(design.size, layout.dtype, layout.outputs, prior=design.prior, curves=curves)
         cost = rule.cost(design.unknowns) * network.scale.size + 4 * design.size * (design.memory + 10)
-        return Learner(
-            network, rule.compiled(problem), meter(relative=bool(self.scale), guarding=False), cost
-        )
+        return Learner(network, rule.compiled(problem), meter(relative=bool(self.scale), guarding=False), cost)
 
-    def _start(
-        self, design: Design, layout: Layout, index: int, levels: tuple[Level, Level] | None
-    ) -> Learner:
+    def _start(self, design: Design, layout: Layout, index: int, levels: tuple[Level, Level] | None) -> Learner:
         learner = self._learner(design, layout)
         if levels:
             set_levels(learner.structure, *levels)

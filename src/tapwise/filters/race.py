@@ -31,14 +31,7 @@ class Race(Runner):
     """While there is a champion, it is the first member, and only the end of a race can remove it."""
 
     def __init__(
-        self,
-        starter: Starter,
-        starts: int,
-        layout: Layout,
-        memory: int,
-        unknowns: int,
-        scaled: bool,
-        centred: bool,
+        self, starter: Starter, starts: int, layout: Layout, memory: int, unknowns: int, scaled: bool, centred: bool
     ) -> None:
         self.starter, self.starts, self.scaled, self.centred = starter, starts, scaled, centred
         self.memory, self.unknowns = memory, unknowns
@@ -102,9 +95,7 @@ class Race(Runner):
     def _calm(self, x: Array, d: Array, learn: Array) -> int:
         """How many samples come before one that the levels do not allow for."""
         calm = self.scan(x, self.centres[0], self.ceilings[0][0], learn)
-        return (
-            calm if self.now["proven"] else self.scan(d[:calm], self.centres[1], self.ceilings[1][0], learn)
-        )
+        return calm if self.now["proven"] else self.scan(d[:calm], self.centres[1], self.ceilings[1][0], learn)
 
     def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         now, samples = self.now, self.samples
@@ -116,9 +107,7 @@ class Race(Runner):
             leads = index == now["leader"]
             member.samples = samples
             try:
-                member.adapt(
-                    x, d, y if leads else self.spare, self.errors[index, kept], learn, history, every * leads
-                )
+                member.adapt(x, d, y if leads else self.spare, self.errors[index, kept], learn, history, every * leads)
             except Diverged:
                 self.samples = member.samples
                 raise
@@ -276,9 +265,7 @@ class Race(Runner):
         count, race = len(saved["members"]), saved["race"]
         longest = (SHORT_EPOCH + self.memory, SHORT_EPOCH, LONG_EPOCH)
         phase, heard = int(race["phase"]), int(race["heard"])
-        if not (
-            0 <= race["leader"] < count <= self.starts + 1 and 0 <= phase < 3 and 0 <= heard < longest[phase]
-        ):
+        if not (0 <= race["leader"] < count <= self.starts + 1 and 0 <= phase < 3 and 0 <= heard < longest[phase]):
             raise ValueError("its race of starts is in an impossible state")
         self.members = [self.starter(0, None) for _ in range(count)]
         self.now["heard"] = heard

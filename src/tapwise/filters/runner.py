@@ -107,11 +107,7 @@ class Learner(Runner):
         return self.structure._offset()
 
     def state(self) -> State:
-        return {
-            "structure": self.structure._state(),
-            "rule": self.rule._state(),
-            "levels": self.meter._state(),
-        }
+        return {"structure": self.structure._state(), "rule": self.rule._state(), "levels": self.meter._state()}
 
     def verify(self) -> None:
         self.meter._verify()

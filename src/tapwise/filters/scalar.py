@@ -103,9 +103,7 @@ class ScalarFilter(Filter):
 
     def _layout(self, x: Array, d: Array | None) -> Layout:
         layout = super()._layout(x, d)
-        return layout._replace(
-            dtype=np.result_type(layout.dtype, 1j if np.iscomplexobj(self._start()) else 1)
-        )
+        return layout._replace(dtype=np.result_type(layout.dtype, 1j if np.iscomplexobj(self._start()) else 1))
 
     def _build(self, layout: Layout) -> Runner:
         return self._learner(self._structure(layout.dtype))

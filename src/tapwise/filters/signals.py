@@ -84,9 +84,7 @@ def check_finite(x: Array, d: Array) -> None:
 def learning_mask(learn: Any, samples: int) -> Array:
     mask = np.asarray(learn)
     if mask.dtype != bool or mask.shape not in ((), (samples,)):
-        raise ValueError(
-            f"learn must be True, False or {samples} booleans, not {mask.dtype} of shape {mask.shape}"
-        )
+        raise ValueError(f"learn must be True, False or {samples} booleans, not {mask.dtype} of shape {mask.shape}")
     return np.ascontiguousarray(np.broadcast_to(mask, samples))
 
 

@@ -27,9 +27,7 @@ class Stream:
 
         # Calls that need no conversion, and so can take the short way.
         self.plain = not delay and layout.inputs == layout.outputs == 1
-        scalars = {layout.dtype.type} | {"d": {float}, "D": {float, complex, np.float64}}.get(
-            layout.dtype.char, set()
-        )
+        scalars = {layout.dtype.type} | {"d": {float}, "D": {float, complex, np.float64}}.get(layout.dtype.char, set())
         self.scalars = scalars if self.plain else set()
         self.one = np.zeros(4, layout.dtype)
         self.one_call = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)

@@ -17,12 +17,8 @@ def curve_inputs(design: Design, network: Network, record: Record) -> list[Array
     pieces = []
     for start, stop in record.excerpt(EXCERPT).stretches:
         z, sums = network._scaled(record.x[start - record.memory : stop]).T, []
-        for (taps, biases, curves), activation in zip(
-            design.split(network.weights), design.activations, strict=True
-        ):
-            s = np.array(
-                [sum(np.convolve(*pair, "valid") for pair in zip(z, unit, strict=True)) for unit in taps]
-            )
+        for (taps, biases, curves), activation in zip(design.split(network.weights), design.activations, strict=True):
+            s = np.array([sum(np.convolve(*pair, "valid") for pair in zip(z, unit, strict=True)) for unit in taps])
             z = s = s + biases[:, None]
             sums.append(s.T)
             if activation:

@@ -50,9 +50,7 @@ class Geometry:
         """What damping multiplies. A linear last layer is its own best measure of a step."""
         stiffness = self.values * self.metric
         if self.design.activations[-1] is None:
-            last = slice(
-                -np.prod(self.design.shape(self.design.layers[-1])) * (1 + self.design.complex), None
-            )
+            last = slice(-np.prod(self.design.shape(self.design.layers[-1])) * (1 + self.design.complex), None)
             stiffness[last, last] = gram[last, last] + FLOOR * stiffness[last, last]
         return stiffness
 

@@ -16,12 +16,7 @@ ROUNDING = 1e-26  # an error power at which nothing is left to fit
 def work(design: Design, record: Record) -> float:
     """Roughly the multiplications in one iteration, or their worth in time."""
     jacobian = 3 * design.unknowns * min(design.taps)
-    return (
-        record.samples
-        * record.d.shape[1]
-        * (1 + design.complex)
-        * ((design.unknowns + 100) ** 2 / 2 + jacobian)
-    )
+    return record.samples * record.d.shape[1] * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
 
 
 class Trial:
@@ -76,9 +71,7 @@ class Trial:
         while True:
             damped = curvature + self.damping * stiffness
             try:
-                return cho_solve(
-                    cho_factor(damped, overwrite_a=True, check_finite=False), gradient, check_finite=False
-                )
+                return cho_solve(cho_factor(damped, overwrite_a=True, check_finite=False), gradient, check_finite=False)
             except LinAlgError:
                 self.damping *= 10
 
@@ -87,9 +80,7 @@ def race(trials: list[Trial], record: Record, iterations: int = 6) -> Trial:
     """The best of several starts, halving the field every few iterations."""
     field = trials
     while len(trials) > 1:
-        trials = sorted(
-            (trial.descend(record, iterations) for trial in trials), key=lambda trial: trial.error
-        )
+        trials = sorted((trial.descend(record, iterations) for trial in trials), key=lambda trial: trial.error)
         trials = trials[: (len(trials) + 1) // 2]
     trials[0].work = sum(trial.work for trial in field)
     return trials[0]

@@ -33,9 +33,7 @@ class NormalEquations(NamedTuple):
         swing = np.maximum(diagonal - abs(self.gram[0]) ** 2 / self.samples, 0) if bias else diagonal
         # Rounding in the products is relative to the largest of each input's.
         largest = self.gram.diagonal().real[1:].reshape(-1, self.inputs).max(0)
-        sizes = np.r_[self.samples, np.resize(np.where(largest > 0, largest, 1.0), len(self.gram) - 1)][
-            not bias :
-        ]
+        sizes = np.r_[self.samples, np.resize(np.where(largest > 0, largest, 1.0), len(self.gram) - 1)][not bias :]
         np.fill_diagonal(matrix, diagonal + 1e-14 * len(matrix) * sizes + ridge * swing)
         return matrix
 
@@ -66,9 +64,7 @@ def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
     (samples, inputs), rows = x.shape, len(x) - taps + 1
     size = taps * inputs
     if size > MOST_UNKNOWNS:
-        raise ValueError(
-            f"fit takes at most {MOST_UNKNOWNS:,} weights, not {size:,}: lower taps, or use adapt"
-        )
+        raise ValueError(f"fit takes at most {MOST_UNKNOWNS:,} weights, not {size:,}: lower taps, or use adapt")
     wide = double(np.result_type(x, d))
     gram = np.empty((size + 1, size + 1), wide)
     body = gram[1:, 1:]

@@ -58,9 +58,7 @@ class Job:
         shifts = [way * size for size in (1, 2, 5) if size < min(design.taps) for way in (1, -1)]
         for _ in range(min(design.taps)):
             error = best.descend(excerpt, 6).error
-            best = race(
-                [best, *(self.enlarge(best, design, (shift, -shift)) for shift in shifts)], excerpt, 4
-            )
+            best = race([best, *(self.enlarge(best, design, (shift, -shift)) for shift in shifts)], excerpt, 4)
             if best.error > 0.95 * error:
                 break
         return best
@@ -160,11 +158,7 @@ class Job:
             # Two halves of the strongest branch, nudged apart, find what slightly bends its curve.
             nudge = 0.1 * self._gain(design, main) * self._unit_power(design, jitter)
             second[:, strongest] /= 2
-            first[strongest], first[-1], second[:, -1] = (
-                main - nudge / 2,
-                main + nudge / 2,
-                second[:, strongest],
-            )
+            first[strongest], first[-1], second[:, -1] = (main - nudge / 2, main + nudge / 2, second[:, strongest])
             biases[-1], curves[-1] = biases[strongest], curves[strongest]
             return
         if way == "tap":
@@ -192,9 +186,7 @@ def fit_network(
     design: Design, x: Array, d: Array, given: dict[int, Array], centred: bool, seed: int
 ) -> tuple[Job, Trial]:
     if design.unknowns > MOST_UNKNOWNS:
-        raise ValueError(
-            f"fit takes at most {MOST_UNKNOWNS:,} parameters, not {design.unknowns:,}: lower taps"
-        )
+        raise ValueError(f"fit takes at most {MOST_UNKNOWNS:,} parameters, not {design.unknowns:,}: lower taps")
     if len(x) < (needed := design.memory + design.size // d.shape[1]):
         raise ValueError(f"x has {len(x)} usable samples, but this network needs {needed}: lower taps")
     job = Job(Record.whole(x, d, design.memory), (measure(x, centred), measure(d, centred)), seed)

@@ -55,11 +55,7 @@ class Record:
         if self.samples <= 1.5 * samples:
             return self
         length = min(max(8 * self.memory, samples // 8), samples)
-        pieces = [
-            (at, min(at + length, stop))
-            for start, stop in self.stretches
-            for at in range(start, stop, length)
-        ]
+        pieces = [(at, min(at + length, stop)) for start, stop in self.stretches for at in range(start, stop, length)]
         swings = np.array([self.x[start:stop].var(0).sum() * (stop - start) for start, stop in pieces])
         alive = np.flatnonzero(swings >= 0.01 * np.quantile(swings, 0.95))
         spread = alive[np.linspace(0, len(alive) - 1, max(samples // length - 1, 1)).astype(int)]
@@ -71,10 +67,7 @@ class Record:
             self.respond(network, self.x[start - self.memory : start])
             for at in range(start, stop, length):
                 part = slice(at, min(at + length, stop))
-                yield (
-                    np.ascontiguousarray(self.x[part], self.dtype),
-                    np.ascontiguousarray(self.d[part], self.dtype),
-                )
+                yield (np.ascontiguousarray(self.x[part], self.dtype), np.ascontiguousarray(self.d[part], self.dtype))
 
     def respond(self, network: Part, x: Array) -> Array:
         y = np.empty((len(x), self.d.shape[1]), self.dtype)

@@ -66,9 +66,7 @@ class Workshop:
         return work(self.design(shape), self._job(shape).record) / self.budget
 
     def begin(self, shape: Shape) -> Candidate:
-        first, second = (
-            min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True)
-        )
+        first, second = (min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True))
         short = replace(shape, taps=(max(first, 1), max(second, 1)))
         job = self._job(short)
         start = job.refine(job.start(self.design(short)), 24, 5e-3)
@@ -79,9 +77,7 @@ class Workshop:
     def reshape(self, source: Candidate, shape: Shape, iterations: int) -> Candidate:
         job, old = self._job(shape), source.shape
         shift = (shape.leads[0] - old.leads[0], shape.leads[1] - old.leads[1])
-        return self._judge(
-            shape, job.finish(job.enlarge(source.trial, self.design(shape), shift), iterations)
-        )
+        return self._judge(shape, job.finish(job.enlarge(source.trial, self.design(shape), shift), iterations))
 
     def branch(self, source: Candidate, ways: Sequence[str]) -> Candidate:
         shape = replace(source.shape, branches=source.shape.branches + 1)

@@ -49,9 +49,7 @@ class Choice:
             delay=shape.delay,
         )
         model._fit_by(lambda x, d, layout: model._adopt(job, trial, x, layout), *signals)
-        model.about["curve_ranges"] = extent(
-            curve_inputs(trial.design, trial.network, job.record)[0]
-        ).tolist()
+        model.about["curve_ranges"] = extent(curve_inputs(trial.design, trial.network, job.record)[0]).tolist()
         return model, linear
 
     def scorable(self, start: int, length: int) -> tuple[int, int]:
@@ -81,9 +79,7 @@ class Choice:
         }
 
 
-def choose(
-    x: Array, d: Array, options: Options, hold_out: bool, flat: bool, report: Callable[[float], None]
-) -> Choice:
+def choose(x: Array, d: Array, options: Options, hold_out: bool, flat: bool, report: Callable[[float], None]) -> Choice:
     peaks = _peaks(Parts.of(x, d, hold_out), options)
     parts = Parts.of(x, d, hold_out, lags=(min(peaks), max(peaks)))
     windows = {peak: search_windows(parts, peak, options.around(peak)) for peak in peaks}
@@ -94,9 +90,7 @@ def choose(
         return linear
 
     workshop, insisted = Workshop(parts, linear.options), bool(options.branches or options.taps)
-    shapes = list(
-        filter(workshop.allowed, first_shapes(linear.window, peak, linear.options, workshop.complex))
-    )
+    shapes = list(filter(workshop.allowed, first_shapes(linear.window, peak, linear.options, workshop.complex)))
     if not shapes and insisted:
         raise ValueError("the record is too short, or the model too large, for these taps and branches")
     if not shapes or (linear.window.error < 1e-11 and not insisted):
@@ -129,9 +123,7 @@ def _beats(workshop: Workshop, candidate: Candidate, linear: Choice) -> bool:
     rival = predict(linear.fit(parts.fitting[1], last=False)[1], parts.x, start + shift, stop + shift)
     errors = [(record.d[start:stop] - each) / parts.levels[1].scale for each in (y, rival)]
     ours, theirs = (
-        np.array(
-            [np.mean(abs(piece) ** 2, axis=0) + 1e-12 for piece in np.array_split(e, min(PIECES, len(e)))]
-        )
+        np.array([np.mean(abs(piece) ** 2, axis=0) + 1e-12 for piece in np.array_split(e, min(PIECES, len(e)))])
         for e in errors
     )
     gains = np.log(theirs / ours).mean(1)
@@ -139,9 +131,7 @@ def _beats(workshop: Workshop, candidate: Candidate, linear: Choice) -> bool:
     memory = abs(np.vdot(errors[0][1:], errors[0][:-1]) / (np.vdot(errors[0], errors[0]) + 1e-300)) ** 2
     chance = 3 * np.sqrt(2 * (1 + memory) / (1 - memory) / len(y))
     overall = np.log(theirs.sum(0) / ours.sum(0)).mean()
-    return bool(
-        overall > max(np.log(SLACK), chance) and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5
-    )
+    return bool(overall > max(np.log(SLACK), chance) and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def predict(model: Any, x: Array, start: int, stop: int) -> Array:

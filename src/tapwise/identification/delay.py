@@ -20,17 +20,13 @@ def likely_lags(x: Array, d: Array) -> list[int]:
     """
     reach = min(len(x) // 4, FARTHEST)
     if len(x) > MOST_SAMPLES:
-        start = max(
-            range(0, len(x) - MOST_SAMPLES + 1, MOST_SAMPLES // 2), key=lambda at: x[at:][:MOST_SAMPLES].var()
-        )
+        start = max(range(0, len(x) - MOST_SAMPLES + 1, MOST_SAMPLES // 2), key=lambda at: x[at:][:MOST_SAMPLES].var())
         x, d = x[start:][:MOST_SAMPLES], d[start:][:MOST_SAMPLES]
     lags = np.arange(-reach, reach + 1)
     swing_x, swing_d = x - x.mean(0), d - d.mean(0)
     pairs = ((swing_x, swing_d), (abs(swing_x), swing_d), (abs(swing_x), abs(swing_d)))
     strengths = (strength for pair in pairs for strength in _correlations(*pair, lags))
-    return list(
-        dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each))
-    )
+    return list(dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each)))
 
 
 def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:
@@ -38,16 +34,10 @@ def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:
     from scipy.ndimage import uniform_filter1d
 
     size = fft.next_fast_len(len(x) + len(lags) // 2)
-    spectra = [
-        fft.fft((signal - signal.mean(0)) / (signal.std(0) + 1e-300), size, axis=0).T for signal in (x, d)
-    ]
+    spectra = [fft.fft((signal - signal.mean(0)) / (signal.std(0) + 1e-300), size, axis=0).T for signal in (x, d)]
     for whiten in (True, False):
         inputs, targets = spectra
         if whiten:
-            powers = [
-                uniform_filter1d(abs(s) ** 2, max(size // 2048, 16), axis=1, mode="wrap") for s in spectra
-            ]
-            inputs, targets = (
-                s / np.sqrt(p + 1e-3 * p.mean() + 1e-300) for s, p in zip(spectra, powers, strict=True)
-            )
+            powers = [uniform_filter1d(abs(s) ** 2, max(size // 2048, 16), axis=1, mode="wrap") for s in spectra]
+            inputs, targets = (s / np.sqrt(p + 1e-3 * p.mean() + 1e-300) for s, p in zip(spectra, powers, strict=True))
         yield sum(abs(fft.ifft(target * source.conj())[lags]) ** 2 for source in inputs for target in targets)  # type: ignore[misc]

@@ -86,10 +86,7 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
     model, linear = choice.fit(parts.known[1], last=test is not None)
     x, d = test or (parts.x, parts.d)
     start, stop = choice.scorable(0 if test else parts.scoring[0], len(x))
-    measured, predicted, linear_predicted = (
-        d[start:stop],
-        *(predict(f, x, start, stop) for f in (model, linear)),
-    )
+    measured, predicted, linear_predicted = (d[start:stop], *(predict(f, x, start, stop) for f in (model, linear)))
     score, linear_score = nmse_db(measured, predicted), nmse_db(measured, linear_predicted)
     constant_score = nmse_db(measured, parts.d[: parts.known[1]].mean(0))
 
@@ -99,9 +96,7 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
         notes.append("Fitted on the whole record, and scored on the test record.")
     else:
         model, linear = choice.fit(len(x), last=True)
-        notes.append(
-            f"Scored on samples {start} to {stop}, used neither to fit nor to choose; then refitted on all."
-        )
+        notes.append(f"Scored on samples {start} to {stop}, used neither to fit nor to choose; then refitted on all.")
 
     def shaped(signal: Array) -> Array:
         return signal[:, 0].copy() if choice.flat else signal.copy()

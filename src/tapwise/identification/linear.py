@@ -26,9 +26,7 @@ class Window(NamedTuple):
 def equations(parts: Parts, stretch: tuple[int, int], first: int, taps: int) -> NormalEquations:
     record = parts.record(stretch, first, taps - 1)
     ((start, stop),) = record.stretches
-    return normal_equations(
-        record.x[start - record.memory : stop], record.d[start - record.memory : stop], taps
-    )
+    return normal_equations(record.x[start - record.memory : stop], record.d[start - record.memory : stop], taps)
 
 
 def ladder(most: int) -> list[int]:
@@ -61,14 +59,9 @@ class Scan:
         for output, column in enumerate(whitened.T):
             weights = np.zeros((len(self.fitting.gram), len(counts)), column.dtype)
             weights[order] = solve_triangular(upper, column[:, None] * within, check_finite=False)
-            one = self.choosing._replace(
-                cross=self.choosing.cross[:, [output]], energy=self.choosing.energy[output]
-            )
+            one = self.choosing._replace(cross=self.choosing.cross[:, [output]], energy=self.choosing.energy[output])
             errors += one.error(weights) / self.units[output] / len(self.units)
-        return [
-            Window(int(lags[:n].min()), n, ridge, error + 1e-12)
-            for n, error in zip(counts, errors, strict=True)
-        ]
+        return [Window(int(lags[:n].min()), n, ridge, error + 1e-12) for n, error in zip(counts, errors, strict=True)]
 
     def search(self, centre: int, pinned: bool) -> list[Window]:
         """Choose the end, then the start, then the end and the ridge, then both ends finely."""
@@ -98,17 +91,13 @@ class Scan:
 def smallest(windows: list[Window], slack: float) -> Window:
     """The shortest window whose error is within a factor of the least."""
     least = min(window.error for window in windows)
-    return min(
-        (window for window in windows if window.error <= slack * least), key=lambda w: (w.taps, w.error)
-    )
+    return min((window for window in windows if window.error <= slack * least), key=lambda w: (w.taps, w.error))
 
 
 def search_windows(parts: Parts, centre: int, options: Options) -> list[Window]:
     """Windows around a lag, in ever longer spans while that pays."""
     inputs = parts.x.shape[1]
-    usable = min(
-        parts.record(parts.fitting, centre, 0).samples, 4 * parts.record(parts.choosing, centre, 0).samples
-    )
+    usable = min(parts.record(parts.fitting, centre, 0).samples, 4 * parts.record(parts.choosing, centre, 0).samples)
     longest = max(min(usable // (2 + 2 * inputs), LONGEST // inputs), 1)
     windows: list[Window] = []
     for taps in sorted({min(taps, longest) for taps in (256 // inputs + 1, 1024 // inputs + 1, longest)}):

@@ -39,9 +39,7 @@ class Parts:
         progress = np.r_[0, np.cumsum(alive)] / alive.sum()
         scored = SCORING_SHARE if hold_out else 0.0
         shares = [(1 - scored) * (1 - CHOOSING_SHARE), 1 - scored]
-        first, second = np.maximum(
-            np.interp(shares, progress, edges).round(), edges[0] + SHORTEST * np.array([2, 3])
-        )
+        first, second = np.maximum(np.interp(shares, progress, edges).round(), edges[0] + SHORTEST * np.array([2, 3]))
         second = min(second, edges[-1] - SHORTEST) if hold_out else len(x)
         first = min(first, min(second, edges[-1]) - SHORTEST)
         first, second = int(first), int(second)

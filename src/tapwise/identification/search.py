@@ -32,18 +32,14 @@ class Search:
         """Filters and curve come first, since they cost less than branches and often make them needless."""
         shop = self.shop
         best = self._grow(_least(self._try(partial(shop.begin, shape) for shape in shapes)))
-        if (
-            self.spent < 0.3
-        ):  # growing keeps the first split of the response between the filters, right or wrong
+        if self.spent < 0.3:  # growing keeps the first split of the response between the filters, right or wrong
             again = filter(shop.allowed, second_shapes(best.shape, self.options))
             fresh = _least(self._try(partial(shop.begin, shape) for shape in again), best)
             best = self._grow(fresh) if self._pays(fresh, best) else best
         while self.options.branches is None and self._goes_on(best):
             if not self._affordable(replace(best.shape, branches=best.shape.branches + 1), 20):
                 break
-            wider = _least(
-                self._try(partial(shop.branch, best, ways) for ways in (BRANCH_WAYS[:1], BRANCH_WAYS[1:]))
-            )
+            wider = _least(self._try(partial(shop.branch, best, ways) for ways in (BRANCH_WAYS[:1], BRANCH_WAYS[1:])))
             if not self._pays(wider, best):
                 break
             best = self._grow(wider)
@@ -55,9 +51,7 @@ class Search:
         modest = set(every) - LAST_RESORTS
         live, failed = modest, set[str]()  # from about the present best
         while live and self._goes_on(best, 0.6 if best.shape.branches == 1 else 1.0):
-            moved = self._screen(
-                best, {"stay": lambda shape: shape} | {k: every[k] for k in every if k in live}
-            )
+            moved = self._screen(best, {"stay": lambda shape: shape} | {k: every[k] for k in every if k in live})
             stayed = moved.pop("stay", best)
             paid = [name for name, found in moved.items() if self._pays(found, best, stayed)]
             previous, best = best, _least((moved[name] for name in paid), best, stayed)
@@ -66,9 +60,7 @@ class Search:
                 for name in paid:
                     if moved[name] is not best and self._affordable(every[name](shape), 8):
                         shape = every[name](shape)
-                found = self._try(
-                    partial(self.shop.reshape, best, s, 8) for s in dict.fromkeys([best.shape, shape])
-                )
+                found = self._try(partial(self.shop.reshape, best, s, 8) for s in dict.fromkeys([best.shape, shape]))
                 best = found[-1] if self._pays(found[-1], found[0], best) else _least(found[:1], best)
             changed = best.shape != previous.shape and best.error * SLACK < previous.error
             failed = set() if changed or best.error * SLACK**3 < previous.error else failed | live
@@ -85,9 +77,7 @@ class Search:
 
     def _smallest(self) -> Candidate:
         bar = SLACK * _least(self.seen).error
-        return min(
-            (found for found in self.seen if found.error <= bar), key=lambda found: (found.size, found.error)
-        )
+        return min((found for found in self.seen if found.error <= bar), key=lambda found: (found.size, found.error))
 
     def _screen(self, source: Candidate, live: dict[str, Move]) -> dict[str, Candidate]:
         """Each move's result after a few iterations."""
@@ -95,8 +85,7 @@ class Search:
         shapes = {
             name: shape
             for name, move in live.items()
-            if ((shape := move(source.shape)) != source.shape or name == "stay")
-            and self._affordable(shape, 8)
+            if ((shape := move(source.shape)) != source.shape or name == "stay") and self._affordable(shape, 8)
         }
         found = self._try(partial(self.shop.reshape, source, shape, iterations) for shape in shapes.values())
         return dict(zip(shapes, found, strict=True))
@@ -105,9 +94,7 @@ class Search:
         found = Parallel(n_jobs=-1, require="sharedmem")(delayed(task)() for task in tasks)
         for candidate in found:
             self.spent += candidate.trial.work / self.shop.budget
-            log.debug(
-                "%.3f dB, %d parameters: %s", 10 * np.log10(candidate.error), candidate.size, candidate.shape
-            )
+            log.debug("%.3f dB, %d parameters: %s", 10 * np.log10(candidate.error), candidate.size, candidate.shape)
         self.seen += found
         self.report(min(self.spent / TRIMMING, 1.0))
         return found

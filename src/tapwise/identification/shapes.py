@@ -43,9 +43,7 @@ def _resize(layer: int, front: bool, grow: bool) -> Move:
         leads, taps = list(shape.leads), list(shape.taps)
         if grow:
             change = (
-                max(2, min(leads[layer], taps[layer] // 2), taps[layer] // 12)
-                if front
-                else max(2, taps[layer] // 2)
+                max(2, min(leads[layer], taps[layer] // 2), taps[layer] // 12) if front else max(2, taps[layer] // 2)
             )
         else:
             change = -min(max(taps[layer] // (16 if front else 4), 1), taps[layer] - 1)
@@ -77,9 +75,7 @@ def moves(options: Options, complex_signals: bool, grow: bool) -> dict[str, Move
         if options.lookahead is None:
             found[f"front {layer}"] = _resize(layer, True, grow)
     if options.intervals is None:
-        found["curve"] = lambda s: replace(
-            s, intervals=min(2 * s.intervals, 96) if grow else max(s.intervals // 2, 3)
-        )
+        found["curve"] = lambda s: replace(s, intervals=min(2 * s.intervals, 96) if grow else max(s.intervals // 2, 3))
     if complex_signals and options.conjugate is None:
         found["conjugate"] = lambda s: replace(s, conjugate=grow)
     if grow and options.regularisation is None:

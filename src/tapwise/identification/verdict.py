@@ -35,7 +35,5 @@ def why_nothing(parts: Parts) -> str:
     backwards = Parts.of(parts.d, parts.x, hold_out=False, lags=(lag, lag))
     error = smallest(search_windows(backwards, lag, Options()), 1.0).error
     if error < 0.5 * np.mean(parts.x.var(0) / backwards.levels[1].scale ** 2):
-        return (
-            "Nothing was learned: the target predicts the input but not the reverse, so they may be swapped."
-        )
+        return "Nothing was learned: the target predicts the input but not the reverse, so they may be swapped."
     return "Nothing was learned: the signals seem unrelated, or the system changes or has too long a memory."

@@ -21,9 +21,7 @@ def load(path: Path) -> Mapping[str, Any]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return dict(archive)
     except NotImplementedError as error:
-        raise ValueError(
-            f"{path} is a v7.3 MAT file: in MATLAB, save it again with save(name, '-v7')"
-        ) from error
+        raise ValueError(f"{path} is a v7.3 MAT file: in MATLAB, save it again with save(name, '-v7')") from error
     except Exception as error:  # On damaged files these parsers raise a dozen kinds.
         raise ValueError(f"cannot read {path} as {path.suffix[1:].upper()}: {error}") from error
 

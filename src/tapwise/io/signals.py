@@ -113,13 +113,10 @@ def find(source: Source, name: str, option: str) -> list[Channel]:
         found = [
             channel
             for channel in source.channels + clocks
-            if spell(name)
-            in map(spell, [channel.name, *(source.columns[at].name for at in channel.positions)])
+            if spell(name) in map(spell, [channel.name, *(source.columns[at].name for at in channel.positions)])
         ]
         if len(found) > 1:
-            raise ValueError(
-                f"{option}: several signals are called {name!r}, so give a number: {contents(source)}"
-            )
+            raise ValueError(f"{option}: several signals are called {name!r}, so give a number: {contents(source)}")
         found = found or [c for c in source.channels if spell(group(source, c) or "") == spell(name) != ""]
         if found:
             return found
@@ -138,9 +135,7 @@ def choose(source: Source, names: Names, option: str) -> list[Channel]:
     return list(dict.fromkeys(c for name in listed for c in find(source, str(name).strip(), option)))
 
 
-def open_signal(
-    path: FilePath, names: Names = None, *, option: str = "--input", channels: int | None = None
-) -> Signal:
+def open_signal(path: FilePath, names: Names = None, *, option: str = "--input", channels: int | None = None) -> Signal:
     """Choose one signal, of one or more channels, from a file.
 
     Without `names` it is all that the file holds, if that is one signal, matrix or sound recording.

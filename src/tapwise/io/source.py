@@ -68,9 +68,7 @@ class Source(ABC):
             if INDEX.fullmatch(name) or (not TIME.fullmatch(name) and np.isclose(step, 1)):
                 continue
             if wobble > 0.3 * step:  # Rounded times stay below this; a lost row gives 0.5 or more.
-                self.notes.append(
-                    f"{self.path}: {column.name} is uneven, but rows are taken as evenly spaced"
-                )
+                self.notes.append(f"{self.path}: {column.name} is uneven, but rows are taken as evenly spaced")
             else:
                 rate = 1 / (step * SECONDS.get(unit, 1))
                 is_whole = abs(round(rate) - rate) < RATE_TOLERANCE * rate

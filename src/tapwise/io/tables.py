@@ -77,9 +77,7 @@ class Table(Source):
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         line = self.layout.start + 1
         gap = None  # The first of a run of empty rows, which only the end of the file may have.
-        parts = (
-            part for text in pieces(self.path, self.layout.start) for part in self._sift(text, positions)
-        )
+        parts = (part for text in pieces(self.path, self.layout.start) for part in self._sift(text, positions))
         for text, values in parts:
             if values is not None and gap is None:
                 line += len(values)
@@ -118,11 +116,7 @@ class Table(Source):
             width = len(next(csv.reader([first_line], delimiter=separator)))
             schema = {str(at): polars.Float64 if at in positions else polars.String for at in range(width)}
             table = polars.read_csv(
-                text,
-                has_header=False,
-                separator=separator,
-                schema=schema,
-                decimal_comma=decimal_comma,
+                text, has_header=False, separator=separator, schema=schema, decimal_comma=decimal_comma
             )
             values = table[:, list(positions)].to_numpy()  # Empty cells become NaN.
         except (polars.exceptions.PolarsError, csv.Error, IndexError):
@@ -141,9 +135,7 @@ class Table(Source):
         # Between blanks an empty cell leaves no trace, and would move the later ones to the left.
         least = max(self.columns) + 1 if self.dialect.separator == " " else 0
         if cells and not least <= len(cells) <= self.layout.width:
-            raise ValueError(
-                f"{self.path}, line {line}: expected {self.layout.width} cells, found {len(cells)}"
-            )
+            raise ValueError(f"{self.path}, line {line}: expected {self.layout.width} cells, found {len(cells)}")
         return cells
 
     def _parse_row(self, cells: list[str], line: int, positions: Sequence[int]) -> list[float | complex]:
@@ -169,6 +161,4 @@ def write_table(path: Path, names: Sequence[str], blocks: Iterable[np.ndarray], 
         header = [re.sub(r"^(?=[=+\-@])", "'", name) for name in names]  # Never a spreadsheet formula.
         csv.writer(file, delimiter=dialect.separator, lineterminator="\n").writerow(header)
         for block in blocks:
-            file.write(
-                polars.from_numpy(block, orient="row").write_csv(include_header=False).translate(marks)
-            )
+            file.write(polars.from_numpy(block, orient="row").write_csv(include_header=False).translate(marks))

@@ -32,9 +32,7 @@ def refuse_overwriting(path: FilePath, inputs: Sequence[FilePath]) -> None:
 class Writer:
     """Gathers blocks on disk, since length and peak decide how a file must begin."""
 
-    def __init__(
-        self, path: Path, names: Sequence[str], like: Signal, rate: float | None, spool: IO[bytes]
-    ) -> None:
+    def __init__(self, path: Path, names: Sequence[str], like: Signal, rate: float | None, spool: IO[bytes]) -> None:
         self.path, self.names, self.source, self.rate, self.spool = path, names, like.source, rate, spool
         self.suffix = path.suffix.lower()
         self.notes: list[str] = []
@@ -67,10 +65,7 @@ class Writer:
             raise ValueError(f"cannot write {self.path}: the result has no samples")
         self.spool.seek(0)
         record = self.record
-        blocks = (
-            np.frombuffer(data, record)
-            for data in iter(lambda: self.spool.read(BLOCK * record.itemsize), b"")
-        )
+        blocks = (np.frombuffer(data, record) for data in iter(lambda: self.spool.read(BLOCK * record.itemsize), b""))
         real_blocks = (block.view(float).reshape(len(block), -1) for block in blocks)
         if self.suffix in CONTAINERS:
             self._finish_audio(temporary, real_blocks, record.itemsize // 8)
@@ -114,9 +109,7 @@ class Writer:
         labels = [
             f"{name}{channel}{part}"
             for name in self.names
-            for channel in (
-                [f"_{at + 1}" for at in range(*record[name].shape)] if record[name].shape else [""]
-            )
+            for channel in ([f"_{at + 1}" for at in range(*record[name].shape)] if record[name].shape else [""])
             for part in (["_I", "_Q"] if record[name].base.kind == "c" else [""])
         ]
         times = None
@@ -126,21 +119,13 @@ class Writer:
             label, times = "time", (np.arange(start, start + BLOCK) / rate for start in count(0, BLOCK))
         if times is not None:
             labels.insert(0, label)
-            blocks = (
-                np.column_stack([time[: len(block)], block])
-                for block, time in zip(blocks, times, strict=False)
-            )
+            blocks = (np.column_stack([time[: len(block)], block]) for block, time in zip(blocks, times, strict=False))
         write_table(temporary, labels, blocks, dialect)
 
 
 @contextmanager
 def writing(
-    path: FilePath,
-    names: Sequence[str],
-    *,
-    like: Signal,
-    rate: float | None = None,
-    inputs: Sequence[FilePath] = (),
+    path: FilePath, names: Sequence[str], *, like: Signal, rate: float | None = None, inputs: Sequence[FilePath] = ()
 ) -> Iterator[Writer]:
     """Yield a Writer of the named signals; `path` appears, whole, when the block succeeds.
 
@@ -152,13 +137,9 @@ def writing(
     refuse_overwriting(path, [like.source.path, *inputs])
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}")
-    if path.suffix.lower() in CONTAINERS and not (
-        rate and rate < 2**31 and abs(round(rate) / rate - 1) < 1e-4
-    ):
+    if path.suffix.lower() in CONTAINERS and not (rate and rate < 2**31 and abs(round(rate) / rate - 1) < 1e-4):
         known = f"is {rate:.10g} Hz" if rate else "is not known"
-        raise ValueError(
-            f"cannot write {path}: audio needs a whole rate, and this one {known}; write .csv or .npy"
-        )
+        raise ValueError(f"cannot write {path}: audio needs a whole rate, and this one {known}; write .csv or .npy")
     with replacing(path) as temporary, tempfile.TemporaryFile(dir=temporary.parent) as spool:
         writer = Writer(path, names, like, rate, spool)
         yield writer

@@ -43,9 +43,7 @@ def _heading(view: View) -> tuple[str, str]:
     if not scores:
         return view.name + signals, facts["settings"]
     if not scores.learned:
-        return "Nothing was learned", "".join(scores.notes[:1]).removeprefix(
-            "Nothing was learned: "
-        ).capitalize()
+        return "Nothing was learned", "".join(scores.notes[:1]).removeprefix("Nothing was learned: ").capitalize()
     rival = f"against {scores.linear_nmse_db:.1f} dB for the best" if scores.nonlinear else "with a"
     return (
         f"{scores.nmse_db:.1f} dB NMSE on data not fitted, {rival} linear model",

@@ -38,9 +38,7 @@ class LearningCurve:
         self.draw(figure, 111, rate)
         return figure
 
-    def draw(
-        self, figure: Any, place: Any, rate: float | None, labels: tuple[str, str] = ("target", "error")
-    ) -> Any:
+    def draw(self, figure: Any, place: Any, rate: float | None, labels: tuple[str, str] = ("target", "error")) -> Any:
         edges = np.r_[0 : self.samples : self.width, self.samples]
         levels = decibels(self.energies[:, : len(edges) - 1] / np.diff(edges))
         times = (edges[:-1] + edges[1:]) / 2 / (rate or 1)

@@ -26,10 +26,7 @@ def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
         output, input = divmod(int(path), inputs)
         # A path has the colour of the curve that it feeds, or else of the one that feeds it.
         hue, dash = (output, input) if view.stages[at + 1 :] else (input, output) if at else (rank, 0)
-        look: dict[str, Any] = {
-            "color": style.PALETTE[hue % MOST_LINES],
-            "linestyle": DASHES[dash % len(DASHES)],
-        }
+        look: dict[str, Any] = {"color": style.PALETTE[hue % MOST_LINES], "linestyle": DASHES[dash % len(DASHES)]}
         look["zorder"] = 2.9 - rank / 10  # the first branch, usually the main one, lies on top
         heights = abs(paths[path]) if is_complex else paths[path]
         if length <= MOST_STEMS and 1 in (len(shown), length):

@@ -43,9 +43,7 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
 
             def settle(at: Any) -> list[Any]:
                 across = load(owed.data, at)
-                settled = [
-                    load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)
-                ]
+                settled = [load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)]
                 for line, vector in zip(lines, settled, strict=True):
                     registers.store(line, at, vector)
                 terms = [weight * vector for weight, vector in zip(weights, settled, strict=True)]
@@ -54,10 +52,7 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
 
             settle(top)  # a diagonal tile is whole; the others also stand for their mirror images
             mirrored = [Variable(registers) for _ in places]
-            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (
-                at,
-                _,
-            ):
+            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (at, _):
                 later = load(row.data, at).conjugate()
                 for total, vector in zip(mirrored, settle(at), strict=True):
                     total.add(later * vector)

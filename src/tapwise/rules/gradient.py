@@ -139,9 +139,7 @@ class Gradient(Rule):
 
     @property
     def advice(self) -> str:  # type: ignore[override]
-        return f"lower step (now {self.step:g})" + (
-            "" if self.normalised else ", or normalise it as NLMS does"
-        )
+        return f"lower step (now {self.step:g})" + ("" if self.normalised else ", or normalise it as NLMS does")
 
     @property
     def absolute(self) -> bool:

@@ -77,12 +77,7 @@ class Projector(NamedTuple):
         pass
 
     def _state(self) -> State:
-        return {
-            "regressors": self.regressors,
-            "errors": self.errors,
-            "gram": self.gram,
-            "next": self.slot.reshape(()),
-        }
+        return {"regressors": self.regressors, "errors": self.errors, "gram": self.gram, "next": self.slot.reshape(())}
 
 
 @dataclass(frozen=True)

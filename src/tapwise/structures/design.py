@@ -108,9 +108,7 @@ class Design:
         layer_powers = np.split(powers, np.cumsum([len(units) for units in gauged])[:-1])
 
         below: Part = Source(np.zeros(self.units[0], dtype), np.ones(self.units[0], real))
-        for layer, (table, table_slopes) in enumerate(
-            zip(self.tables(weights), self.tables(slopes), strict=True)
-        ):
+        for layer, (table, table_slopes) in enumerate(zip(self.tables(weights), self.tables(slopes), strict=True)):
             activation, units = self.activations[layer], len(table)
             kernel = activation.compiled(self.complex) if activation else Identity()
             ages = 1 + sum(taps - 1 for taps in self.taps[layer + 1 :])

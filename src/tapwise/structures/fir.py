@@ -40,9 +40,7 @@ class FIR(NamedTuple):
         if channels == 1:
             arriving = span(x, start, samples)
             for n in range(samples):
-                room[n] = arriving[
-                    np.uintp(samples - 1 - n)
-                ]  # unsigned, to spare the test for a negative index
+                room[n] = arriving[np.uintp(samples - 1 - n)]  # unsigned, to spare the test for a negative index
             return
         for n in range(samples):
             for channel in range(channels):

@@ -9,18 +9,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, Part, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import DelayLine
-from tapwise.engine.vectors import (
-    add_scaled,
-    correlate,
-    dot,
-    energy,
-    fill,
-    is_complex,
-    like,
-    row,
-    span,
-    square,
-)
+from tapwise.engine.vectors import add_scaled, correlate, dot, energy, fill, is_complex, like, row, span, square
 
 # A unit remembers its derivatives as first computed, in this order, followed by the partials.
 SLOPE, MIRROR, FIRST, PARTIALS = 0, 1, 2, 3

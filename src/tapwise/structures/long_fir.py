@@ -149,14 +149,7 @@ class LongFIR(NamedTuple):
             oldest = line.head[0] + (length - 1) * channels + channel
             _lay(frame, 0, line.buffer, oldest, -channels, length)
             if not is_complex(self.weights):
-                _lay(
-                    frame,
-                    length,
-                    line.buffer,
-                    oldest + len(self.spectra.ring) * self.block,
-                    -channels,
-                    length,
-                )
+                _lay(frame, length, line.buffer, oldest + len(self.spectra.ring) * self.block, -channels, length)
                 set_scaled(span(frame, length, length), -1, span(frame, length, length))
             self.transform.analyse(frame, frame)
         if energy(self.errors) > 0 and self.weigh_errors():

@@ -10,17 +10,7 @@ from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import ROOM
 from tapwise.engine.drivers import simulate
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import (
-    energy,
-    fill,
-    imaginary_unit,
-    is_complex,
-    like,
-    row,
-    set_scaled,
-    span,
-    square,
-)
+from tapwise.engine.vectors import energy, fill, imaginary_unit, is_complex, like, row, set_scaled, span, square
 from tapwise.structures.layer import FIRST, PARTIALS, Layer, Source
 
 
@@ -87,9 +77,7 @@ class Network(NamedTuple):
             for channel in range(outputs):
                 for age in range(samples):
                     value = span(block, age * outputs + channel, 1)[0]
-                    row(y, start + samples - 1 - age)[channel] = (
-                        value * self.scale[channel] + self.offset[channel]
-                    )
+                    row(y, start + samples - 1 - age)[channel] = value * self.scale[channel] + self.offset[channel]
 
     def seed(self, errors: Array) -> float:
         """Hand the errors to the top layer, and return their energy."""

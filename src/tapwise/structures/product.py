@@ -51,9 +51,7 @@ class Product(NamedTuple):
         for layer in range(self.weights.size - 1):
             gain *= self.weights[layer]
         # Stay finite; the next error reports the divergence.
-        self.weights[-1] = (
-            gain if square(gain) <= self.largest_gain**2 else like(self.weights, self.largest_gain)
-        )
+        self.weights[-1] = gain if square(gain) <= self.largest_gain**2 else like(self.weights, self.largest_gain)
 
     def follow(self, meter: Meter) -> None:
         # Descent conserves the differences of the factors' squares. So the smallest reaches zero first,
@@ -76,16 +74,10 @@ class Product(NamedTuple):
         self.outlook._verify()
 
     def _state(self) -> State:
-        return {
-            "factors": self.weights[:-1],
-            "gain": self.weights[-1:],
-            "least_squares": self.outlook._state(),
-        }
+        return {"factors": self.weights[:-1], "gain": self.weights[-1:], "least_squares": self.outlook._state()}
 
 
 def product(factors: Array, dtype: DTypeLike) -> Product:
     weights, slopes = aligned_zeros(len(factors) + 1, dtype), aligned_zeros(len(factors) + 1, dtype)
     weights[:-1], weights[-1] = factors, factors.prod()
-    return Product(
-        weights, slopes, np.zeros(1, dtype), reach(), float(np.finfo(weights.dtype).max) ** 0.5 / 2
-    )
+    return Product(weights, slopes, np.zeros(1, dtype), reach(), float(np.finfo(weights.dtype).max) ** 0.5 / 2)

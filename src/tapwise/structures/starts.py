@@ -18,9 +18,7 @@ def small_random(design: Design, seed: int) -> list[Array]:
     return [generator.uniform(-0.1, 0.1, shape) for shape in _shapes(design)]
 
 
-def single_taps(
-    design: Design, index: int, count: int, seed: int, given: Collection[int] = ()
-) -> list[Array]:
+def single_taps(design: Design, index: int, count: int, seed: int, given: Collection[int] = ()) -> list[Array]:
     """The taps (units, inputs, taps) of each layer for start `index` of `count`. `given` layers have theirs."""
     generator = np.random.default_rng([seed, index])
     shapes = _shapes(design)

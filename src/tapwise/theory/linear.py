@@ -97,9 +97,7 @@ def lms_misadjustment(taps: int, step: float, *, autocorrelation: ArrayLike = 1.
     return misadjustment
 
 
-def nlms_misadjustment(
-    taps: int, step: float, *, autocorrelation: ArrayLike = 1.0, regularizer: float = 0.0
-) -> float:
+def nlms_misadjustment(taps: int, step: float, *, autocorrelation: ArrayLike = 1.0, regularizer: float = 0.0) -> float:
     """NLMS's final excess MSE over its minimum MSE."""
     return _misadjustment(nlms_modes(taps, autocorrelation, regularizer), step)
 
@@ -145,18 +143,11 @@ def _misadjustment(modes: Modes, step: float) -> float:
 
 
 def _predict(
-    modes: Modes,
-    plant: NDArray,
-    step: float,
-    samples: int,
-    noise_power: float,
-    initial_weights: ArrayLike | None,
+    modes: Modes, plant: NDArray, step: float, samples: int, noise_power: float, initial_weights: ArrayLike | None
 ) -> LinearPrediction:
     check_count("samples", samples, MOST_SAMPLES)
     check_not_negative(noise_power=noise_power)
-    start = (
-        np.zeros_like(plant) if initial_weights is None else finite_vector("initial_weights", initial_weights)
-    )
+    start = np.zeros_like(plant) if initial_weights is None else finite_vector("initial_weights", initial_weights)
     if start.shape != plant.shape:
         raise ValueError(f"initial_weights has {len(start)} taps, but plant has {len(plant)}")
     misadjustment = _misadjustment(modes, step)

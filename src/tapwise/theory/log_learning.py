@@ -107,9 +107,7 @@ def log_filter(
     return prediction
 
 
-def _iterate(
-    moments: Moments, settings: tuple[float, float, float, float], samples: int
-) -> tuple[NDArray, NDArray]:
+def _iterate(moments: Moments, settings: tuple[float, float, float, float], samples: int) -> tuple[NDArray, NDArray]:
     """Means and covariances, cut short where the recursion breaks down."""
     means, covariances = np.empty(samples, complex), np.empty((samples, 4))
     for sample in range(samples):

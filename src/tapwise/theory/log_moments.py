@@ -15,8 +15,7 @@ class Moments(NamedTuple):
     def exponential(self, alpha: int, beta: int) -> complex:
         """E exp(alpha wR + j beta wI), equation (29)."""
         spread = complex(
-            alpha**2 * self.real_variance - beta**2 * self.imaginary_variance,
-            2 * alpha * beta * self.cross_covariance,
+            alpha**2 * self.real_variance - beta**2 * self.imaginary_variance, 2 * alpha * beta * self.cross_covariance
         )
         return cmath.exp(complex(alpha * self.mean.real, beta * self.mean.imag) + spread / 2)
 

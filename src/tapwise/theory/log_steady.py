@@ -114,9 +114,7 @@ def log_stationary_points(
     large. "collapsed" is the limit exp(w) = 0 of equation (37), where any variance stays as it is.
     """
     balance = _Balance(gain, layers, input_power, noise_power)
-    collapsed = StationaryPoint(
-        "collapsed", complex(-math.inf), 0.0, balance.signal_power, noise_power, layers
-    )
+    collapsed = StationaryPoint("collapsed", complex(-math.inf), 0.0, balance.signal_power, noise_power, layers)
     if roots := balance.variances(step):
         return [balance.point("steady", roots[0]), balance.point("saddle", roots[1]), collapsed]
     return [collapsed]
@@ -150,9 +148,7 @@ def log_step_for(
     return balance.step(-math.log1p(-excess_mse / balance.signal_power))
 
 
-def log_largest_step(
-    gain: float, *, layers: int = 1, input_power: float = 1.0, noise_power: float = 1.0
-) -> float:
+def log_largest_step(gain: float, *, layers: int = 1, input_power: float = 1.0, noise_power: float = 1.0) -> float:
     """The largest step with a Gaussian steady state. Real runs collapse sooner: see `log_safe_step`.
 
     This is the peak of equation (21). Below an SNR of about 0 dB the variance reaches 0.25 first, where
@@ -162,9 +158,7 @@ def log_largest_step(
     return balance.step(balance.largest_steady_state().variance)
 
 
-def log_safe_step(
-    gain: float, *, layers: int = 1, input_power: float = 1.0, noise_power: float = 1.0
-) -> float:
+def log_safe_step(gain: float, *, layers: int = 1, input_power: float = 1.0, noise_power: float = 1.0) -> float:
     """A step at which a converged filter runs for about ten million samples without collapsing.
 
     A collapse is one rare overshoot, which moments cannot foresee, so this rule comes from simulation:

@@ -45,6 +45,4 @@ def wiener_solution(x: ArrayLike, d: ArrayLike, taps: int) -> WienerSolution:
     target = d[taps - 1 :]
     weights = lstsq(gram, correlate(target, x, "valid"), cond=1e-13, lapack_driver="gelsy")[0]
     residual = target - convolve(x, weights, "valid")
-    return WienerSolution(
-        weights, lags / len(x), float(np.vdot(residual, residual).real / (len(target) - taps))
-    )
+    return WienerSolution(weights, lags / len(x), float(np.vdot(residual, residual).real / (len(target) - taps)))

@@ -150,14 +150,9 @@ class Canceller(NamedTuple):
         depth = min(1.5 if self.rooms.status[0].lost else HEAD, self.rooms.drives.size / 2) * block
         astray, least = False, math.inf
         for channel in range(self.placed.size):
-            lag, delay = (
-                self.search.onset(channel, self.transform),
-                playback.delay[0] + playback.offsets[channel],
-            )
+            lag, delay = (self.search.onset(channel, self.transform), playback.delay[0] + playback.offsets[channel])
             if lag != NOWHERE:
-                if (lag < delay and delay >= 1) or lag >= delay + (
-                    depth if self.placed[channel] else 5 / 8 * block
-                ):
+                if (lag < delay and delay >= 1) or lag >= delay + (depth if self.placed[channel] else 5 / 8 * block):
                     astray, delay = True, min(max(lag - 3 / 8 * block, 0), self.reach)
                 self.placed[channel] = True
             delays[channel] = delay
@@ -166,9 +161,7 @@ class Canceller(NamedTuple):
         if astray:
             playback.delay[0] = min(least, self.reach)
             for channel in range(self.placed.size):
-                playback.offsets[channel] = (
-                    min(delays[channel] - least, self.reach) if self.placed[channel] else 0
-                )
+                playback.offsets[channel] = min(delays[channel] - least, self.reach) if self.placed[channel] else 0
             self.status[0].moved, self.status[0].replay = True, REPLAY
             self.clock.reset_clock()
             self.rooms.start_again()
