@@ -22,7 +22,7 @@ FILTERS = {
     "WienerHammerstein": lambda: tw.WienerHammerstein((1, TAPS)),
 }
 OPTIONS = [{"loss": loss} for loss in ("sign", "fourth", "log-cosh", "correntropy")]
-OPTIONS += [{"vary": "gngd"}, {"vary": "mathews"}, {"sign_data": True}]
+OPTIONS += [{"vary": "gngd"}, {"vary": "mathews"}, {"sign_data": True, "step": 0.02}]
 SCENES = {
     "White input": (0.0, lambda x: x),
     "Coloured input, AR(1) at 0.95": (0.95, lambda x: x),
@@ -70,9 +70,7 @@ def endure():
     x = np.concatenate(pieces)[:10_000_000]
     d = fftconvolve(x, room(generator))[: len(x)] + 1e-4 * generator.normal(size=len(x))
     floor = records.nmse_db(d[-1_000_000:], d[-1_000_000:] + 1e-4)
-    print(
-        f"| Filter | NMSE of the last million (noise: {floor:.1f} dB) | Memory gained | ns a sample |\n|---|--:|--:|--:|"
-    )
+    print(f"| Filter | NMSE at the end (noise: {floor:.1f} dB) | Memory gained | ns a sample |\n|---|--:|--:|--:|")
     makers = FILTERS | {str(each): lambda each=each: tw.FIRFilter(TAPS, tw.Gradient(**each)) for each in OPTIONS}
     for name, make in makers.items():
         f, blocks = make(), list(zip(x.reshape(10, -1), d.reshape(10, -1), strict=True))

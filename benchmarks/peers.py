@@ -27,7 +27,7 @@ def library(avx512=True):
 
 
 def call(name, *arguments):
-    from tapwise.engine.lanes import REGISTER_BYTES
+    from tapwise.engine.registers import REGISTER_BYTES
 
     function = getattr(library(REGISTER_BYTES == 64), name)
     function.restype = ctypes.c_double

@@ -30,9 +30,9 @@ def start(package, script, **variables):
     return subprocess.Popen([sys.executable, "-c", script], env=environment, **pipes)
 
 
-def run(package, script=SCRIPT.format(2.0), **variables):
+def run(package, script=None, **variables):
     """What the script printed, and whether it compiled."""
-    output, log = start(package, script, **variables).communicate()
+    output, log = start(package, script or SCRIPT.format(2.0), **variables).communicate()
     assert "Traceback" not in log, log
     return output.strip(), "compiling" in log
 

@@ -16,41 +16,25 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+import numba.extending
 import numpy as np
-from numba.core import caching, compiler, compiler_machinery, event, typed_passes, types
-from numba.extending import overload, overload_method
+from numba.core import event, types
+
+from tapwise.engine.numba_internals import InliningPipeline, QuickCache
+
+# Numba's type stubs leave out options that it documents.
+extending: Any = numba.extending
+config: Any = numba.config
+njit: Any = numba.njit
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
 # Kernels never allocate, so they run without Numba's reference counting (_nrt). Full fastmath would
 # delete the checks for NaN.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _InferenceWithViews(typed_passes.NopythonTypeInference):
-    """Without reference counting Numba lets no function return an array. Ours are views that own nothing."""
-
-    _name = "inference_with_views"
-
-    def run_pass(self, state: Any) -> Any:
-        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
-        try:
-            return super().run_pass(state)
-        finally:
-            state.targetctx = context
-
-
-class _Pipeline(compiler.Compiler):
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        usual = typed_passes.NopythonTypeInference
-        pipeline.passes = [(_InferenceWithViews if step is usual else step, name) for step, name in pipeline.passes]
-        pipeline.finalize()
-        return [pipeline]
-
-
-INLINED = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
+INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": InliningPipeline}
 
 log = logging.getLogger("tapwise.compiler")
 _method_signatures: dict[str, list[str]] = {}
@@ -58,9 +42,14 @@ _field_names: set[str] = set()
 _compiling = threading.Lock()
 
 
+def intrinsic(typer: Callable[..., Any]) -> Any:
+    """Numba's decorator for a function that emits LLVM itself. Kernels call it without the first argument."""
+    return extending.intrinsic(typer)
+
+
 def inline(function: Definition) -> Definition:
     """Make a function callable from kernels. It stays callable from Python."""
-    overload(function, jit_options=INLINED, strict=False)(lambda *arguments: function)
+    extending.overload(function, jit_options=INLINED, strict=False)(lambda *arguments: function)
     return function
 
 
@@ -88,7 +77,7 @@ def _register(name: str, method: FunctionType) -> None:
         return getattr(self.instance_class, name, None)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=INLINED, strict=False)(choose)
+    extending.overload_method(types.BaseNamedTuple, name, jit_options=INLINED, strict=False)(choose)
 
 
 class Kernel:
@@ -119,28 +108,20 @@ class Kernel:
     def _compile(self, key: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
         # Numba names cache files after the function. A name for each signature and state of the sources
         # means that edits in other files are seen, and that processes never race for a shared index.
-        digest = hashlib.sha256(f"{_sources()}{key}{numba.config.BOUNDSCHECK}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{_sources()}{key}{config.BOUNDSCHECK}".encode()).hexdigest()
         function = FunctionType(self.function.__code__, self.function.__globals__)
         function.__qualname__ = f"{self.function.__name__}_{digest[:20]}"
-        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+        dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
         # A user's own part is outside the digest, so its kernels are not cached.
         modules = {kind.__module__.partition(".")[0] for kind in key if isinstance(kind, type)}
         if modules <= {"tapwise", "builtins", "numpy"}:
             with contextlib.suppress(RuntimeError):  # no folder is writable
-                dispatcher._cache = _Cache(function)
+                dispatcher._cache = QuickCache(function)
         signature = tuple(
             numba.typeof(example[:0].copy() if isinstance(example, np.ndarray) else example) for example in examples
         )
         with event.install_listener("numba:compile", _Announcer(dispatcher)):
             return dispatcher.compile(signature)
-
-
-class _Cache(caching.FunctionCache):
-    """Loads machine code without first importing all of Numba's compiler, which takes most of a start-up."""
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
 
 
 class _Announcer(event.Listener):

@@ -20,7 +20,8 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_rows
 from tapwise.engine.compiler import part
-from tapwise.engine.lanes import INT32, Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.registers import INT32, Vector
 from tapwise.engine.vectors import row
 
 FEWEST_BINS = 32  # half of them must fill the widest register
@@ -58,7 +59,7 @@ class Bins:
         self.imag.store(value.imag)
 
 
-def binwise(sums: int | Callable[..., int] = 0) -> Callable[[Callable[..., Any]], Any]:
+def binwise(sums: int = 0) -> Callable[[Callable[..., Any]], Any]:
     """`lanewise` over bins. Arguments annotated `Bins` are spectra, and the first must be one."""
 
     def decorate(body: Callable[..., Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Arithmetic on whole vector registers, written as Python and emitted as portable LLVM.
+"""Loops over arrays, a register at a time, made from plain functions of vectors.
 
 Left to itself LLVM ends each loop with up to 31 scalar steps, which is most of a short filter.
 These loops end with one masked step.
@@ -6,201 +6,12 @@ These loops end with one masked step.
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import llvmlite.binding
-import numba
-from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-_features = numba.config.CPU_FEATURES
-if _features is None:
-    _features = llvmlite.binding.get_host_cpu_features().flatten()
-REGISTER_BYTES = 64 if "+avx512f" in _features and numba.config.ENABLE_AVX else 32
-
-INT32 = ir.IntType(32)
-
-
-def lane_count(dtype: Any) -> int:
-    """How many numbers of this Numba type fill a register."""
-    return int(REGISTER_BYTES * 8 // dtype.bitwidth)
-
-
-class Registers:
-    """Emits code for vectors of `count` numbers of one type. Complex numbers stay interleaved."""
-
-    def __init__(self, context: Any, builder: Any, dtype: Any, count: int) -> None:
-        self.context, self.builder, self.dtype, self.count = context, builder, dtype, count
-        self.complex = isinstance(dtype, types.Complex)
-        self.real = dtype.underlying_float if self.complex else dtype
-        # Sums keep the order that they are written in, except that a complex one may fuse its two halves.
-        self.flags = ("contract", "reassoc") if self.complex else ("contract",)
-        self.width = count * (2 if self.complex else 1)
-        self.type = ir.VectorType(context.get_value_type(self.real), self.width)
-
-    def index(self, number: int) -> Any:
-        return self.context.get_constant(types.intp, number)
-
-    def shuffle(self, vector: Any, order: list[int]) -> Any:
-        return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(order))(order))
-
-    def repeat(self, *items: Any) -> Any:
-        vector = ir.VectorType(items[0].type, len(items))(None)
-        for position, item in enumerate(items):
-            vector = self.builder.insert_element(vector, item, INT32(position))
-        return self.shuffle(vector, [lane % len(items) for lane in range(self.width)])
-
-    def splat(self, value: Any, kind: Any) -> "Vector":
-        value = self.context.cast(self.builder, value, kind, self.dtype)
-        items = cgutils.unpack_tuple(self.builder, value, 2) if self.complex else [value]
-        return Vector(self, self.repeat(*items))
-
-    def first(self, count: Any) -> Any:
-        """A mask of the first `count` numbers."""
-        positions = [lane * self.count // self.width for lane in range(self.width)]
-        limit = self.repeat(self.builder.trunc(count, INT32))
-        return self.builder.icmp_signed("<", limit.type(positions), limit)
-
-    def element(self, data: Any, at: Any) -> "Vector":
-        """One number from memory, in every lane."""
-        return self.splat(self.builder.load(self.builder.gep(data, [at])), self.dtype)
-
-    def load(self, data: Any, at: Any, mask: Any = None) -> "Vector":
-        if mask is None:
-            return Vector(self, self.builder.load(self._pointer(data, at), align=1, typ=self.type))
-        arguments = (self._pointer(data, at), INT32(1), mask, self.type(None))
-        return Vector(self, self._masked("load", self.type, arguments))
-
-    def store(self, data: Any, at: Any, vector: "Vector", mask: Any = None) -> None:
-        if mask is None:
-            self.builder.store(vector.value, self._pointer(data, at), align=1)
-        else:
-            self._masked("store", ir.VoidType(), (vector.value, self._pointer(data, at), INT32(1), mask))
-
-    def totals(self, vectors: list["Vector"]) -> "Vector":
-        """The sums over the lanes of `count` vectors, side by side in one."""
-        size = self.width // self.count
-        even = [lane for lane in range(2 * self.width) if lane // size % 2 == 0]
-        orders = [ir.VectorType(INT32, self.width)([lane + odd for lane in even]) for odd in (0, size)]
-        values = [vector.value for vector in vectors]
-        while len(values) > 1:
-            pairs = zip(values[::2], values[1::2], strict=True)
-            values = [
-                self.builder.fadd(*(self.builder.shuffle_vector(*pair, order) for order in orders)) for pair in pairs
-            ]
-        return Vector(self, values[0])
-
-    def _pointer(self, data: Any, at: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(data, [at]), self.type.as_pointer())
-
-    def _masked(self, verb: str, result: Any, arguments: tuple[Any, ...]) -> Any:
-        name = f"llvm.masked.{verb}.v{self.width}f{self.real.bitwidth}.p0"
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
-
-
-@dataclass
-class Vector:
-    """A register's worth of numbers. Its operators emit code."""
-
-    registers: Registers
-    value: Any
-
-    def _emit(self, operation: str, other: "Vector") -> "Vector":
-        emit = getattr(self.registers.builder, operation)
-        return Vector(self.registers, emit(self.value, other.value, flags=self.registers.flags))
-
-    def _pairs(self, first: int, second: int) -> "Vector":
-        order = [lane + pick for lane in range(0, self.registers.width, 2) for pick in (first, second)]
-        return Vector(self.registers, self.registers.shuffle(self.value, order))
-
-    def _signs(self, real: float, imaginary: float) -> "Vector":
-        signs = self.registers.type([real, imaginary] * self.registers.count)
-        return self._emit("fmul", Vector(self.registers, signs))
-
-    def __add__(self, other: "Vector") -> "Vector":
-        return self._emit("fadd", other)
-
-    def __sub__(self, other: "Vector") -> "Vector":
-        return self._emit("fsub", other)
-
-    def __mul__(self, other: "Vector") -> "Vector":
-        """Complex products shuffle `self` most, so put the factor that a loop holds fixed first."""
-        if not self.registers.complex:
-            return self._emit("fmul", other)
-        crossed = self._pairs(1, 1)._signs(-1, 1)._emit("fmul", other._pairs(1, 0))
-        return self._pairs(0, 0)._emit("fmul", other) + crossed
-
-    def __truediv__(self, other: "Vector") -> "Vector":
-        """For real numbers only, as are `root`, `at_most` and `at_least`."""
-        return self._emit("fdiv", other)
-
-    def root(self) -> "Vector":
-        builder, kind = self.registers.builder, self.registers.type
-        name = f"llvm.sqrt.v{self.registers.width}f{self.registers.real.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-        return Vector(self.registers, builder.call(function, [self.value]))
-
-    def at_most(self, limit: "Vector") -> "Vector":
-        return self._keep_if("<", limit)
-
-    def at_least(self, limit: "Vector") -> "Vector":
-        return self._keep_if(">", limit)
-
-    def _keep_if(self, test: str, other: "Vector") -> "Vector":
-        builder, pair = self.registers.builder, (self.value, other.value)
-        return Vector(self.registers, builder.select(builder.fcmp_ordered(test, *pair), *pair))
-
-    def conjugate(self) -> "Vector":
-        return self._signs(1, -1) if self.registers.complex else self
-
-    def moved_up(self) -> "Vector":
-        """Each number in the next lane up. The lowest keeps its own."""
-        size = self.registers.width // self.registers.count
-        order = [*range(size), *range(self.registers.width - size)]
-        return Vector(self.registers, self.registers.shuffle(self.value, order))
-
-    def sign(self) -> "Vector":
-        """-1, 0 or 1, for real and imaginary parts apart."""
-        builder, kind = self.registers.builder, self.registers.type
-        above, below = (builder.uitofp(builder.fcmp_ordered(test, self.value, kind(None)), kind) for test in "><")
-        return Vector(self.registers, builder.fsub(above, below))
-
-    def total(self) -> Any:
-        """The sum over the lanes, as a Numba scalar."""
-        registers, builder = self.registers, self.registers.builder
-        value, width = self.value, registers.width
-        while width > registers.width // registers.count:
-            width //= 2
-            halves = [registers.shuffle(value, list(range(at, at + width))) for at in (0, width)]
-            value = builder.fadd(*halves)
-        items = [builder.extract_element(value, INT32(lane)) for lane in range(width)]
-        return cgutils.make_anonymous_struct(builder, items) if registers.complex else items[0]
-
-
-def two_chains(start: Vector, terms: list[Vector]) -> Vector:
-    """start + sum(terms), in half the time that one chain of multiply-adds would take."""
-    return sum(terms[::2], start) + sum(terms[3::2], terms[1])
-
-
-class Variable:
-    """A vector that a loop carries from step to step, zero at first."""
-
-    def __init__(self, registers: Registers) -> None:
-        self.registers = registers
-        self.slot = cgutils.alloca_once(registers.builder, registers.type)
-        registers.builder.store(registers.type(None), self.slot)
-
-    def get(self) -> Vector:
-        return Vector(self.registers, self.registers.builder.load(self.slot))
-
-    def set(self, vector: Vector) -> None:
-        self.registers.builder.store(vector.value, self.slot)
-
-    def add(self, vector: Vector) -> None:
-        self.set(self.get() + vector)
+from tapwise.engine.compiler import intrinsic
+from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length
 
 
 class Stretch(Vector):
@@ -221,28 +32,23 @@ class Stretch(Vector):
         self.registers.store(data, at, vector, mask)
 
 
-def require_length(context: Any, builder: Any, length: Any, needed: Any) -> None:
-    """Under NUMBA_BOUNDSCHECK=1, raise IndexError as ordinary indexing would."""
-    if context.enable_boundscheck:
-        with builder.if_then(builder.icmp_unsigned(">", needed, length), likely=False):
-            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
-
-
-def lanewise(sums: int | Callable[..., int] = 0, sections: int = 1) -> Callable[[Callable[..., Any]], Any]:
+def lanewise(sums: int = 0, sections: int = 1) -> Callable[[Callable[..., Any]], Any]:
     """Turn a function of vectors into a loop over arrays, callable from kernels.
 
-    The first argument sets the length and type. An array arrives as a `Stretch`, a number as a
-    `Vector`, a tuple as a list of either. The function returns `sums` vectors (a number, or a
-    function of the argument types), each of which is summed over the whole loop. With `sections`, the
-    loop covers only the first of so many equal parts, which must be whole registers long;
-    `Stretch.section` reaches the others.
+    The first argument sets the length and type. An array arrives as a `Stretch`, a number as a `Vector`
+    and a tuple of numbers as a list. The function returns `sums` vectors, each of which is summed over the whole loop. With
+    `sections`, the loop covers only the first of so many equal parts, which must be whole registers
+    long; `Stretch.section` reaches the others.
     """
 
     def decorate(body: Callable[..., Any]) -> Any:
         def typer(typing_context: Any, *kinds: Any) -> Any:
             dtype = kinds[0].dtype
-            result = types.UniTuple(dtype, sums(*kinds)) if callable(sums) else (types.none, dtype)[sums]
-            return result(*kinds), lambda *arguments: _emit_loop(body, sections, *arguments)
+            for kind in kinds:
+                if isinstance(kind, types.Array) and (kind.dtype != dtype or kind.layout != "C"):
+                    raise TypeError(f"{body.__name__} needs contiguous arrays of {dtype}, not {kind}")
+            result = types.UniTuple(dtype, sums) if sums > 1 else (types.none, dtype)[sums]
+            return result(*kinds), lambda *arguments: _emit_loop(body, sums, sections, *arguments)
 
         context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         parameters = [context, *inspect.signature(body).parameters.values()]
@@ -253,52 +59,41 @@ def lanewise(sums: int | Callable[..., int] = 0, sections: int = 1) -> Callable[
     return decorate
 
 
-def _emit_loop(body: Callable[..., Any], sections: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    dtype, result = signature.args[0].dtype, signature.return_type
-    registers = Registers(context, builder, dtype, lane_count(dtype))
-    first = context.make_array(signature.args[0])(context, builder, values[0])
-    length = builder.udiv(first.nitems, registers.index(sections))
-    several = isinstance(result, types.UniTuple)
-    totals = [Variable(registers) for _ in range(len(result) if several else result != types.none)]
-
-    def operand(kind: Any, value: Any, at: Any, mask: Any) -> Any:
-        if isinstance(kind, types.BaseTuple):
-            items = cgutils.unpack_tuple(builder, value)
-            return [operand(*pair, at, mask) for pair in zip(kind, items, strict=True)]
-        if not isinstance(kind, types.Array):
-            return registers.splat(value, kind)
-        if kind.dtype != dtype or kind.layout != "C":
-            raise TypeError(f"{body.__name__} needs contiguous arrays of {dtype}, not {kind}")
-        array = context.make_array(kind)(context, builder, value)
-        require_length(context, builder, array.nitems, length)
-        return Stretch(registers, array.data, at, mask, length)
+def _emit_loop(body: Any, sums: int, sections: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    registers = Registers(context, builder, signature.args[0].dtype, lane_count(signature.args[0].dtype))
+    index, signals = registers.index, arrays(context, builder, signature, values)
+    length = builder.udiv(signals[0].nitems, index(sections))
+    for signal in signals:
+        require_length(context, builder, signal.nitems, length)
 
     def step(at: Any, mask: Any, totals: list[Variable]) -> None:
-        terms = body(*(operand(*pair, at, mask) for pair in zip(signature.args, values, strict=True)))
-        for total, term in zip(totals, terms if several else [terms], strict=False):
+        stretches = (Stretch(registers, signal.data, at, mask, length) for signal in signals)
+
+        def operand(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.UniTuple):
+                return [registers.splat(item, kind.dtype) for item in cgutils.unpack_tuple(builder, value)]
+            return next(stretches) if isinstance(kind, types.Array) else registers.splat(value, kind)
+
+        terms = body(*map(operand, signature.args, values))
+        for total, term in zip(totals, terms if sums > 1 else [terms], strict=False):
             total.add(term)
 
-    count = registers.index(registers.count)
-    rest = builder.urem(length, count)
-    whole = builder.sub(length, rest)
-    wide = registers.index(0)
-    if len(totals) == 1:  # four independent sums hide the latency of a multiply-add
-        wide = builder.and_(length, registers.index(-4 * registers.count))
-        with builder.if_then(builder.icmp_unsigned("!=", wide, registers.index(0))):
-            partial = [Variable(registers) for _ in range(4)]
-            with cgutils.for_range_slice(builder, registers.index(0), wide, registers.index(4 * registers.count)) as (
-                at,
-                _,
-            ):
+    totals = [Variable(registers) for _ in range(sums)]
+    wide, whole = index(0), builder.and_(length, index(-registers.count))
+    if sums == 1:  # four independent sums hide the latency of a multiply-add
+        wide = builder.and_(length, index(-4 * registers.count))
+        with builder.if_then(builder.icmp_unsigned("!=", wide, index(0))):
+            a, b, c, d = partial = [Variable(registers) for _ in range(4)]
+            with registers.loop(index(0), wide, 4) as at:
                 for k, total in enumerate(partial):
-                    step(builder.add(at, registers.index(k * registers.count)), None, [total])
-            totals[0].set((partial[0].get() + partial[1].get()) + (partial[2].get() + partial[3].get()))
-    with cgutils.for_range_slice(builder, wide, whole, count) as (at, _):
+                    step(builder.add(at, index(k * registers.count)), None, [total])
+            totals[0].set((a.get() + b.get()) + (c.get() + d.get()))
+    with registers.loop(wide, whole) as at:
         step(at, None, totals)
     if sections == 1:
-        with builder.if_then(builder.icmp_unsigned("!=", rest, registers.index(0))):
-            step(whole, registers.first(rest), totals)
+        with builder.if_then(builder.icmp_unsigned("!=", whole, length)):
+            step(whole, registers.first(builder.sub(length, whole)), totals)
     answers = [total.get().total() for total in totals]
-    if several:
-        return context.make_tuple(builder, result, answers)
-    return answers[0] if answers else context.get_dummy_value()
+    if sums > 1:
+        return context.make_tuple(builder, signature.return_type, answers)
+    return answers[0] if sums else context.get_dummy_value()

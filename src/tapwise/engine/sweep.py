@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Part, aligned_zeros
-from tapwise.engine.compiler import inline, part
-from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length, two_chains
+from tapwise.engine.compiler import inline, intrinsic, part
+from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
+from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
 from tapwise.engine.vectors import copy, fill, inner, lanes, like, register, set_scaled, span, times
 
 LONGEST_BLOCK = 16
@@ -35,7 +35,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
         block = lane_count(weights.dtype)
         registers = Registers(context, builder, weights.dtype, block)
         index, stride = registers.index, values[3]
-        w, g, data, out = (context.make_array(signature.args[k])(context, builder, values[k]) for k in (0, 1, 2, 4))
+        w, g, data, out = arrays(context, builder, signature, values)
         shift = builder.mul(stride, index(block))
         padded = builder.and_(builder.add(w.nitems, index(block - 1)), index(-block))
         reach = builder.add(padded, builder.sub(builder.add(shift, shift), stride))
@@ -161,7 +161,7 @@ class BlockSweep(NamedTuple):
                 gains[k], y[n], e[n] = gain, output, error
                 bias += gain * constant
                 n += np.uintp(1)
-                running = np.intp(n) < samples
+                running = bool(np.intp(n) < samples)
                 if not running:
                     break
                 output = outputs[now - 1] + gain * correlations[now - 1]  # sooner than through the register
@@ -172,7 +172,7 @@ class BlockSweep(NamedTuple):
         if rule.leaks():
             set_scaled(fir.weights, kept, fir.weights)
         fir.line.retreat(samples - np.intp(n))
-        return start + np.intp(n)
+        return int(start + np.intp(n))
 
 
 class MultichannelSweep(BlockSweep):

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from tapwise.engine.arrays import Array, Scalar
-from tapwise.engine.compiler import inline
-from tapwise.engine.lanes import Registers, Stretch, Variable, Vector, lane_count, lanewise, require_length
+from tapwise.engine.compiler import inline, intrinsic
+from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length
 
 
 @lanewise(sums=1)
@@ -187,7 +187,7 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         registers = Registers(context, builder, target.dtype, lane_count(target.dtype))
         index, count = registers.index, registers.count
-        out, weights, data = (context.make_array(signature.args[k])(context, builder, values[k]) for k in range(3))
+        out, weights, data = arrays(context, builder, signature, values)
         reach = builder.mul(builder.sub(weights.nitems, index(1)), values[3])
         require_length(context, builder, data.nitems, builder.add(out.nitems, reach))
 
@@ -204,9 +204,9 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
 
         # Four independent sums hide the latency of a multiply-add.
         wide = builder.and_(out.nitems, index(-4 * count))
-        with cgutils.for_range_slice(builder, index(0), wide, index(4 * count)) as (at, _):
+        with registers.loop(index(0), wide, 4) as at:
             block(at, [None] * 4)
-        with cgutils.for_range_slice(builder, wide, out.nitems, index(count)) as (at, _):
+        with registers.loop(wide, out.nitems) as at:
             block(at, [registers.first(builder.sub(out.nitems, at))])
         return context.get_dummy_value()
 

@@ -20,6 +20,7 @@ SHORT_EPOCH, LONG_EPOCH = 100, 1000
 STAGES = (25, 50, 100)  # the field is cut after so many samples for each unknown
 HEADROOM = 4.0  # a sample this far above the peak that set the levels calls a race
 SETBACK = 4.0  # so does an error this far above its settled power, for two epochs
+PATIENCE = 30  # or for this many, if it rose only against the target's power, as it does in a pause
 DOUBT = 1e-3  # a first winner whose error is above this share of the target meets other starts
 TITLE = 1.5  # the error power by which a challenger must beat the champion
 
@@ -47,9 +48,9 @@ class Race(Runner):
             proven=bool,  # some member has explained the target
             setbacks=int,
             laps=int,  # races run to their end
-            settled=float,  # the log of the usual ratio of error to target
         )
         self.now = self.status[0]
+        self.settled = np.zeros(2)  # logs of the usual error power: over the target's, and as it is
         self.scores = np.zeros((starts + 1, 2))  # each member's error energy, over a short and a long past
 
         length = max(LONG_EPOCH, SHORT_EPOCH + memory)
@@ -153,7 +154,8 @@ class Race(Runner):
             self._rank(errors)
         swing = np.sum(abs((d - d.mean(0)) / scale) ** 2, dtype=float)
         if swing > 0:
-            self._watch(math.log(errors.min() / swing + 1e-8), x, epoch)
+            ratio = errors.min() / swing + 1e-8
+            self._watch(np.log([ratio, ratio * float(d.var(0).mean()) + 1e-300]), x, epoch)
 
     def _see(self, x: Array) -> None:
         values = np.vstack([abs(x), 0 * self.seen[:1]]) if np.iscomplexobj(x) else x
@@ -193,7 +195,7 @@ class Race(Runner):
         if now["age"] >= ends[-1]:
             self._crown(int(scores[:, 1].argmin()))
             now["laps"] += 1
-            if now["laps"] == 1 and self.starts > 1 and now["settled"] > math.log(DOUBT):
+            if now["laps"] == 1 and self.starts > 1 and self.settled[0] > math.log(DOUBT):
                 self._listen()
             return
         if any(0 <= now["age"] - end < SHORT_EPOCH for end in ends):
@@ -202,23 +204,24 @@ class Race(Runner):
             self.members, scores[: len(kept)] = [self.members[index] for index in kept], scores[kept]
         now["leader"] = scores[: len(self.members), 0].argmin()
 
-    def _watch(self, ratio: float, x: Array, epoch: int) -> None:
+    def _watch(self, error: Array, x: Array, epoch: int) -> None:
         """Call a race if the plant seems to have changed, or if the levels came from a click."""
         now = self.now
-        now["proven"] |= ratio < math.log(0.5)
+        now["proven"] |= error[0] < math.log(0.5)
+        if not now["proven"]:
+            self.settled[:] = error
         if not now["proven"] and self.scaled:
             if (abs(x - self.centres[0]).max(0) * 8 * HEADROOM < self.ceilings[0][0]).all():
                 now["champion"] = False
                 self._listen()
             return
-        excess = ratio - now["settled"]
-        if excess < 0:
-            now["settled"] += excess * 0.3 * epoch / LONG_EPOCH
-        elif epoch == LONG_EPOCH:
-            now["settled"] += min(excess, 1.0) * 0.01
-        now["setbacks"] = now["setbacks"] + 1 if epoch == LONG_EPOCH and excess > math.log(SETBACK) else 0
-        if now["setbacks"] == 2 and self.starts > 1:
-            now["settled"] += excess / 2  # try again if this race does not mend it, but not for ever
+        excess = error - self.settled
+        rise = np.minimum(excess, 1.0) * 0.01 * (epoch == LONG_EPOCH)
+        self.settled += np.where(excess < 0, excess * 0.3 * epoch / LONG_EPOCH, rise)
+        worse = (excess > math.log(SETBACK)) & (epoch == LONG_EPOCH)
+        now["setbacks"] = now["setbacks"] + (PATIENCE // 2 if worse[1] else 1) if worse[0] else 0
+        if now["setbacks"] >= PATIENCE and self.starts > 1:
+            self.settled += np.maximum(excess, 0) / 2  # try again if this race does not mend it, but not for ever
             self._listen()
 
     def install(self, member: Learner, x: Array, levels: tuple[Level, Level], ratio: float) -> None:
@@ -228,7 +231,8 @@ class Race(Runner):
             centre[:], ceiling[:] = level.offset, HEADROOM * level.peak
         self._crown(0)
         self._see(x)
-        self.now["proven"], self.now["settled"] = True, math.log(ratio + 1e-8)
+        self.now["proven"] = True
+        self.settled[:] = np.log((ratio + 1e-8) * np.array([1, np.mean(levels[1].scale ** 2)]))
 
     def filter(self, x: Array, y: Array) -> None:
         for member in sorted(self.members, key=lambda member: member is self.leader):
@@ -253,6 +257,7 @@ class Race(Runner):
         return {
             "race": fields_of(self.status),
             "members": {str(index): member.state() for index, member in enumerate(self.members)},
+            "settled": self.settled,
             "scores": self.scores[:count],
             "epoch": {"x": self.x[:heard], "d": self.d[:heard], "learn": self.learn[:heard]},
             "errors": {str(index): self.errors[index, :heard] for index in range(count)},

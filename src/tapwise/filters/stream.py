@@ -27,10 +27,10 @@ class Stream:
 
         # Calls that need no conversion, and so can take the short way.
         self.plain = not delay and layout.inputs == layout.outputs == 1
-        scalars = {layout.dtype.type} | {"d": {float}, "D": {float, complex, np.float64}}.get(layout.dtype.char, set())
-        self.scalars = scalars if self.plain else set()
+        exact: dict[str, set[type]] = {"d": {float}, "D": {float, complex, np.float64}}
+        self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if self.plain else set()
         self.one = np.zeros(4, layout.dtype)
-        self.one_call = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)
+        self.one_call: Any = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)
 
     def adapt_quickly(self, x: Any, d: Any) -> tuple[Any, Any] | None:
         """`adapt` for one sample or a short block with nothing to convert. None for any other call."""

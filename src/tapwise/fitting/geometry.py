@@ -21,13 +21,12 @@ class Geometry:
     def __init__(self, design: Design, network: Network, record: Record) -> None:
         self.design, self.values = design, record.samples * record.d.shape[1]
         self.places = np.arange(design.size)
-        pieces = [
-            normal_equations(
-                x := network._scaled(record.x[start - design.taps[0] + 1 : stop]), x[:, :1], design.taps[0]
-            )
-            for start, stop in record.excerpt(SAMPLES).stretches
-        ]
-        self.covariance = sum(piece.gram for piece in pieces) / sum(piece.samples for piece in pieces)
+        taps, stretches = design.taps[0], record.excerpt(SAMPLES).stretches
+        inputs = (network._scaled(record.x[start - taps + 1 : stop]) for start, stop in stretches)
+        pieces = [normal_equations(x, x[:, :1], taps) for x in inputs]
+        self.covariance: Array = np.sum([piece.gram for piece in pieces], axis=0) / sum(
+            piece.samples for piece in pieces
+        )
         self.metric = self._metric()
 
     def penalty(self, strength: float) -> Array:

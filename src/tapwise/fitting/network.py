@@ -45,9 +45,9 @@ class Job:
         trials = []
         for layers in self._starts(design, given or {}):
             trial = self.blank(design)
-            layers = dict(enumerate(layers)) | to_network_units(design, trial.network, given or {})
+            chosen = dict(enumerate(layers)) | to_network_units(design, trial.network, given or {})
             for layer, (taps, _, _) in enumerate(design.split(trial.network.weights)):
-                taps[:] = layers[layer]
+                taps[:] = chosen[layer]
             trials.append(trial)
         best = race(trials, self.excerpt(design, ROWS_TO_RACE))
         return self._resplit(best) if len(design.taps) == 2 and not given else best
@@ -94,7 +94,7 @@ class Job:
         start, stop = self.record.excerpt(4000).stretches[0]
         x = (self.record.x[start - self.record.memory : stop] - self.levels[0].offset) / self.levels[0].scale
         x = np.hstack([x, x.conj()]) if design.conjugate else x
-        s = sum(np.convolve(signal, row, "valid") for signal, row in zip(x.T, taps, strict=True))
+        s = np.sum([np.convolve(signal, row, "valid") for signal, row in zip(x.T, taps, strict=True)], axis=0)
         return float(np.sqrt(np.mean(abs(s) ** 2) / (np.mean(abs(x) ** 2) or 1.0)))
 
     def _unit_power(self, design: Design, taps: Array) -> Array:

@@ -8,13 +8,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.core import types
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_zeros
-from tapwise.engine.compiler import part
-from tapwise.engine.lanes import Registers, Variable, lane_count, require_length, two_chains
+from tapwise.engine.compiler import intrinsic, part
+from tapwise.engine.registers import Registers, Variable, arrays, lane_count, require_length, two_chains
 from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span
 
 WIDEST_TILE = 8
@@ -28,14 +27,11 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
         tile = lane_count(matrix.dtype)
         registers = Registers(context, builder, matrix.dtype, tile)
         index, load = registers.index, registers.load
-        p, owed, row, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, values, strict=True)
-        )
+        p, owed, row, out = arrays(context, builder, signature, values)
         size = out.nitems
         require_length(context, builder, p.nitems, builder.mul(size, size))
 
-        with cgutils.for_range_slice(builder, index(0), size, index(tile)) as (top, _):
+        with registers.loop(index(0), size) as top:
             places = [builder.add(top, index(k)) for k in range(tile)]
             lines = [builder.gep(p.data, [builder.mul(place, size)]) for place in places]
             factors = [registers.element(owed.data, place).conjugate() for place in places]
@@ -52,7 +48,7 @@ def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) 
 
             settle(top)  # a diagonal tile is whole; the others also stand for their mirror images
             mirrored = [Variable(registers) for _ in places]
-            with cgutils.for_range_slice(builder, builder.add(top, index(tile)), size, index(tile)) as (at, _):
+            with registers.loop(builder.add(top, index(tile)), size) as at:
                 later = load(row.data, at).conjugate()
                 for total, vector in zip(mirrored, settle(at), strict=True):
                     total.add(later * vector)
@@ -68,11 +64,11 @@ class Covariance(NamedTuple):
     matrix: Array
     work: Array  # rows: pending, the measurement's Jacobian, product
     growth: Array
-    count: int
+    order: int
 
     def question(self) -> Array:
         """Where the caller puts the next measurement's Jacobian."""
-        return span(row(self.work, 1), 0, self.count)
+        return span(row(self.work, 1), 0, self.order)
 
     def absorb(self, noise: float) -> tuple[Array, float]:
         """Returns (product, gain): the estimate should move by gain * innovation * conj(product).
@@ -84,17 +80,17 @@ class Covariance(NamedTuple):
         _pass(self.matrix, pending, h, product)
         gain = self.growth[0] / (noise + self.growth[0] * inner(product, h).real)
         set_scaled(pending, math.sqrt(gain) if gain > 0 else 0.0, product)
-        return span(product, 0, self.count), gain
+        return span(product, 0, self.order), gain
 
     def widen(self, variance: float) -> None:
         added = variance / self.growth[0]
-        for i in range(self.count):
+        for i in range(self.order):
             self.matrix[i, i] += added
 
     def settle(self) -> None:
         """Fold `pending` and `growth` in, and remove the asymmetry that forgetting would amplify."""
         size, pending = len(self.matrix), row(self.work, 0)
-        for i in range(self.count):
+        for i in range(self.order):
             start = i - i % lanes(pending)
             upper = span(row(self.matrix, i), start, size - start)
             add_scaled(upper, -pending[i].conjugate(), span(pending, start, size - start))
@@ -110,7 +106,7 @@ class Covariance(NamedTuple):
         silence, under a tone); measuring a weight as its own present value deflates them."""
         self.settle()
         question = self.question()
-        for k in range(self.count):
+        for k in range(self.order):
             if self.matrix[k, k].real > most:
                 fill(question, 0)
                 question[k] = 1
@@ -118,14 +114,14 @@ class Covariance(NamedTuple):
 
     def _state(self) -> Array:
         """A live view of the whole matrix."""
-        pending, matrix = self.work[0, : self.count], self.matrix[: self.count, : self.count]
+        pending, matrix = self.work[0, : self.order], self.matrix[: self.order, : self.order]
         true = self.growth[0] * (matrix - np.outer(pending.conj(), pending))
         upper = np.triu(true, 1)
         self._set(upper + upper.conj().T + np.diag(true.diagonal().real))
         return matrix
 
     def _set(self, matrix: Array) -> None:
-        self.matrix[: self.count, : self.count], self.work[0], self.growth[0] = matrix, 0, 1
+        self.matrix[: self.order, : self.order], self.work[0], self.growth[0] = matrix, 0, 1
 
 
 def covariance(count: int, dtype: DTypeLike) -> Covariance:

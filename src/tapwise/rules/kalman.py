@@ -53,7 +53,7 @@ class LinearKalman(NamedTuple):
 
     def _begin(self, meter: Meter) -> None:
         floor = meter.levels["floor"][0]
-        self.spread._set(np.eye(self.spread.count) * (self.start or self.noise / floor))
+        self.spread._set(np.eye(self.spread.order) * (self.start or self.noise / floor))
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from tapwise.engine.arrays import Array, Scalar, aligned_zeros
 from tapwise.engine.compiler import part
-from tapwise.engine.lanes import Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import energy, fill, like, span
 
 # exp(z) is its series at z / 16, squared four times. Up to LARGEST_MOVE that is exact to rounding.

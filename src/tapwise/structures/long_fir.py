@@ -22,8 +22,9 @@ from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import delay_line
 from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, add_product, binwise, fourier
-from tapwise.engine.lanes import Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import DIVERGED, Meter
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import (
     add_scaled,
     energy,

@@ -23,7 +23,7 @@ class Exact(NamedTuple):
     def propagate(self, network: Part, errors: Array) -> tuple[Scalar, Array, float]:
         seeds = span(network.top.incoming, 0, errors.size)
         if errors.size == 1 and not is_complex(errors):  # the row need not wait for the error
-            amount = errors[0] / network.scale[0]
+            amount = errors[0] * (1 / network.scale[0])
             seeds[0] = 1
         else:
             amount = like(errors, network.seed(errors) ** 0.5)
@@ -111,7 +111,7 @@ class Network(NamedTuple):
 
     def residual(self, errors: Array, index: int) -> Scalar:
         output = index % self.scale.size
-        return (errors[output].imag if index >= self.scale.size else errors[output].real) / self.scale[output]
+        return (errors[output].imag if index >= self.scale.size else errors[output].real) * (1 / self.scale[output])
 
     def gauge(self, index: int, jacobian: Array) -> float:
         """A made-up measurement that holds a curve's input at unit rms, or the layer's input's if that is less.

@@ -10,7 +10,8 @@ import numpy as np
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, binwise
-from tapwise.engine.lanes import Stretch, Vector
+from tapwise.engine.lanes import Stretch
+from tapwise.engine.registers import Vector
 from tapwise.structures.echo import TRUST
 
 STEPS = 256  # both are measured in 256ths of a block, so that the constants suit any rate
@@ -19,7 +20,7 @@ DELAY_WANDER, DRIFT_WANDER = 1e-5, 1e-10
 DRIFT_SHARE = 1e-4  # of the jitter; without it the drift freezes at a wrong early value
 
 
-@binwise(sums=lambda *_: 2)
+@binwise(sums=2)
 def _regress(echo: Bins, error: Bins, ramp: Stretch, precision: Stretch) -> list[Vector]:
     weight = ramp * precision
     return [weight * ramp * echo.power(), weight * echo.against(error).imag]

@@ -11,7 +11,8 @@ import numpy as np
 from tapwise.engine.arrays import Array, State, aligned_rows
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.fourier import Fourier, add_product
-from tapwise.engine.lanes import Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import add_scaled, dot, fill, row, rows, set_scaled, span
 from tapwise.structures.echo import TINY, TRUST
 

@@ -13,7 +13,8 @@ import numpy as np
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, binwise
-from tapwise.engine.lanes import Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import fill, row, span
 from tapwise.structures.echo import TINY
 from tapwise.structures.partitioned import Partitions

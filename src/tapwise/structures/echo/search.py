@@ -10,7 +10,8 @@ import numpy as np
 from tapwise.engine.arrays import Array, State, aligned_rows
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, binwise
-from tapwise.engine.lanes import Stretch, Vector, lanewise
+from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import energy, fill, row, span
 from tapwise.structures.echo import TINY
 from tapwise.structures.partitioned import Partitions, partitions

@@ -1,0 +1,218 @@
+"""Arithmetic on whole vector registers, written as Python and emitted as portable LLVM."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from tapwise.engine.compiler import config
+
+_features = config.CPU_FEATURES
+if _features is None:
+    _features = llvmlite.binding.get_host_cpu_features().flatten()
+REGISTER_BYTES = 64 if "+avx512f" in _features and config.ENABLE_AVX else 32
+
+INT32 = ir.IntType(32)
+
+
+def lane_count(dtype: Any) -> int:
+    """How many numbers of this Numba type fill a register."""
+    return int(REGISTER_BYTES * 8 // dtype.bitwidth)
+
+
+class Registers:
+    """Emits code for vectors of `count` numbers of one type. Complex numbers stay interleaved."""
+
+    def __init__(self, context: Any, builder: Any, dtype: Any, count: int) -> None:
+        self.context, self.builder, self.dtype, self.count = context, builder, dtype, count
+        self.complex = isinstance(dtype, types.Complex)
+        self.real = dtype.underlying_float if self.complex else dtype
+        # Sums keep the order that they are written in, except that a complex one may fuse its two halves.
+        self.flags = ("contract", "reassoc") if self.complex else ("contract",)
+        self.width = count * (2 if self.complex else 1)
+        self.type = ir.VectorType(context.get_value_type(self.real), self.width)
+
+    def index(self, number: int) -> Any:
+        return self.context.get_constant(types.intp, number)
+
+    @contextlib.contextmanager
+    def loop(self, start: Any, stop: Any, registers: int = 1) -> Iterator[Any]:
+        """Yields the position of each step, which covers so many registers."""
+        with cgutils.for_range_slice(self.builder, start, stop, self.index(registers * self.count)) as (at, _):
+            yield at
+
+    def shuffle(self, vector: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(order))(order))
+
+    def repeat(self, *items: Any) -> Any:
+        vector = ir.VectorType(items[0].type, len(items))(None)
+        for position, item in enumerate(items):
+            vector = self.builder.insert_element(vector, item, INT32(position))
+        return self.shuffle(vector, [lane % len(items) for lane in range(self.width)])
+
+    def splat(self, value: Any, kind: Any) -> "Vector":
+        value = self.context.cast(self.builder, value, kind, self.dtype)
+        items = cgutils.unpack_tuple(self.builder, value, 2) if self.complex else [value]
+        return Vector(self, self.repeat(*items))
+
+    def first(self, count: Any) -> Any:
+        """A mask of the first `count` numbers."""
+        positions = [lane * self.count // self.width for lane in range(self.width)]
+        limit = self.repeat(self.builder.trunc(count, INT32))
+        return self.builder.icmp_signed("<", limit.type(positions), limit)
+
+    def element(self, data: Any, at: Any) -> "Vector":
+        """One number from memory, in every lane."""
+        return self.splat(self.builder.load(self.builder.gep(data, [at])), self.dtype)
+
+    def load(self, data: Any, at: Any, mask: Any = None) -> "Vector":
+        if mask is None:
+            return Vector(self, self.builder.load(self._pointer(data, at), align=1, typ=self.type))
+        arguments = (self._pointer(data, at), INT32(1), mask, self.type(None))
+        return Vector(self, self._masked("load", self.type, arguments))
+
+    def store(self, data: Any, at: Any, vector: "Vector", mask: Any = None) -> None:
+        if mask is None:
+            self.builder.store(vector.value, self._pointer(data, at), align=1)
+        else:
+            self._masked("store", ir.VoidType(), (vector.value, self._pointer(data, at), INT32(1), mask))
+
+    def totals(self, vectors: list["Vector"]) -> "Vector":
+        """The sums over the lanes of `count` vectors, side by side in one."""
+        size = self.width // self.count
+        even = [lane for lane in range(2 * self.width) if lane // size % 2 == 0]
+        orders = [ir.VectorType(INT32, self.width)([lane + odd for lane in even]) for odd in (0, size)]
+        values = [vector.value for vector in vectors]
+        while len(values) > 1:
+            pairs = zip(values[::2], values[1::2], strict=True)
+            values = [
+                self.builder.fadd(*(self.builder.shuffle_vector(*pair, order) for order in orders)) for pair in pairs
+            ]
+        return Vector(self, values[0])
+
+    def _pointer(self, data: Any, at: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(data, [at]), self.type.as_pointer())
+
+    def _masked(self, verb: str, result: Any, arguments: tuple[Any, ...]) -> Any:
+        name = f"llvm.masked.{verb}.v{self.width}f{self.real.bitwidth}.p0"
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+
+@dataclass
+class Vector:
+    """A register's worth of numbers. Its operators emit code."""
+
+    registers: Registers
+    value: Any
+
+    def _emit(self, operation: str, other: "Vector") -> "Vector":
+        emit = getattr(self.registers.builder, operation)
+        return Vector(self.registers, emit(self.value, other.value, flags=self.registers.flags))
+
+    def _pairs(self, first: int, second: int) -> "Vector":
+        order = [lane + pick for lane in range(0, self.registers.width, 2) for pick in (first, second)]
+        return Vector(self.registers, self.registers.shuffle(self.value, order))
+
+    def _signs(self, real: float, imaginary: float) -> "Vector":
+        signs = self.registers.type([real, imaginary] * self.registers.count)
+        return self._emit("fmul", Vector(self.registers, signs))
+
+    def __add__(self, other: "Vector") -> "Vector":
+        return self._emit("fadd", other)
+
+    def __sub__(self, other: "Vector") -> "Vector":
+        return self._emit("fsub", other)
+
+    def __mul__(self, other: "Vector") -> "Vector":
+        """Complex products shuffle `self` most, so put the factor that a loop holds fixed first."""
+        if not self.registers.complex:
+            return self._emit("fmul", other)
+        crossed = self._pairs(1, 1)._signs(-1, 1)._emit("fmul", other._pairs(1, 0))
+        return self._pairs(0, 0)._emit("fmul", other) + crossed
+
+    def __truediv__(self, other: "Vector") -> "Vector":
+        """For real numbers only, as are `root`, `at_most` and `at_least`."""
+        return self._emit("fdiv", other)
+
+    def root(self) -> "Vector":
+        builder, kind = self.registers.builder, self.registers.type
+        name = f"llvm.sqrt.v{self.registers.width}f{self.registers.real.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return Vector(self.registers, builder.call(function, [self.value]))
+
+    def at_most(self, limit: "Vector") -> "Vector":
+        return self._keep_if("<", limit)
+
+    def at_least(self, limit: "Vector") -> "Vector":
+        return self._keep_if(">", limit)
+
+    def _keep_if(self, test: str, other: "Vector") -> "Vector":
+        builder, pair = self.registers.builder, (self.value, other.value)
+        return Vector(self.registers, builder.select(builder.fcmp_ordered(test, *pair), *pair))
+
+    def conjugate(self) -> "Vector":
+        return self._signs(1, -1) if self.registers.complex else self
+
+    def moved_up(self) -> "Vector":
+        """Each number in the next lane up. The lowest keeps its own."""
+        size = self.registers.width // self.registers.count
+        order = [*range(size), *range(self.registers.width - size)]
+        return Vector(self.registers, self.registers.shuffle(self.value, order))
+
+    def sign(self) -> "Vector":
+        """-1, 0 or 1, for real and imaginary parts apart."""
+        builder, kind = self.registers.builder, self.registers.type
+        above, below = (builder.uitofp(builder.fcmp_ordered(test, self.value, kind(None)), kind) for test in "><")
+        return Vector(self.registers, builder.fsub(above, below))
+
+    def total(self) -> Any:
+        """The sum over the lanes, as a Numba scalar."""
+        registers, builder = self.registers, self.registers.builder
+        value, width = self.value, registers.width
+        while width > registers.width // registers.count:
+            width //= 2
+            halves = [registers.shuffle(value, list(range(at, at + width))) for at in (0, width)]
+            value = builder.fadd(*halves)
+        items = [builder.extract_element(value, INT32(lane)) for lane in range(width)]
+        return cgutils.make_anonymous_struct(builder, items) if registers.complex else items[0]
+
+
+def two_chains(start: Vector, terms: list[Vector]) -> Vector:
+    """start + sum(terms), in half the time that one chain of multiply-adds would take."""
+    return sum(terms[::2], start) + sum(terms[3::2], terms[1])
+
+
+class Variable:
+    """A vector that a loop carries from step to step, zero at first."""
+
+    def __init__(self, registers: Registers) -> None:
+        self.registers = registers
+        self.slot = cgutils.alloca_once(registers.builder, registers.type)
+        registers.builder.store(registers.type(None), self.slot)
+
+    def get(self) -> Vector:
+        return Vector(self.registers, self.registers.builder.load(self.slot))
+
+    def set(self, vector: Vector) -> None:
+        self.registers.builder.store(vector.value, self.slot)
+
+    def add(self, vector: Vector) -> None:
+        self.set(self.get() + vector)
+
+
+def arrays(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """An intrinsic's array arguments, each with its `data` and `nitems`."""
+    pairs = zip(signature.args, values, strict=True)
+    return [context.make_array(kind)(context, builder, value) for kind, value in pairs if isinstance(kind, types.Array)]
+
+
+def require_length(context: Any, builder: Any, length: Any, needed: Any) -> None:
+    """Under NUMBA_BOUNDSCHECK=1, raise IndexError as ordinary indexing would."""
+    if context.enable_boundscheck:
+        with builder.if_then(builder.icmp_unsigned(">", needed, length), likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
