@@ -100,7 +100,10 @@ class Spline(Activation):
 
     def prior(self, complex_signals: bool) -> Array:
         centres = self.centres(complex_signals)
-        return 0.1 * np.exp(-(np.subtract.outer(centres, centres) ** 2) / 2) + 0.003 * np.eye(len(centres))
+        local = 0.1 * np.exp(-(np.subtract.outer(centres, centres) ** 2) / 2) + 0.003 * np.eye(len(centres))
+        # What the middle shows of how much the curve bends holds for its ends, which few samples reach.
+        bend = (1.0 if complex_signals else centres) - self.initial(complex_signals)
+        return local + 0.1 * np.outer(bend, bend)
 
     def roughness(self, complex_signals: bool) -> Array:
         """The integral of the squared second derivative."""

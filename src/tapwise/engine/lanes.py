@@ -36,8 +36,8 @@ def lanewise(sums: int = 0, sections: int = 1) -> Callable[[Callable[..., Any]],
     """Turn a function of vectors into a loop over arrays, callable from kernels.
 
     The first argument sets the length and type. An array arrives as a `Stretch`, a number as a `Vector`
-    and a tuple of numbers as a list. The function returns `sums` vectors, each of which is summed over the whole loop. With
-    `sections`, the loop covers only the first of so many equal parts, which must be whole registers
+    and a tuple of numbers as a list. The function returns `sums` vectors, each summed over the whole loop.
+    With `sections`, the loop covers only the first of so many equal parts, which must be whole registers
     long; `Stretch.section` reaches the others.
     """
 

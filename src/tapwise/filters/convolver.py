@@ -12,14 +12,17 @@ BATCH = 1 << 15  # samples transformed at once, to stay in the cache
 
 
 class Convolver(Runner):
-    def __init__(self, taps: Array, biases: Array) -> None:
+    def __init__(self, taps: Array, biases: Array, resting: Array) -> None:
         """`taps` is (outputs, inputs, taps)."""
-        self.taps, self.biases = taps, biases
+        self.taps, self.biases, self.resting = taps, biases, resting
         self.past = np.zeros((taps.shape[2] - 1, taps.shape[1]), taps.dtype)
         self.cost, self.size, self.samples = 16 * len(taps) * taps.shape[1], 0, 0
 
     def rest(self) -> None:
-        self.past[:] = 0
+        self.past[:] = self.resting
+
+    def offset(self) -> Array:
+        return self.resting
 
     def filter(self, x: Array, y: Array) -> None:
         work = self.taps[0].nbytes * (2 if np.iscomplexobj(x) else 1)

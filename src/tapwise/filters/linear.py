@@ -18,6 +18,7 @@ from tapwise.fitting.linear import normal_equations
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import Problem
 from tapwise.structures.fir import fir
+from tapwise.structures.levels import measure
 
 MOST_WEIGHTS = 1 << 22
 
@@ -110,18 +111,20 @@ class LinearFilter(Filter):
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
         structures = [learner.structure for learner in _learners(runner)]
-        return Convolver(np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures]))
+        taps, biases = np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures])
+        return Convolver(taps, biases, structures[0].offset)
 
     def _fit(self, x: Array, d: Array, layout: Layout, ridge: float = 0.0) -> Runner:
         if len(x) < (needed := self.taps * (layout.inputs + 1) - 1 + self.bias):
             raise ValueError(f"x has {len(x)} usable samples, but fitting {self.taps} taps needs {needed}")
         equations = normal_equations(x, d, self.taps)
-        weights = equations.solve(self.bias, ridge)
+        weights, offset = equations.solve(self.bias, ridge), measure(x).offset if self.bias else 0
         runner, power = self._build(layout), equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (learner, noise) in enumerate(zip(_learners(runner), equations.error(weights), strict=True)):
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
+            learner.structure.offset[:] = offset
             learner.structure.weights[:] = weights[:, output] / units
 
             def information(units: Array = units) -> Array:

@@ -11,6 +11,7 @@ from tapwise.fitting.curves import grid, spread_knots, through
 from tapwise.fitting.levenberg import Trial, race
 from tapwise.fitting.linear import normal_equations
 from tapwise.fitting.record import Record
+from tapwise.fitting.threads import one_blas_thread
 from tapwise.structures.design import Design
 from tapwise.structures.levels import Level, measure, set_levels, to_network_units
 from tapwise.structures.starts import single_taps
@@ -192,4 +193,5 @@ def fit_network(
     job = Job(Record.whole(x, d, design.memory), (measure(x, centred), measure(d, centred)), seed)
     if not job.levels[0].rms.any():
         raise ValueError("x is constant, so nothing can be learned from it")
-    return job, job.finish(job.refine(job.start(design, given)))
+    with one_blas_thread():
+        return job, job.finish(job.refine(job.start(design, given)))

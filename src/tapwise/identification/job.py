@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_flag
 from tapwise.filters.signals import block, channels, check_finite, numbers, precision
+from tapwise.fitting.threads import one_blas_thread
 from tapwise.identification.choice import Choice, choose, predict
 from tapwise.identification.options import Options
 from tapwise.identification.result import Identification
@@ -75,10 +75,8 @@ def identify(
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair of signals, (x, d)")
     other = None if test is None else _checked(numbers("test x", test[0]), numbers("test d", test[1]), (x, d))
-    with _progress_bar(progress) as report:
-        with threadpool_limits(1):  # candidates run side by side instead
-            choice = choose(x, d, options, other is None, flat, report)
-        return _score(choice, other)
+    with _progress_bar(progress) as report, one_blas_thread():
+        return _score(choose(x, d, options, other is None, flat, report), other)
 
 
 def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:

@@ -11,6 +11,9 @@ from tapwise.identification.options import Options
 from tapwise.identification.parts import Parts
 
 RIDGES = (1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0)
+# Huge taps can predict a band-limited input from its past, and then ring on any other signal or at a
+# record's ends. So a unit of gain for white input counts as this share of the error.
+GAIN_PRICE = 0.01
 LONGEST, MOST_SAMPLES = 2048, 1 << 19
 
 
@@ -47,7 +50,7 @@ class Scan:
         stop = parts.fitting[1]
         self.fitting = equations(parts, (max(stop - MOST_SAMPLES, 0), stop), first, taps)
         self.choosing = equations(parts, parts.choosing, first, taps)
-        self.units = parts.levels[1].scale ** 2
+        self.powers, self.units = (level.scale**2 for level in parts.levels)
 
     def nested(self, lags: Array, counts: list[int], ridge: float) -> list[Window]:
         """The windows made of the first so many of `lags`."""
@@ -60,7 +63,8 @@ class Scan:
             weights = np.zeros((len(self.fitting.gram), len(counts)), column.dtype)
             weights[order] = solve_triangular(upper, column[:, None] * within, check_finite=False)
             one = self.choosing._replace(cross=self.choosing.cross[:, [output]], energy=self.choosing.energy[output])
-            errors += one.error(weights) / self.units[output] / len(self.units)
+            gain = np.resize(self.powers, len(weights) - 1) @ abs(weights[1:]) ** 2 / self.units[output]
+            errors += one.error(weights) / self.units[output] * (1 + GAIN_PRICE * gain) / len(self.units)
         return [Window(int(lags[:n].min()), n, ridge, error + 1e-12) for n, error in zip(counts, errors, strict=True)]
 
     def search(self, centre: int, pinned: bool) -> list[Window]:
