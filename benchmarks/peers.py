@@ -1,5 +1,6 @@
-"""What speed.py races against. Each peer returns its errors, so that the race can be seen to be fair."""
+"""What speed.py races against. Peers return their errors where they can, so that a race can be seen to be fair."""
 
+import cmath
 import ctypes
 import ctypes.util
 import functools
@@ -42,6 +43,11 @@ def padded(x, zeros):
 def c_lms(x, d, taps, step, normalised=True):
     e, x = np.empty_like(d), padded(x, taps - 1)
     return lambda: (call(f"lms_{x.dtype}", x, d, e, np.zeros(taps, x.dtype), len(d), taps, step, normalised), e)[1]
+
+
+def c_option(name, x, d, taps, step):
+    e, x = np.empty_like(d), padded(x, taps)
+    return lambda: (call(f"nlms_{name}", x, d, e, np.zeros(taps), len(d), taps, step), e)[1]
 
 
 def c_rls(x, d, taps, forgetting):
@@ -88,5 +94,15 @@ def scipy_cascade(model, x):
     def run():
         s = lfilter(inner.taps[0, 0], 1, x) + inner.biases[0]
         return lfilter(outer.taps[0, 0], 1, curve(s.clip(-spline.span, spline.span))) + outer.biases[0]
+
+    return run
+
+
+def python_log(x, d, step=0.003):
+    def run():
+        log = 1j
+        for sample, target in zip(x.tolist(), d.tolist(), strict=False):
+            gain = cmath.exp(log)
+            log += step * sample * gain.conjugate() * (target - sample * gain)
 
     return run

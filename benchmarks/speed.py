@@ -11,6 +11,7 @@ if "--no-avx512" in sys.argv:
     sys.argv.remove("--no-avx512")
     os.environ.update(NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES="+avx2,+fma,-avx512f")
 
+import itertools
 import subprocess
 import tempfile
 import time
@@ -96,17 +97,19 @@ def family():
         step, target = 0.1 / taps, 2 if taps >= 256 else 1
         plain = peers.c_lms(x, d, taps, step, normalised=False)
         race(f"LMS, {taps} taps", len(x), adapting(tw.LMS(taps, step), x, d), "C", plain, target, same=True)
-    normalised = peers.c_lms(x, d, 256, 0.5)
-    for name, value in (
-        ("loss", "sign"),
-        ("loss", "log-cosh"),
-        ("vary", "gngd"),
-        ("leakage", 1e-5),
-        ("sign_data", True),
-    ):
-        ours = adapting(tw.FIRFilter(256, tw.Gradient(**{name: value})), x, d)
-        race(f"NLMS, 256 taps, {name}={value}", len(x), ours, "C, plain NLMS", normalised, 2)
-    race("NLMS, 256 taps, bias", len(x), adapting(tw.NLMS(256, bias=True), x, d), "C, plain NLMS", normalised, 2)
+    options = {
+        "sign": {"loss": "sign"},
+        "log_cosh": {"loss": "log-cosh"},
+        "gngd": {"vary": "gngd"},
+        "leakage": {"leakage": 1e-5},
+        "sign_data": {"sign_data": True},
+        "bias": {},
+    }
+    for (name, settings), taps in itertools.product(options.items(), (256, 2048)):
+        part = x[: samples_for(4 * taps)], d[: samples_for(4 * taps)]
+        ours = adapting(tw.FIRFilter(taps, tw.Gradient(**settings), bias=name == "bias"), *part)
+        work = f"NLMS with {name.replace('_', '-')}, {taps} taps"
+        race(work, len(part[0]), ours, "C", peers.c_option(name, *part, taps, 0.5), 2)
 
 
 @section
@@ -279,6 +282,34 @@ def channels():
         "C, 512 taps twice",
         lambda: (mono(), mono()),
     )
+
+
+@section
+def others():
+    """What has no target. Each peer is the nearest thing there is."""
+    x, d = record(100_000)
+    gain = 7 * x + noise(len(x))
+    race("LogFilter", len(x), adapting(tw.LogFilter(), x, gain), "Python", peers.python_log(x[:5000], gain), None, 5000)
+    for taps in (4096, 65536):
+        theirs = peers.c_lms(x[:5000], d[:5000], taps, 0.5)
+        ours = adapting(tw.FrequencyDomainFilter(taps), x, d)
+        race(f"FrequencyDomainFilter, {taps} taps", len(x), ours, "C, NLMS", theirs, None, 5000)
+    race("IPNLMS, 256 taps", len(x), adapting(tw.IPNLMS(256), x, d), "C, NLMS", peers.c_lms(x, d, 256, 0.5))
+    exact, wan = (
+        adapting(tw.FIRNetwork((1, 4, 3, 1), (8, 4, 2), rule=tw.Gradient(reading=reading), starts=1), x, d)
+        for reading in ("exact", "wan")
+    )
+    race("FIRNetwork (1, 4, 3, 1), exact", len(x), exact, "ours, Wan's form", wan)
+
+    def theory():
+        return tw.theory.log_filter(gain=7, step=0.003, initial_log=0.1j, samples=1000)
+
+    def trials():
+        return tw.ensemble(
+            tw.LogFilter(initial_log=0.1j), tw.experiments.LinearPlant(7), trials=1000, samples=1000, jobs=1
+        )
+
+    race("theory.log_filter", 1000, theory, "ours, 1,000 trials", trials)
 
 
 @section

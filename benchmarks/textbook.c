@@ -29,6 +29,43 @@ LMS(lms_float32, float, float, SAME, SQUARE)
 LMS(lms_complex128, double complex, double, conj, NORM)
 LMS(lms_complex64, float complex, float, conjf, NORM)
 
+/* NLMS with one option each. The option is a constant in each copy, so none pays for the others. */
+enum { SIGN, LOG_COSH, GNGD, LEAKAGE, SIGN_DATA, BIAS };
+static inline __attribute__((always_inline)) void option(const double *restrict x, const double *restrict d,
+                                                         double *restrict e, double *restrict w, long n, long taps,
+                                                         double step, const int kind) {
+    double power = 0, overlap = 0, bias = 0, regulariser = 1, last_error = 0, last_power = 0;
+    for (long t = 0; t < n; t++) {
+        const double *u = x + t + 1; /* here x has `taps` zeros in front */
+        double y = bias;
+        for (long k = 0; k < taps; k++) y += w[k] * u[k];
+        double error = e[t] = d[t] - y;
+        power += u[taps - 1] * u[taps - 1];
+        if (kind == SIGN) error = copysign(1e-3, error);
+        if (kind == LOG_COSH) error = 1e-3 * tanh(1e3 * error);
+        if (kind == GNGD) {
+            overlap += u[taps - 1] * u[taps - 2];
+            regulariser -= 0.1 * step * error * last_error * overlap / SQUARE(last_power + regulariser);
+            overlap -= u[0] * u[-1], last_error = error, last_power = power;
+        }
+        double gain = step * error / (regulariser + power);
+        for (long k = 0; k < taps; k++)
+            w[k] = w[k] * (kind == LEAKAGE ? 1 - 1e-5 : 1) + gain * (kind == SIGN_DATA ? copysign(1, u[k]) : u[k]);
+        if (kind == BIAS) bias += gain;
+        power -= u[0] * u[0];
+    }
+}
+#define OPTION(name, kind)                                                                             \
+    void name(const double *x, const double *d, double *e, double *w, long n, long taps, double step) { \
+        option(x, d, e, w, n, taps, step, kind);                                                       \
+    }
+OPTION(nlms_sign, SIGN)
+OPTION(nlms_log_cosh, LOG_COSH)
+OPTION(nlms_gngd, GNGD)
+OPTION(nlms_leakage, LEAKAGE)
+OPTION(nlms_sign_data, SIGN_DATA)
+OPTION(nlms_bias, BIAS)
+
 static double dot(const double *restrict a, const double *restrict b, long n) {
     double sum = 0;
     for (long k = 0; k < n; k++) sum += a[k] * b[k];

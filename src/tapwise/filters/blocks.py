@@ -7,10 +7,10 @@ import numpy as np
 from tapwise.engine.arrays import Array, Part, State, fields_of
 from tapwise.engine.blocks import adapt_in_blocks
 from tapwise.engine.meter import RUNNING
-from tapwise.filters.runner import Runner
+from tapwise.filters.runner import KernelRunner
 
 
-class BlockRunner(Runner):
+class BlockRunner(KernelRunner):
     """Runs one process of `adapt_in_blocks`, which has one output."""
 
     def __init__(self, process: Part, size: int, cost: int) -> None:
@@ -25,14 +25,6 @@ class BlockRunner(Runner):
     def snapshot(self) -> Array:
         """A row of history."""
         raise NotImplementedError
-
-    @property
-    def samples(self) -> int:
-        return int(self.count[0])
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.count[0] = count
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         start = 0

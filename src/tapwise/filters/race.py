@@ -149,12 +149,15 @@ class Race(Runner):
             self._take_levels(x, d, epoch)
             return
         scale = self.members[-1].structure.scale
-        errors = np.sum(abs(self.errors[: len(self.members), chosen] / scale) ** 2, axis=(1, 2), dtype=float)
+        errors = np.sum(abs(self.errors[: len(self.members), chosen] / scale) ** 2, axis=2, dtype=float)
+        energies, swing = errors.sum(1), np.sum(abs((d - d.mean(0)) / scale) ** 2, dtype=float)
         if now["phase"] == RACING:
-            self._rank(errors)
-        swing = np.sum(abs((d - d.mean(0)) / scale) ** 2, dtype=float)
+            self._rank(energies)
         if swing > 0:
-            ratio = errors.min() / swing + 1e-8
+            now["proven"] |= energies.min() < swing / 2
+            # The median of five pieces, so that one sample at an unlearned end of a curve calls no race.
+            typical = np.sort(errors[energies.argmin(), : len(x) // 5 * 5].reshape(5, -1).sum(1))[2]
+            ratio = 5 * typical / swing + 1e-8
             self._watch(np.log([ratio, ratio * float(d.var(0).mean()) + 1e-300]), x, epoch)
 
     def _see(self, x: Array) -> None:
@@ -202,12 +205,13 @@ class Race(Runner):
             ranking = champion + np.argsort(scores[champion:, 1], kind="stable")
             kept = [*range(champion), *ranking[: (len(ranking) + 1) // 2]]
             self.members, scores[: len(kept)] = [self.members[index] for index in kept], scores[kept]
-        now["leader"] = scores[: len(self.members), 0].argmin()
+        recent, lasting = self.scores[: len(self.members)].T
+        eligible = lasting <= lasting[0] if champion else True
+        now["leader"] = np.where(eligible, recent, np.inf).argmin()
 
     def _watch(self, error: Array, x: Array, epoch: int) -> None:
         """Call a race if the plant seems to have changed, or if the levels came from a click."""
         now = self.now
-        now["proven"] |= error[0] < math.log(0.5)
         if not now["proven"]:
             self.settled[:] = error
         if not now["proven"] and self.scaled:

@@ -54,7 +54,21 @@ class Runner:
         """Raise ValueError if a state that was copied in could not have been saved."""
 
 
-class Learner(Runner):
+class KernelRunner(Runner):
+    """A runner whose kernel counts the samples, so that the count is right wherever it is interrupted."""
+
+    count: Array
+
+    @property
+    def samples(self) -> int:
+        return int(self.count[0])
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.count[0] = count
+
+
+class Learner(KernelRunner):
     """One structure under one rule."""
 
     def __init__(self, structure: Part, rule: Part, meter: Meter, cost: int, driver: Part = None) -> None:
@@ -64,14 +78,6 @@ class Learner(Runner):
         self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
         self.kernel: Any = None
         self.simulator: Any = None
-
-    @property
-    def samples(self) -> int:
-        return int(self.count[0])
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.count[0] = count
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         if self.kernel is None:

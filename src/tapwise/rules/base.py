@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tapwise.engine.arrays import Array, Part
+from tapwise.engine.checks import check_number
 from tapwise.engine.settings import Settings
 
 LARGEST_STEP = 1e60  # of an update's energy: beyond it single-precision weights could overflow
@@ -46,6 +47,22 @@ class Rule(Settings):
         """Whether a setting is in the signals' units, so that a linear filter cannot be scale-free."""
         return False
 
-    def _require_plain_fir(self, linear: bool, bias: bool) -> None:
+
+class PlainFIRRule(Rule):
+    """A normalised rule for FIR filters without a bias."""
+
+    step: float
+    regulariser: float | None
+
+    def __post_init__(self) -> None:
+        check_number("step", self.step, 0, 2, "()")
+        if self.regulariser is not None:
+            check_number("regulariser", self.regulariser, 0)
+
+    @property
+    def absolute(self) -> bool:
+        return self.regulariser is not None
+
+    def check(self, linear: bool, bias: bool, size: int) -> None:
         if bias or not linear:
             raise ValueError(f"rule={type(self).__name__} needs a linear filter without a bias")

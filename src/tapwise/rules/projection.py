@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.engine.arrays import Array, Part, State, double
-from tapwise.engine.checks import check_count, check_number
+from tapwise.engine.checks import check_count
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import add_conjugate, inner, row, set_scaled, square, times
-from tapwise.rules.base import Problem, Rule
+from tapwise.rules.base import PlainFIRRule, Problem
 
 
 @inline
@@ -81,7 +81,7 @@ class Projector(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Projection(Rule):
+class Projection(PlainFIRRule):
     """Moves the weights as little as will correct the last `order` errors at once. On coloured input it
     converges much faster than NLMS, which is its order 1.
 
@@ -98,17 +98,8 @@ class Projection(Rule):
     regulariser: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("step", self.step, 0, 2, "()")
+        super().__post_init__()
         check_count("order", self.order, 1, 64)
-        if self.regulariser is not None:
-            check_number("regulariser", self.regulariser, 0)
-
-    @property
-    def absolute(self) -> bool:
-        return self.regulariser is not None
-
-    def check(self, linear: bool, bias: bool, size: int) -> None:
-        self._require_plain_fir(linear, bias)
 
     def cost(self, size: int) -> int:
         return self.order * (3 * size + 4 * self.order**2)

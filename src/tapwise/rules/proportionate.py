@@ -11,7 +11,7 @@ from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import like, square, times
-from tapwise.rules.base import Problem, Rule
+from tapwise.rules.base import PlainFIRRule, Problem
 
 
 @part
@@ -52,7 +52,7 @@ class Apportioner(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Proportionate(Rule):
+class Proportionate(PlainFIRRule):
     """NLMS in which large taps take larger steps, so that sparse paths are found sooner.
 
     Tap k of N gets the gain (1 - share) / N + share |w_k|^exponent / sum |w|^exponent. The defaults
@@ -74,18 +74,9 @@ class Proportionate(Rule):
     regulariser: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("step", self.step, 0, 2, "()")
+        super().__post_init__()
         check_number("share", self.share, 0, 1)
         check_count("exponent", self.exponent, 1, 2)
-        if self.regulariser is not None:
-            check_number("regulariser", self.regulariser, 0)
-
-    @property
-    def absolute(self) -> bool:
-        return self.regulariser is not None
-
-    def check(self, linear: bool, bias: bool, size: int) -> None:
-        self._require_plain_fir(linear, bias)
 
     def compiled(self, problem: Problem) -> Apportioner:
         default = 0.0 if problem.scale_free else 1e-3 / problem.size
