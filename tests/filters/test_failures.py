@@ -124,6 +124,7 @@ def test_a_network_diverges_with_finite_weights():
         (lambda: tw.NLMS(16, step=-0.1), r"step must be a number in \(0, 2\)"),
         (lambda: tw.RLS(16, forgetting=1.5), r"forgetting must be a number in \[0.5, 1\]"),
         (lambda: tw.NLMS(10**9), "taps must be a whole number from 1 to"),
+        (lambda: tw.RLS(4000).adapt(np.ones(9), np.ones((9, 200))), "200 covariances"),
         (lambda: tw.RLS(100_000), "at most 4,096 parameters"),
         (lambda: tw.WienerHammerstein((5000, 5000)), "at most 4,096 parameters"),
         (lambda: tw.WienerHammerstein((5, 5), rule=tw.Projection()), "needs a linear filter"),

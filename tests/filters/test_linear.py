@@ -163,3 +163,14 @@ def test_after_an_interrupt_the_filter_knows_where_it_is():
     assert f.samples < len(x)
     twin.adapt(x[10 : f.samples], d[10 : f.samples])
     np.testing.assert_allclose(f.weights, twin.weights, atol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "inputs"), [(float, 2), (complex, 1)])
+def test_sign_data_with_a_bias(dtype, inputs):
+    x, d = noise((500, inputs), 0, dtype).round(1), noise(500, 1, dtype)  # rounded, so that some are zero
+    w, expected = np.zeros(11 * inputs + 1, dtype), []
+    for u, target in zip(np.c_[windows(x, 11), np.ones(500)], d, strict=True):
+        expected.append(target - w @ u)
+        w += 0.2 * expected[-1] * np.sign(u.view(float)).view(dtype).conj() / (1 + np.vdot(u, u).real)
+    f = tw.FIRFilter(11, tw.Gradient(0.2, sign_data=True, regulariser=1.0), bias=True)
+    np.testing.assert_allclose(f.adapt(x, d).error, expected, atol=1e-11)

@@ -14,8 +14,8 @@ def gaussian(rng, shape, is_complex):
     return rng.standard_normal(shape)
 
 
-def simulate(plant, step, samples, runs, pole, regularizer=None, independent=False):
-    """LMS, or NLMS given a regularizer, on unit AR(1) input: excess MSE, deviation and mean weights."""
+def simulate(plant, step, samples, runs, pole, regulariser=None, independent=False):
+    """LMS, or NLMS given a regulariser, on unit AR(1) input: excess MSE, deviation and mean weights."""
     rng = np.random.default_rng(0)
     is_complex, shape = np.iscomplexobj(pole), (len(plant), runs)
     colouring = np.linalg.cholesky(toeplitz(pole ** np.arange(len(plant)))).conj()
@@ -30,18 +30,18 @@ def simulate(plant, step, samples, runs, pole, regularizer=None, independent=Fal
         excess = (offset * x).sum(axis=0)
         rows.append([np.vdot(excess, excess).real, np.vdot(offset, offset).real, offset.sum(axis=1)])
         error = excess + NOISE_POWER**0.5 * gaussian(rng, runs, is_complex)
-        if regularizer is not None:
-            error /= regularizer + (abs(x) ** 2).sum(axis=0)
+        if regulariser is not None:
+            error /= regulariser + (abs(x) ** 2).sum(axis=0)
         offset -= step * error * x.conj()
     excess_mse, deviation, mean_offset = (np.array(column) / runs for column in zip(*rows, strict=True))
     return excess_mse, deviation, plant - mean_offset
 
 
-def predict(plant, step, samples, pole, regularizer):
+def predict(plant, step, samples, pole, regulariser):
     settings = {"autocorrelation": pole ** np.arange(len(plant)), "noise_power": NOISE_POWER}
-    if regularizer is None:
+    if regulariser is None:
         return theory.lms(plant, step, samples, **settings)
-    return theory.nlms(plant, step, samples, regularizer=regularizer, **settings)
+    return theory.nlms(plant, step, samples, regulariser=regulariser, **settings)
 
 
 def worst_gap_db(predicted, simulated):
@@ -50,7 +50,7 @@ def worst_gap_db(predicted, simulated):
 
 
 @pytest.mark.parametrize(
-    ("taps", "pole", "step", "regularizer"),
+    ("taps", "pole", "step", "regulariser"),
     [
         (1, 0.0, 0.01, None),
         (16, 0.0, 0.002, None),
@@ -67,10 +67,10 @@ def worst_gap_db(predicted, simulated):
         (3, 0.6 + 0.6j, 0.01, 0.0),
     ],
 )
-def test_small_steps_match_a_delay_line(taps, pole, step, regularizer):
+def test_small_steps_match_a_delay_line(taps, pole, step, regulariser):
     plant = gaussian(np.random.default_rng(1), taps, np.iscomplexobj(pole)) / taps**0.5
-    prediction = predict(plant, step, 4000, pole, regularizer)
-    excess_mse, deviation, mean_weights = simulate(plant, step, 4000, 1000, pole, regularizer)
+    prediction = predict(plant, step, 4000, pole, regulariser)
+    excess_mse, deviation, mean_weights = simulate(plant, step, 4000, 1000, pole, regulariser)
     assert worst_gap_db(prediction.excess_mse, excess_mse) < 0.5
     assert worst_gap_db(prediction.deviation, deviation) < 0.5
     assert abs(prediction.mean_weights(np.arange(4000)) - mean_weights).max() < 0.03
@@ -81,17 +81,17 @@ def test_nlms_misadjustment_with_few_coloured_taps(taps, pole, step):
     """Here the textbook step / (2 - step) is several decibels low."""
     simulated = simulate(np.zeros(taps), step, 12_000, 200, pole, 0.02)[0][6000:].mean() / NOISE_POWER
     lags = pole ** np.arange(taps)
-    predicted = theory.nlms_misadjustment(taps, step, autocorrelation=lags, regularizer=0.02)
+    predicted = theory.nlms_misadjustment(taps, step, autocorrelation=lags, regulariser=0.02)
     assert abs(10 * np.log10(predicted / simulated)) < 0.5
     assert simulated > 1.5 * step / (2 - step)
 
 
 @pytest.mark.parametrize("pole", [0.8, 0.8j])
-@pytest.mark.parametrize(("step", "regularizer"), [(0.024, None), (1.2, 0.1)])
-def test_independent_regressors_match_at_large_steps(pole, step, regularizer):
+@pytest.mark.parametrize(("step", "regulariser"), [(0.024, None), (1.2, 0.1)])
+def test_independent_regressors_match_at_large_steps(pole, step, regulariser):
     plant = np.array([1, -0.5, 0.2])
-    prediction = predict(plant, step, 200, pole, regularizer)
-    excess_mse, *_ = simulate(plant, step, 200, 10_000, pole, regularizer, independent=True)
+    prediction = predict(plant, step, 200, pole, regulariser)
+    excess_mse, *_ = simulate(plant, step, 200, 10_000, pole, regulariser, independent=True)
     assert worst_gap_db(prediction.excess_mse, excess_mse) < 0.15
 
 
@@ -110,7 +110,7 @@ def test_largest_steps_for_coloured_input():
     loads = theory.lms_largest_step(8, autocorrelation=lags) * np.linalg.eigvalsh(toeplitz(lags))
     assert (loads / (1 - loads)).sum() == approx(2)
     assert theory.nlms_largest_step(8, autocorrelation=lags) == approx(2)
-    assert theory.nlms_largest_step(8, autocorrelation=lags, regularizer=1) > 2.1
+    assert theory.nlms_largest_step(8, autocorrelation=lags, regulariser=1) > 2.1
 
 
 @pytest.mark.parametrize(("taps", "pole"), [(2, 0.0), (32, 0.0), (4, 0.95), (32, 0.99), (4, 0.9j)])
@@ -147,7 +147,7 @@ def test_a_tone_teaches_only_its_own_frequency():
     [
         ({"step": 2}, "below 2"),
         ({"step": 0}, "step"),
-        ({"plant": [1, 2]}, "regularizer must be above 0"),
+        ({"plant": [1, 2]}, "regulariser must be above 0"),
         ({"plant": []}, "plant"),
         ({"plant": [1, np.nan, 0]}, r"plant\[1\]"),
         ({"plant": np.ones(5000)}, "at most 4,096"),
@@ -155,7 +155,7 @@ def test_a_tone_teaches_only_its_own_frequency():
         ({"autocorrelation": [1, 0.9]}, "no signal has"),
         ({"autocorrelation": np.eye(3)}, "one row"),
         ({"initial_weights": [0]}, "initial_weights"),
-        ({"regularizer": -1}, "regularizer"),
+        ({"regulariser": -1}, "regulariser"),
     ],
 )
 def test_bad_settings_are_named(settings, cause):

@@ -167,8 +167,11 @@ class Vector:
     def sign(self) -> "Vector":
         """-1, 0 or 1, for real and imaginary parts apart."""
         builder, kind = self.registers.builder, self.registers.type
-        above, below = (builder.uitofp(builder.fcmp_ordered(test, self.value, kind(None)), kind) for test in "><")
-        return Vector(self.registers, builder.fsub(above, below))
+        name = f"llvm.copysign.v{self.registers.width}f{self.registers.real.bitwidth}"
+        copysign = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), name)
+        signs = builder.call(copysign, [kind([1.0] * self.registers.width), self.value])
+        nonzero = builder.fcmp_ordered("!=", self.value, kind(None))
+        return Vector(self.registers, builder.select(nonzero, signs, kind(None)))
 
     def total(self) -> Any:
         """The sum over the lanes, as a Numba scalar."""

@@ -16,16 +16,17 @@ from tapwise.engine.compiler import inline, intrinsic, part
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
 from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
-from tapwise.engine.vectors import copy, fill, inner, lanes, like, register, set_scaled, span, times
+from tapwise.engine.vectors import copy, energy, fill, lanes, like, register, set_scaled, span, square, times
 
 LONGEST_BLOCK = 16
 FADE = 1 / 256  # running sums are formed anew once the power falls this far, before rounding shows
 
 
 @intrinsic
-def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, outputs: Any) -> Any:
+def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, outputs: Any, heading: Any) -> Any:
     """With B lanes and window k starting at x[k * stride]:
-    weights += sum_k gains[k] * conj(window B + k); then outputs[k] = weights . window k.
+    weights += sum_k gains[k] * conj(window B + k, as the heading steers it);
+    then outputs[k] = weights . window k.
 
     Window B + k is window k moved along by whole registers, so going through the taps backwards lets
     each load serve twice. The weights must be padded with zeros to a whole register.
@@ -56,7 +57,8 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
                 if update:
                     behind = builder.sub(at, shift)
                     moved: Vector = registers.load(w.data, behind)
-                    terms = [factor * window.conjugate() for factor, window in zip(factors, windows, strict=True)]
+                    steered = (heading.instance_class._bearings(window).conjugate() for window in windows)
+                    terms = [factor * window for factor, window in zip(factors, steered, strict=True)]
                     moved = two_chains(moved, terms[::-1])  # the newest gains last
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
@@ -70,7 +72,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
         registers.store(out.data, index(0), registers.totals([total.get() for total in totals]))
         return context.get_dummy_value()
 
-    return types.none(weights, gains, x, types.intp, outputs), emit
+    return types.none(weights, gains, x, types.intp, outputs, heading), emit
 
 
 @lanewise()
@@ -89,18 +91,19 @@ def _lift(values: Stretch, amount: Vector) -> None:
 
 
 @inline
-def _move_window(correlations: Array, buffer: Array, at: int, size: int, channels: int) -> None:
+def _move_window(correlations: Array, buffer: Array, at: int, size: int, channels: int, heading: Part) -> None:
     """Running sums: the sample at `at` enters the window, and the one `size` beyond it leaves."""
     now = lanes(buffer) - 1
     if channels == 1:
         ahead, behind = span(buffer, at - now, now + 1), span(buffer, at + size - now, now + 1)
-        _slide(correlations, ahead[now], ahead, behind[now], behind)
+        _slide(correlations, heading.bearing(ahead, now), ahead, heading.bearing(behind, now), behind)
         return
     for channel in range(channels):
         ahead = span(buffer, at + channel - now * channels, size + now * channels + 1)
-        newest, oldest = ahead[now * channels].conjugate(), ahead[now * channels + size].conjugate()
+        newest, oldest = heading.bearing(ahead, now * channels), heading.bearing(ahead, now * channels + size)
         for lane in range(now + 1):
-            correlations[lane] += newest * ahead[lane * channels] - oldest * ahead[lane * channels + size]
+            correlations[lane] += newest.conjugate() * ahead[lane * channels]
+            correlations[lane] -= oldest.conjugate() * ahead[lane * channels + size]
 
 
 @part
@@ -117,7 +120,9 @@ class BlockSweep(NamedTuple):
             return start
         d, y, e = (span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples))
         taps, channels, buffer = fir.synapses(), self.inputs(x), fir.line.buffer
-        constant = fir.constant[0] if fir.constant.size else like(taps, 0)
+        heading, constant, lever = rule.heading, like(taps, 0), like(taps, 0)
+        if fir.constant.size:
+            constant, lever = fir.constant[0], heading.bearing(fir.constant, 0)
         fir.take(x, start, samples)
         at = fir.line.head[0] + samples * channels  # the window of the sample before
 
@@ -125,17 +130,18 @@ class BlockSweep(NamedTuple):
         now, outputs, correlations = block - 1, register(taps), register(taps)
         gains = span(self.gains, 0, block)
         for lag in range(block):
-            gains[now - lag] = inner(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
+            gains[now - lag] = heading.effect(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
         copy(correlations, gains)
-        _lift(correlations, constant * constant)
+        _lift(correlations, constant * lever)
         fill(gains, 0)
 
-        loudest, kept = correlations[now].real, 1.0  # the true weights are `kept` times the stored ones
+        power = loudest = energy(span(buffer, at, taps.size)) + square(constant)
+        kept = 1.0  # the true weights are `kept` times the stored ones
         bias = fir.weights[0] if fir.constant.size else like(taps, 0)
         n, running = np.uintp(0), True  # unsigned, to spare the tests for a negative index
         while True:
             windows = span(buffer, at - block * channels, taps.size + (2 * channels + 1) * block)
-            _pass(taps, gains, windows, channels, outputs)
+            _pass(taps, gains, windows, channels, outputs, heading)
             if not running:
                 break
             fill(gains, 0)
@@ -143,8 +149,14 @@ class BlockSweep(NamedTuple):
             output = outputs[now]
             for k in range(now, -1, -1):
                 overlap = correlations[now - 1]
-                _move_window(correlations, buffer, at - (block - k) * channels, taps.size, channels)
-                power = correlations[now].real
+                place = at - (block - k) * channels
+                _move_window(correlations, buffer, place, taps.size, channels, heading)
+                if heading.bends():
+                    for channel in range(channels):
+                        window = span(buffer, place + channel, taps.size + 1)
+                        power += square(window[0]) - square(window[taps.size])
+                else:
+                    power = correlations[now].real
                 loudest = max(loudest, power)
                 if rule.leaks():
                     output = times(output, kept)
@@ -159,7 +171,7 @@ class BlockSweep(NamedTuple):
                     kept *= rule.retention(power, meter)
                     gain = times(gain, 1 / kept)
                 gains[k], y[n], e[n] = gain, output, error
-                bias += gain * constant
+                bias += gain * lever
                 n += np.uintp(1)
                 running = bool(np.intp(n) < samples)
                 if not running:

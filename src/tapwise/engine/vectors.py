@@ -37,12 +37,6 @@ def add_conjugate(target: Stretch, gain: Vector, source: Stretch) -> None:
 
 
 @lanewise()
-def add_signs(target: Stretch, gain: Vector, source: Stretch) -> None:
-    """target += gain * conj(sign(source))."""
-    target.store(target + gain * source.sign().conjugate())
-
-
-@lanewise()
 def set_scaled(target: Stretch, gain: Vector, source: Stretch) -> None:
     """target = gain * source."""
     target.store(gain * source)

@@ -234,6 +234,7 @@ class Filter(Settings):
             raise ValueError(f"{name} does not take complex signals")
         if max(layout.inputs, layout.outputs) > 1 and not self.traits.channels:
             raise ValueError(f"{name} does not take several channels")
+        check_count("delay x channels", abs(self.delay) * max(layout.inputs, layout.outputs), 0, 16 * LONGEST_DELAY)
         return Stream(self._build(layout), layout, self.delay, self._advice())
 
     def _opened(self) -> Stream:
@@ -297,5 +298,5 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _revive({**model_file.decode({**contents, "about": None}), "about": contents["about"]})
     except KeyError as error:
         raise ValueError(f"cannot load {path}: it lacks {error}") from error
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, NotImplementedError, OverflowError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from error

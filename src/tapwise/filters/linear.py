@@ -95,8 +95,7 @@ class LinearFilter(Filter):
         rule, scale_free, initial = self._rule(), self.traits.scale_free, self._initial()
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
-        rule.check(True, self.bias, size)
-        sweeps = isinstance(rule, Gradient) and not rule.sign_data
+        rule.check(True, self.bias, size, layout.outputs)
         learners = []
         for output in range(layout.outputs):
             following = scale_free and not isinstance(rule, Kalman)  # a covariance needs fixed regressors
@@ -105,7 +104,7 @@ class LinearFilter(Filter):
                 structure._taps()[:] = initial[output]
             compiled = rule.compiled(Problem(size, layout.dtype, scale_free=scale_free))
             levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
-            driver = block_sweep(layout.dtype, layout.inputs) if sweeps else None
+            driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
             learners.append(Learner(structure, compiled, levels, rule.cost(size), driver))
         return learners[0] if len(learners) == 1 else Bank(learners)
 

@@ -140,7 +140,8 @@ class NetworkFilter(Filter):
             frozen |= {(match[1], layer) for layer in ([int(match[2])] if match[2] else range(len(taps)))}
         design = Design(units, taps, activations, layout.dtype.kind == "c", self.conjugate, frozenset(frozen))
         check_count("the number of weights (taps x units)", design.size, 1, MOST_WEIGHTS)
-        self.rule.check(False, True, design.unknowns)
+        check_count("units x the sum of taps", max(units) * sum(taps), 1, 4 * MOST_WEIGHTS)
+        self.rule.check(False, True, design.unknowns, self.starts + 1)
         given = self._given()
         if self.initial_weights is not None and len(self.initial_weights) != len(taps):
             raise ValueError(f"initial_weights needs an entry for each of the {len(taps)} layers")

@@ -35,8 +35,8 @@ class Rule(Settings):
     def compiled(self, problem: Problem) -> Part:
         raise NotImplementedError
 
-    def check(self, linear: bool, bias: bool, size: int) -> None:
-        """Refuse a structure that this rule cannot train. `size` counts its unknowns."""
+    def check(self, linear: bool, bias: bool, size: int, copies: int = 1) -> None:
+        """Refuse a structure that this rule cannot train. It has `size` unknowns, in each of so many copies."""
 
     def cost(self, size: int) -> int:
         """Roughly the multiplications in one update."""
@@ -63,6 +63,6 @@ class PlainFIRRule(Rule):
     def absolute(self) -> bool:
         return self.regulariser is not None
 
-    def check(self, linear: bool, bias: bool, size: int) -> None:
+    def check(self, linear: bool, bias: bool, size: int, copies: int = 1) -> None:
         if bias or not linear:
             raise ValueError(f"rule={type(self).__name__} needs a linear filter without a bias")

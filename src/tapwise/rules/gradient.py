@@ -10,8 +10,9 @@ from tapwise.engine.arrays import Array, Part, Scalar, State, record
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import add_conjugate, add_signs, set_scaled, square, times
+from tapwise.engine.vectors import set_scaled, square, times
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
+from tapwise.rules.headings import Signs, Straight
 from tapwise.rules.losses import LOSSES, loss_part
 from tapwise.rules.paces import Steady, Varied
 
@@ -20,13 +21,13 @@ from tapwise.rules.paces import Steady, Varied
 class Descent(NamedTuple):
     loss: Part
     pace: Part
+    heading: Part
     influences: Array
     boosted: Array  # the weights whose step is 1 + boost times the others'
     boost: float
     regulariser: float
     floors: float  # how many times the meter's floor is added to the regulariser
     leakage: float
-    sign_data: bool
 
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
         for channel in range(errors.size):
@@ -38,10 +39,7 @@ class Descent(NamedTuple):
         weights = structure.weights
         if self.leaks():
             set_scaled(weights, self.retention(power, meter), weights)
-        if self.sign_data:
-            add_signs(weights, times(gain, (power / row.size) ** 0.5) if meter.relative else gain, row)
-        else:
-            add_conjugate(weights, gain, row)
+        self.heading.move(weights, gain, row)
         for k in range(self.boosted.size):
             weights[self.boosted[k]] += self.boost * gain * row[self.boosted[k]].conjugate()
         structure.constrain()
@@ -50,7 +48,8 @@ class Descent(NamedTuple):
     def step_for(self, amount: Scalar, power: float, overlap: Scalar, meter: Meter) -> tuple[Scalar, bool]:
         """What multiplies the conjugate row, and whether that is safe to apply."""
         regulariser = self.regulariser + self.floors * meter.levels[0].floor
-        gain = times(amount, self.pace.rate(amount, power, overlap, regulariser, meter))
+        rate = self.pace.rate(amount, power, overlap, regulariser, meter)
+        gain = times(amount, rate * self.heading.stride(power, meter.relative))
         return gain, square(gain * 1.0) * power < LARGEST_STEP
 
     def leaks(self) -> bool:
@@ -134,8 +133,8 @@ class Gradient(Rule):
                 check_number(name, getattr(self, name), 0)
         if self.vary == "gngd" and not self.normalised:
             raise ValueError('vary="gngd" tunes the regulariser, so it needs normalised=True')
-        if self.sign_data and (self.reading != "exact" or self.activation_step is not None):
-            raise ValueError('sign_data needs reading="exact" and no activation_step')
+        if self.sign_data and (self.reading != "exact" or self.activation_step is not None or self.vary):
+            raise ValueError('sign_data needs reading="exact", and neither activation_step nor vary')
 
     @property
     def advice(self) -> str:  # type: ignore[override]
@@ -145,7 +144,7 @@ class Gradient(Rule):
     def absolute(self) -> bool:
         return not self.normalised or self.regulariser is not None
 
-    def check(self, linear: bool, bias: bool, size: int) -> None:
+    def check(self, linear: bool, bias: bool, size: int, copies: int = 1) -> None:
         others = ("window", "reading", "activation_step") if linear else ("leakage", "vary")
         for name in others:
             if getattr(self, name) != getattr(Gradient, name):
@@ -163,11 +162,11 @@ class Gradient(Rule):
         return (LeakyDescent if self.leakage else Descent)(
             loss=loss_part(self.loss, self.width, self.exponent),
             pace=pace,
+            heading=(Signs if self.sign_data else Straight)(problem.size),
             influences=np.zeros(problem.outputs, problem.dtype),
             boosted=problem.curves if apart else problem.curves[:0],
             boost=(self.activation_step or 0.0) / self.step - 1,
             regulariser=float(regulariser),
             floors=float(problem.size),
             leakage=float(self.leakage),
-            sign_data=self.sign_data,
         )

@@ -14,7 +14,7 @@ from tapwise.engine.vectors import square, times
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, covariance
 
-MOST_UNKNOWNS = 4096
+MOST_UNKNOWNS, MOST_ENTRIES = 4096, 1 << 28
 YOUTH = 100  # samples for each unknown, over which a network's default drift is high
 GAUGE_INTERVAL, GAUGE_VARIANCE = 32, 0.01
 
@@ -155,10 +155,15 @@ class Kalman(Rule):
     def absolute(self) -> bool:
         return self.covariance is not None
 
-    def check(self, linear: bool, bias: bool, size: int) -> None:
+    def check(self, linear: bool, bias: bool, size: int, copies: int = 1) -> None:
         if size > MOST_UNKNOWNS:
             raise ValueError(
                 f"Kalman and RLS take at most {MOST_UNKNOWNS:,} parameters, not {size:,}: lower taps or use Gradient"
+            )
+        if copies * size * size > MOST_ENTRIES:
+            raise ValueError(
+                f"{copies} covariances of {size:,} parameters exceed {MOST_ENTRIES:,} numbers: "
+                "lower taps, outputs or starts"
             )
 
     def cost(self, size: int) -> int:

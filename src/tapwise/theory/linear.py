@@ -1,6 +1,6 @@
 """Learning curves, misadjustment and largest steps of LMS and NLMS, by independence theory.
 
-The filters are w += step * e * conj(x) and the same over (regularizer + |x|^2). The input is stationary and
+The filters are w += step * e * conj(x) and the same over (regulariser + |x|^2). The input is stationary and
 Gaussian. Its `autocorrelation` is E x[n] conj(x[n - k]) for k = 0, 1, ...: one number means white input
 of that power, lags left out are 0, and a complex type means circular complex input.
 A step is small when the weights move little while the input stays correlated, so strong colour needs
@@ -81,11 +81,11 @@ def nlms(
     autocorrelation: ArrayLike = 1.0,
     noise_power: float = 1.0,
     initial_weights: ArrayLike | None = None,
-    regularizer: float = 0.0,
+    regulariser: float = 0.0,
 ) -> LinearPrediction:
-    """Predict how NLMS learns. As `lms`; `regularizer` is added to the delay line's energy."""
+    """Predict how NLMS learns. As `lms`; `regulariser` is added to the delay line's energy."""
     best = finite_vector("plant", plant)
-    modes = nlms_modes(len(best), autocorrelation, regularizer)
+    modes = nlms_modes(len(best), autocorrelation, regulariser)
     return _predict(modes, best, step, samples, noise_power, initial_weights)
 
 
@@ -97,9 +97,9 @@ def lms_misadjustment(taps: int, step: float, *, autocorrelation: ArrayLike = 1.
     return misadjustment
 
 
-def nlms_misadjustment(taps: int, step: float, *, autocorrelation: ArrayLike = 1.0, regularizer: float = 0.0) -> float:
+def nlms_misadjustment(taps: int, step: float, *, autocorrelation: ArrayLike = 1.0, regulariser: float = 0.0) -> float:
     """NLMS's final excess MSE over its minimum MSE."""
-    return _misadjustment(nlms_modes(taps, autocorrelation, regularizer), step)
+    return _misadjustment(nlms_modes(taps, autocorrelation, regulariser), step)
 
 
 def lms_largest_step(taps: int, *, autocorrelation: ArrayLike = 1.0) -> float:
@@ -119,9 +119,9 @@ def lms_safe_step(taps: int, *, autocorrelation: ArrayLike = 1.0) -> float:
     return _safe_step(lms_modes(taps, autocorrelation))
 
 
-def nlms_largest_step(taps: int, *, autocorrelation: ArrayLike = 1.0, regularizer: float = 0.0) -> float:
-    """The step at which NLMS's mean square error diverges: 2 for any input, or more with a regularizer."""
-    return nlms_modes(taps, autocorrelation, regularizer).largest_step()
+def nlms_largest_step(taps: int, *, autocorrelation: ArrayLike = 1.0, regulariser: float = 0.0) -> float:
+    """The step at which NLMS's mean square error diverges: 2 for any input, or more with a regulariser."""
+    return nlms_modes(taps, autocorrelation, regulariser).largest_step()
 
 
 def _safe_step(modes: Modes) -> float:

@@ -57,23 +57,23 @@ def lms_modes(taps: int, autocorrelation: ArrayLike) -> Modes:
     return Modes(powers, vectors, freedom, powers, _fourth_moments(powers[None], np.ones(1), freedom), powers)
 
 
-def nlms_modes(taps: int, autocorrelation: ArrayLike, regularizer: float) -> Modes:
-    """Exact moments for n = regularizer + |u|^2, where |u|^2 = its mean would be far off with few modes.
+def nlms_modes(taps: int, autocorrelation: ArrayLike, regulariser: float) -> Modes:
+    """Exact moments for n = regulariser + |u|^2, where |u|^2 = its mean would be far off with few modes.
 
     1 / n and 1 / n^2 are the integrals of exp(-s n) and s exp(-s n) over s > 0, and a Gaussian weighted by
     exp(-s n) is a narrower Gaussian. The trapezoid rule in log s converges geometrically.
     """
-    check_not_negative(regularizer=regularizer)
+    check_not_negative(regulariser=regulariser)
     powers, vectors, freedom = _eigenmodes(taps, autocorrelation)
-    if freedom * len(powers) <= 2 and regularizer == 0:
+    if freedom * len(powers) <= 2 and regulariser == 0:
         raise ValueError(
-            "regularizer must be above 0: with so few taps or tones, the input's energy comes near 0 "
+            "regulariser must be above 0: with so few taps or tones, the input's energy comes near 0 "
             "so often that NLMS's mean square error is infinite"
         )
     spacing = 0.25
-    s = np.exp(np.arange(-36, 100, spacing)) / (powers.sum() + regularizer)
+    s = np.exp(np.arange(-36, 100, spacing)) / (powers.sum() + regulariser)
     narrowing = 1 + np.outer(s, powers) * 2 / freedom
-    weights = spacing * s * np.exp(-s * regularizer - np.log(narrowing).sum(axis=1) * freedom / 2)
+    weights = spacing * s * np.exp(-s * regulariser - np.log(narrowing).sum(axis=1) * freedom / 2)
     narrowed = powers / narrowing
     coupling = _fourth_moments(narrowed, s * weights, freedom)
     return Modes(powers, vectors, freedom, weights @ narrowed, coupling, (s * weights) @ narrowed)
