@@ -115,3 +115,16 @@ def test_the_foetal_heart_is_uncovered(tapwise, records, monkeypatch, capsys):
     mother, before, after = (int(line.split(": ")[1].split()[0]) for line in lines)
     assert before == pytest.approx(mother, abs=3)
     assert 1.4 < mother / after < 1.9  # a foetal heart beats much faster
+
+
+@pytest.mark.parametrize("case", ["hum", "other units", "converter counts"])
+def test_tables_as_instruments_give_them(tapwise, case):
+    wanted, x = 0.1 * noise(20_000), noise((20_000, 2), 1)
+    if case == "hum":
+        x = np.sin(np.pi / 10 * np.arange(20_000))[:, None].round(6)
+    d = wanted + lfilter([0.5, 0.3], 1, x.sum(1))
+    x = {"hum": x, "other units": x * [1, 1e-5], "converter counts": x + 2048}[case]
+    np.savetxt("x.csv", x, delimiter=",")
+    np.savetxt("d.csv", d + 2048 * (case == "converter counts"))
+    assert tapwise(f"cancel x.csv d.csv --reference {'1' if case == 'hum' else '1,2'} -o clean.npy").status == 0
+    assert nmse_db(np.load("clean.npy") - wanted, wanted) < -15

@@ -151,3 +151,9 @@ def test_a_file_with_an_impossible_delay_is_refused(tmp_path):
     file.write_text(file.read_text().replace('"offsets": [0]', '"offsets": [99999]'))
     with pytest.raises(ValueError, match="delays are impossible"):
         tw.load(file)
+
+
+def test_an_offset_at_the_microphone_passes_and_hides_no_echo():
+    d = echo(X, room(800))
+    left = cleaned(tw.EchoCanceller(RATE), X, d + d.std()) - d.std()
+    assert nmse_db(left[END], d[END]) < left_db(tw.EchoCanceller(RATE), X, d) + 3

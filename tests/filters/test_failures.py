@@ -196,3 +196,51 @@ def test_only_the_results_are_allocated(make):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * x.nbytes
+
+
+@every
+def test_a_long_pause_over_a_noise_floor_leaves_the_model_alone(make):
+    f, x = make(), np.r_[noise(8000), 1e-4 * noise(100_000, 1)]
+    f.adapt(x, through(H, x))
+    probe = noise(2000, 2)
+    assert nmse_db(f.predict(probe) - lfilter(H, 1, probe), probe) < -30
+
+
+@pytest.mark.parametrize("rule", [tw.Kalman(), tw.Gradient()])
+def test_a_talker_in_a_pause_leaves_a_network_alone(rule):
+    f, x = tw.WienerHammerstein((5, 10), rule=rule), noise(12_000)
+    f.adapt(x, cascade(x) + 1e-3 * noise(12_000, 1))
+    f.adapt(np.zeros(100), cascade(np.r_[x, np.zeros(100)])[-100:])
+    before = f.predict(x)
+    f.adapt(np.zeros(48_000), lfilter([0.1], [1, -0.9], noise(48_000, 2)))
+    np.testing.assert_array_equal(f.predict(x), before)
+
+
+def test_a_network_learns_from_recordings_shorter_than_its_opening():
+    f = tw.WienerHammerstein((5, 10))
+    for x in noise((100, 80)):
+        error = f.adapt(x, cascade(x)).error
+        f.restart()
+    assert nmse_db(error, cascade(x)) < -40
+
+
+@pytest.mark.parametrize("name", ["NLMS with a bias", "RLS with a bias"])
+@pytest.mark.parametrize("way", ["adapt", "fit"])
+def test_large_offsets_cost_a_filter_with_a_bias_nothing(name, way):
+    f, x = LINEAR[name](), noise(4000)
+    d = through(H, x)
+    getattr(f, way)(2048 + x[:2000], 500 + d[:2000])
+    assert nmse_db(f.adapt(2048 + x[2000:], 500 + d[2000:]).error, d[2000:]) < -55
+    assert nmse_db(f.predict(2048 + x) - 500 - d, d) < -35  # rest is under the offset
+    np.testing.assert_allclose(f.biases, 500 - 2048 * f.weights.sum(), atol=0.01)
+
+
+def test_rls_goes_on_from_a_fit_to_a_tone():
+    tone, wanted = np.sin(np.pi / 10 * np.arange(20_000)), 0.1 * noise(20_000)
+    d = np.roll(tone, 3) + wanted
+    assert nmse_db(tw.RLS(16).fit(tone, d).adapt(tone, d).error - wanted, tone) < -35
+
+
+def test_a_setting_that_a_filter_lacks_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="has no step; it can change rule"):
+        tw.FIRFilter(4).step = 0.1

@@ -174,3 +174,14 @@ def test_sign_data_with_a_bias(dtype, inputs):
         w += 0.2 * expected[-1] * np.sign(u.view(float)).view(dtype).conj() / (1 + np.vdot(u, u).real)
     f = tw.FIRFilter(11, tw.Gradient(0.2, sign_data=True, regulariser=1.0), bias=True)
     np.testing.assert_allclose(f.adapt(x, d).error, expected, atol=1e-11)
+
+
+@given(cut=st.integers(0, 600))
+def test_offsets_are_found_at_the_same_sample_across_splits_and_files(cut):
+    x = np.r_[np.zeros(50), 100 + noise(550)]
+    d, f = through(path(4), x), tw.NLMS(4, bias=True)
+    whole = tw.NLMS(4, bias=True).adapt(x, d, history=70)
+    first = f.adapt(x[:cut], d[:cut], history=70)
+    rest = copy.deepcopy(f).adapt(x[cut:], d[cut:], history=70)
+    for pieces, expected in zip(zip(first, rest, strict=True), whole, strict=True):
+        np.testing.assert_allclose(np.concatenate(pieces), expected, atol=1e-8)

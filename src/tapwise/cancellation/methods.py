@@ -4,6 +4,7 @@ A file can be read twice, so both first learn from its opening. The result is th
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tapwise.cancellation.inputs import Inputs
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.filters.alignment import overlap
+from tapwise.filters.centring import large_offset
 from tapwise.filters.echo import HIGHEST_RATE, LOWEST_RATE, EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
@@ -20,6 +22,7 @@ DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this fo
 FARTHEST_AHEAD = 1.0  # seconds
 REHEARSAL = 8.0  # seconds
 TAPS = 16
+RIDGE = 1e-6  # a pure hum leaves most of the taps undetermined
 SAMPLES_PER_WEIGHT = 10  # with fewer, a filter would fit the wanted signal away too
 MEMORY_PER_WEIGHT = 200  # samples; tracking then adds noise 26 dB below the wanted signal
 
@@ -31,13 +34,14 @@ class Method:
     label: str
     delays: Array
     drift_ppm: float | None = None
+    gains: Array | float = 1.0  # on the references
 
     def results(self, inputs: Inputs, piece: int | None = None) -> Iterator[Any]:
         """The filter's results, `latency` late, with findings renewed at least every `piece` samples."""
         for x, d in inputs.blocks():
             size = piece or len(x)
             for start in range(0, len(x), size):
-                result = self.model.adapt(x[start : start + size], d[start : start + size])
+                result = self.model.adapt(self.gains * x[start : start + size], d[start : start + size])
                 self.observe()
                 yield result
         yield self.model.flush()
@@ -80,8 +84,10 @@ class LeastSquares(Method):
             raise ValueError(f"{references * taps:,} weights need {needed:,} samples, but there are {usable:,}")
         delay -= taps // 4  # sensors on one body or circuit may lead each other as well as lag
         memory = MEMORY_PER_WEIGHT * references * taps
-        self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay)
-        self.model.fit(x, d).restart()
+        self.gains = 1 / np.where(x.std(0) > 0, x.std(0), 1.0)  # references may come in different units
+        # Offsets would dominate the fit, but a bias would take the signal's own away if the references have none.
+        self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay, bias=bool(large_offset(x).any()))
+        self.model._fit_by(partial(self.model._fit, ridge=RIDGE), self.gains * x, d).restart()
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
 
         x, d = overlap(x - x.mean(0), d.reshape(len(d), -1), delay)

@@ -250,6 +250,9 @@ class Filter(Settings):
                 self.__dict__.update(_revive(changed).__dict__)
             except KeyError as error:
                 raise ValueError(f"{name}={value!r} cannot take over in mid-stream") from error
+        elif "_stream" in self.__dict__ and name != "about" and not name.startswith("_"):
+            tunable = ", ".join(self.tunable) or "nothing"
+            raise AttributeError(f"{type(self).__name__} has no {name}; it can change {tunable}")
         else:
             self.__dict__[name] = value
 

@@ -12,7 +12,7 @@ BATCH = 1 << 15  # samples transformed at once, to stay in the cache
 
 
 class Convolver(Runner):
-    def __init__(self, taps: Array, biases: Array, resting: Array) -> None:
+    def __init__(self, taps: Array, biases: Array, resting: Array | float) -> None:
         """`taps` is (outputs, inputs, taps)."""
         self.taps, self.biases, self.resting = taps, biases, resting
         self.past = np.zeros((taps.shape[2] - 1, taps.shape[1]), taps.dtype)
@@ -21,7 +21,7 @@ class Convolver(Runner):
     def rest(self) -> None:
         self.past[:] = self.resting
 
-    def offset(self) -> Array:
+    def offset(self) -> Array | float:
         return self.resting
 
     def filter(self, x: Array, y: Array) -> None:

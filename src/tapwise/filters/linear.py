@@ -1,6 +1,7 @@
 """Linear filters: the FIR structure under each rule."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tapwise.engine.checks import check_choice, check_count, check_flag, check_n
 from tapwise.engine.meter import meter
 from tapwise.engine.sweep import block_sweep
 from tapwise.filters.base import Filter, Traits
+from tapwise.filters.centring import Centring
 from tapwise.filters.convolver import Convolver
 from tapwise.filters.runner import Bank, Learner, Runner
 from tapwise.filters.signals import Layout, fixed_numbers
@@ -18,7 +20,6 @@ from tapwise.fitting.linear import normal_equations
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import Problem
 from tapwise.structures.fir import fir
-from tapwise.structures.levels import measure
 
 MOST_WEIGHTS = 1 << 22
 
@@ -49,13 +50,13 @@ class LinearFilter(Filter):
     @property
     def weights(self) -> Array:
         """A copy of the taps in `scipy.signal.lfilter` order: (taps,), or (outputs, inputs, taps)."""
-        taps = np.array([learner.structure._taps() for learner in _learners(self._opened().runner)])
+        taps = _response(self._opened().runner)[0]
         return taps[0, 0] if taps.shape[:2] == (1, 1) else taps
 
     @property
     def biases(self) -> Array:
         """The constant added to each output, (outputs,). Zero unless `bias=True`."""
-        return np.array([learner.structure._bias() for learner in _learners(self._opened().runner)])
+        return _response(self._opened().runner)[1]
 
     @property
     def parameter_count(self) -> int:
@@ -92,6 +93,11 @@ class LinearFilter(Filter):
         return Layout(dtype, initial.shape[1], len(initial), layout.flat and len(initial) == 1)
 
     def _build(self, layout: Layout) -> Runner:
+        if self.bias and self.traits.scale_free and self.initial_weights is None:
+            return Centring(partial(self._build_learners, layout), layout)
+        return self._build_learners(layout)
+
+    def _build_learners(self, layout: Layout) -> Runner:
         rule, scale_free, initial = self._rule(), self.traits.scale_free, self._initial()
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
@@ -109,28 +115,28 @@ class LinearFilter(Filter):
         return learners[0] if len(learners) == 1 else Bank(learners)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        structures = [learner.structure for learner in _learners(runner)]
-        taps, biases = np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures])
-        return Convolver(taps, biases, structures[0].offset)
+        return Convolver(*_response(runner), runner.offset())
 
     def _fit(self, x: Array, d: Array, layout: Layout, ridge: float = 0.0) -> Runner:
         if len(x) < (needed := self.taps * (layout.inputs + 1) - 1 + self.bias):
             raise ValueError(f"x has {len(x)} usable samples, but fitting {self.taps} taps needs {needed}")
+        runner, tail = self._build(layout), x[-self.taps - 1 :]
+        if isinstance(runner, Centring):
+            runner.settle(x, d)
+            x, d = (x - runner.input_offset, d - runner.target_offset) if runner.shifted else (x, d)
         equations = normal_equations(x, d, self.taps)
-        weights, offset = equations.solve(self.bias, ridge), measure(x).offset if self.bias else 0
-        runner, power = self._build(layout), equations.gram.diagonal()[1:].real.mean() / equations.samples
+        weights = equations.solve(self.bias, ridge)
+        power = equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (learner, noise) in enumerate(zip(_learners(runner), equations.error(weights), strict=True)):
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
-            learner.structure.offset[:] = offset
             learner.structure.weights[:] = weights[:, output] / units
 
             def information(units: Array = units) -> Array:
-                return equations.regularised(self.bias, 1e-10) * np.outer(units, units)
+                return equations.regularised(self.bias) * np.outer(units, units)
 
             learner.rule._fitted(information, noise, equations.samples)
-        tail = x[-self.taps - 1 :]
         runner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
         return runner
 
@@ -142,7 +148,17 @@ class LinearFilter(Filter):
 
 
 def _learners(runner: Any) -> list[Learner]:
+    runner = runner.inner if isinstance(runner, Centring) else runner
     return runner.learners if isinstance(runner, Bank) else [runner]
+
+
+def _response(runner: Runner) -> tuple[Array, Array]:
+    """Copies of the taps (outputs, inputs, taps) and the biases, for the signals as they come."""
+    structures = [learner.structure for learner in _learners(runner)]
+    taps, biases = np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures])
+    if isinstance(runner, Centring):
+        biases += runner.target_offset - taps.sum(2) @ runner.input_offset
+    return taps, biases
 
 
 @dataclass(eq=False)

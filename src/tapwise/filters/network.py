@@ -201,6 +201,7 @@ class NetworkFilter(Filter):
         """A runner that goes on from a batch fit, at the end of its aligned input `x`."""
         learner, record = self._learner(self._design(layout), layout), job.record
         _copy_model(trial.network, learner.structure)
+        learner.structure.quiet[:] = trial.network.quiet
         learner.rest()
         tail = x[-4 * record.memory - 1 :]
         learner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))

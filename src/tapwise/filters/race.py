@@ -242,16 +242,10 @@ class Race(Runner):
         for member in sorted(self.members, key=lambda member: member is self.leader):
             member.filter(x, y)
         self.samples += len(x)
-        self._break_off()
 
     def rest(self) -> None:
         for member in self.members:
             member.rest()
-        self._break_off()
-
-    def _break_off(self) -> None:
-        if self.now["phase"] == LISTENING:  # what is replayed must be one unbroken stretch
-            self.now["heard"] = 0
 
     def offset(self) -> Array | float:
         return self.leader.offset()

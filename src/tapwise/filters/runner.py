@@ -170,9 +170,6 @@ class Bank(Runner):
         for learner in self.learners:
             learner.rest()
 
-    def offset(self) -> Array | float:
-        return self.learners[0].offset()
-
     def state(self) -> State:
         return {f"output {k}": learner.state() for k, learner in enumerate(self.learners)}
 

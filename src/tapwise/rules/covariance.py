@@ -11,10 +11,10 @@ import numpy as np
 from numba.core import types
 from numpy.typing import DTypeLike
 
-from tapwise.engine.arrays import Array, aligned_zeros
+from tapwise.engine.arrays import Array, State, aligned_zeros
 from tapwise.engine.compiler import intrinsic, part
 from tapwise.engine.registers import Registers, Variable, arrays, lane_count, require_length, two_chains
-from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span
+from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span, square
 
 WIDEST_TILE = 8
 
@@ -64,6 +64,7 @@ class Covariance(NamedTuple):
     matrix: Array
     work: Array  # rows: pending, the measurement's Jacobian, product
     growth: Array
+    turn: Array
     order: int
 
     def question(self) -> Array:
@@ -101,18 +102,29 @@ class Covariance(NamedTuple):
         fill(pending, 0)
         self.growth[0] = 1
 
-    def restrain(self, most: float) -> None:
-        """Bound the variances. Forgetting inflates the directions that the input leaves unexcited (in
-        silence, under a tone); measuring a weight as its own present value deflates them."""
-        self.settle()
+    def forget(self, inflation: float, most: float) -> None:
+        """Inflate the matrix, but keep the variances near `most` at the worst.
+
+        Forgetting inflates the directions that the input leaves unexcited, as under a tone. Measuring a
+        weight as its own present value deflates them. Each is looked at in turn, about once for each doubling.
+        """
+        if inflation == 1:
+            return
+        self.growth[0] *= inflation
+        if self.growth[0] > 2:
+            self.settle()
         question = self.question()
-        for k in range(self.order):
-            if self.matrix[k, k].real > most:
+        for _ in range(int(self.order * (inflation - 1)) + 1):
+            k = self.turn[0] = self.turn[0] + 1 if 0 <= self.turn[0] < self.order - 1 else 0
+            if self.growth[0] * (self.matrix[k, k].real - square(self.work[0, k])) > most:
                 fill(question, 0)
                 question[k] = 1
                 self.absorb(most / 4)
 
-    def _state(self) -> Array:
+    def _state(self) -> State:
+        return {"covariance": self._whole(), "next_checked": self.turn.reshape(())}
+
+    def _whole(self) -> Array:
         """A live view of the whole matrix."""
         pending, matrix = self.work[0, : self.order], self.matrix[: self.order, : self.order]
         true = self.growth[0] * (matrix - np.outer(pending.conj(), pending))
@@ -127,4 +139,4 @@ class Covariance(NamedTuple):
 def covariance(count: int, dtype: DTypeLike) -> Covariance:
     size = count + -count % WIDEST_TILE
     matrix = aligned_zeros(size * size, dtype).reshape(size, size)
-    return Covariance(matrix, aligned_zeros(3 * size, dtype).reshape(3, size), np.ones(1), count)
+    return Covariance(matrix, aligned_zeros(3 * size, dtype).reshape(3, size), np.ones(1), np.zeros(1, int), count)

@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array, Part, State, double
 from tapwise.engine.checks import check_number
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import square, times
+from tapwise.engine.vectors import energy, span, square, times
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, covariance
 
@@ -41,12 +41,13 @@ class LinearKalman(NamedTuple):
 
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
         spread, levels = self.spread, meter.levels[0]
-        spread.growth[0] *= self.inflation
-        if self.drift and levels.recent > 0:  # relative to the input's power, and nothing in silence
-            spread.widen(self.drift * self.noise * levels.recent / (levels.recent + levels.floor) ** 2)
-        if spread.growth[0] > 2:
-            spread.restrain(self.noise / levels.floor if levels.floor > 0 else np.inf)
-        question, jacobian = spread.question(), structure.jacobian(0)
+        question, jacobian, bias = spread.question(), structure.jacobian(0), structure.constant.size
+        # In a pause nothing new is heard, so nothing is forgotten.
+        if energy(span(jacobian, bias, jacobian.size - bias)) >= levels.floor * jacobian.size:
+            bounded = levels.floor > 0 and levels.heard > 2 * jacobian.size  # not while the prior still rules
+            spread.forget(self.inflation, self.noise / levels.floor if bounded else np.inf)
+            if self.drift and levels.recent > 0:
+                spread.widen(self.drift * self.noise / max(levels.recent, levels.floor))
         for k in range(question.size):
             question[k] = jacobian[k]
         return _correct(structure.unknowns(), spread, errors[0], self.noise)
@@ -57,10 +58,12 @@ class LinearKalman(NamedTuple):
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples
-        self.spread._set(np.linalg.inv(information()) * (self.noise * samples / remembered))
+        strengths, directions = np.linalg.eigh(information())
+        strengths = np.maximum(strengths, 1e-8 * strengths[-1])  # a tone leaves most directions unknown
+        self.spread._set(directions / strengths @ directions.conj().T * (self.noise * samples / remembered))
 
     def _state(self) -> State:
-        return {"covariance": self.spread._state()}
+        return self.spread._state()
 
 
 @part
@@ -76,6 +79,8 @@ class NetworkKalman(NamedTuple):
 
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
         spread, unknowns, question = self.spread, structure.unknowns(), self.spread.question()
+        if structure.paused():
+            return True
         equations = structure.equations()
         if equations > 1:
             for k in range(unknowns.size):
@@ -102,23 +107,21 @@ class NetworkKalman(NamedTuple):
         if self.age[0] % GAUGE_INTERVAL == 0 and (maturity < 2 or self.drift > 1e-6):
             for index in range(len(structure.gauged)):
                 _correct(unknowns, spread, structure.gauge(index, question), GAUGE_VARIANCE)
-        spread.growth[0] *= self.inflation
-        if spread.growth[0] > 2:
-            spread.restrain(self.most)
+        spread.forget(self.inflation, self.most)
         structure.constrain()
         return True
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         # The prior shrinks with the noise: directions that are flat to first order are curved beyond it,
         # and a long step along one would undo a close fit.
-        prior = self.spread._state()
+        prior = self.spread._whole()
         self.spread._set((noise + 1e-6) * np.linalg.solve(np.eye(len(prior)) + prior @ information(), prior))
         self.age[0] = max(samples, 1000 * YOUTH * len(prior))  # past the drift of youth
         if self.tracking:
             self.noises[:] = noise
 
     def _state(self) -> State:
-        return {"covariance": self.spread._state(), "noise": self.noises, "age": self.age.reshape(())}
+        return {**self.spread._state(), "noise": self.noises, "age": self.age.reshape(())}
 
 
 @dataclass(frozen=True, kw_only=True)

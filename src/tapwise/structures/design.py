@@ -107,15 +107,17 @@ class Design:
         powers = np.zeros((sum(map(len, gauged)), 2))
         layer_powers = np.split(powers, np.cumsum([len(units) for units in gauged])[:-1])
 
+        lines = []
         below: Part = Source(np.zeros(self.units[0], dtype), np.ones(self.units[0], real))
         for layer, (table, table_slopes) in enumerate(zip(self.tables(weights), self.tables(slopes), strict=True)):
             activation, units = self.activations[layer], len(table)
             kernel = activation.compiled(self.complex) if activation else Identity()
             ages = 1 + sum(taps - 1 for taps in self.taps[layer + 1 :])
+            lines.append(delay_line(self.taps[layer] + ages - 1, self.inputs(layer), dtype))
             below = Layer(
                 below=below,
                 activation=kernel,
-                line=delay_line(self.taps[layer] + ages - 1, self.inputs(layer), dtype),
+                line=lines[-1],
                 memory=delay_line(ages if activation else 0, units * (PARTIALS + kernel.width()), dtype),
                 table=table,
                 slopes=table_slopes,
@@ -133,6 +135,8 @@ class Design:
             curves[:] = self.curve(layer)
         return Network(
             top=below,
+            entrance=lines[0],
+            quiet=np.zeros(1),
             reading=Exact(window is None) if reading == "exact" else Streamed(reading == "wan"),
             weights=weights,
             coordinates=real_view(weights),

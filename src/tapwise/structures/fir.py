@@ -21,7 +21,6 @@ class FIR(NamedTuple):
     weights: Array
     line: DelayLine
     constant: Array  # empty without a bias
-    offset: Array  # each input at rest, which a fit with a bias finds
     scratch: Array
     following: bool  # the constant follows the input's level
 
@@ -106,18 +105,18 @@ class FIR(NamedTuple):
         self.weights[: self.constant.size] *= self.constant / level
         self.constant[:] = level
 
-    def _offset(self) -> Array:
-        return self.offset
+    def _offset(self) -> float:
+        return 0.0
 
     def _rest(self) -> None:
-        self.line._state()[:] = self.offset
+        self.line.buffer[:] = 0
 
     def _verify(self) -> None:
         pass
 
     def _state(self) -> State:
         bias = self.weights[: self.constant.size]
-        own = {"taps": self._taps(), "bias": bias, "bias_input": self.constant, "input_offset": self.offset}
+        own = {"taps": self._taps(), "bias": bias, "bias_input": self.constant}
         return {**own, "inputs": self.line._state()}
 
 
@@ -126,4 +125,4 @@ def fir(taps: int, inputs: int, dtype: DTypeLike, bias: bool = False, following:
     # The block sweep reads the taps in whole, aligned registers.
     weights = aligned_zeros(size + 2 * LONGEST_BLOCK, dtype)[LONGEST_BLOCK - bias :][:size]
     line = delay_line(taps + 1, inputs, dtype)
-    return FIR(weights, line, np.ones(int(bias), dtype), np.zeros(inputs, dtype), aligned_zeros(ROOM, dtype), following)
+    return FIR(weights, line, np.ones(int(bias), dtype), aligned_zeros(ROOM, dtype), following)

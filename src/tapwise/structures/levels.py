@@ -8,6 +8,8 @@ from tapwise.engine.arrays import Array, double
 from tapwise.structures.design import Design
 from tapwise.structures.network import Network
 
+QUIET = 3e-4  # of the input's usual power
+
 
 class Level(NamedTuple):
     """Of each channel of one signal."""
@@ -32,7 +34,7 @@ def measure(signal: Array, centre: bool = True) -> Level:
 
 def set_levels(network: Network, x: Level, d: Level) -> None:
     source = network._bottom()
-    source.offset[:], source.gain[:] = x.offset, 1 / x.scale
+    source.offset[:], source.gain[:], network.quiet[0] = x.offset, 1 / x.scale, QUIET
     if not network.top.activation.width():  # an output curve's size is its own
         network.offset[:], network.scale[:] = d.offset, d.scale
 

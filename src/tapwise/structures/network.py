@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, Part, Scalar, State
 from tapwise.engine.compiler import part
-from tapwise.engine.delay_line import ROOM
+from tapwise.engine.delay_line import ROOM, DelayLine
 from tapwise.engine.drivers import simulate
 from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import energy, fill, imaginary_unit, is_complex, like, row, set_scaled, span, square
@@ -52,6 +52,8 @@ class Network(NamedTuple):
     """The layers work on signals of order one; `Source`, `offset` and `scale` convert."""
 
     top: Layer
+    entrance: DelayLine  # the first layer's inputs
+    quiet: Array  # their power below which nothing is learned
     reading: Part
     weights: Array
     coordinates: Array  # the same memory as real numbers
@@ -88,7 +90,15 @@ class Network(NamedTuple):
         return total
 
     def backward(self, errors: Array) -> tuple[Scalar, Array, float]:
-        return self.reading.propagate(self, errors)
+        amount, slopes, power = self.reading.propagate(self, errors)
+        return like(errors, 0) if self.paused() else amount, slopes, power
+
+    def paused(self) -> bool:
+        """Without input, whatever is in the target is not the plant's doing."""
+        if not self.quiet[0]:
+            return False
+        recent = self.entrance.past(0, self.entrance.length)
+        return energy(recent) < self.quiet[0] * recent.size
 
     def unknowns(self) -> Array:
         return self.coordinates
@@ -195,4 +205,4 @@ class Network(NamedTuple):
             }
             for number, layer in enumerate(self._layers())
         }
-        return {**self._model(), "past": past}
+        return {**self._model(), "past": past, "quiet": self.quiet.reshape(())}

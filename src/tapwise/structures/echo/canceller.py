@@ -83,11 +83,14 @@ class Canceller(NamedTuple):
                     heard = span(self.scratch, 0, block)
                     set_scaled(heard, 1, self.recorded(age * block, block))
                     add_scaled(heard, -self.mixer.emphasis, self.recorded(age * block + 1, block))
+                    for n in range(block):
+                        heard[n] -= (1 - self.mixer.emphasis) * now.offset
                     self.rooms.learn_from(heard, self.spectra, self.transform, now.blocks + age)
         now.moved, now.repeating, now.replay = False, False, 0
         self.mixer.mix(self.recorded(0, block), self.rooms, trusted > 0)
 
         if trusted > 0:
+            self.follow_offset()
             self.refine_playback()
             if self.rooms.supervise(self.spectra.channels, now.blocks):
                 for channel in range(self.spectra.channels):
@@ -106,6 +109,13 @@ class Canceller(NamedTuple):
             self.search.phases_of(self.search.phases.facing(channel), samples, self.transform)
             if self.bending and learning:
                 self.playback.speakers.place_knots(channel, tape.stretch(channel, 0, self.block))
+
+    def follow_offset(self) -> None:
+        """The mean of what is left is the microphone's own, and would hide the last of the echo."""
+        now, left, total = self.status[0], row(self.mixer.results, 1), 0.0
+        for n in range(self.block):
+            total += left[n]
+        now.offset += (total / self.block - now.offset) / min(max(now.blocks, 1), 64)
 
     def recorded(self, age: int, samples: int) -> Array:
         return self.microphone.stretch(0, self.wait + age, samples)
@@ -202,6 +212,7 @@ def canceller(references: int, rate: float, count: int, reach: int, bending: boo
     frequencies, highest = transform._frequencies(), 2 * math.pi * SPEECH_HZ / rate
     status = record(
         blocks=int,
+        offset=float,
         trusted=int,  # samples since the last one that was not to be learned from
         moved=bool,  # the delay has jumped, so the frames must be played again
         replay=int,  # and so many of them learned from again
