@@ -3,6 +3,7 @@
 python benchmarks/ensemble.py [--trials N]
 
 Each contender runs in a process of its own, after a warm-up, so that its peak memory is its own.
+Times are the least of five.
 """
 
 import argparse
@@ -61,9 +62,12 @@ def measure(run, trials):
 
     with threadpool_limits(1):
         run(100)
-        wall, cpu = time.perf_counter(), time.process_time()
-        steady = run(trials)[300:].mean()
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        times = []
+        for _ in range(5):
+            wall, cpu = time.perf_counter(), time.process_time()
+            steady = run(trials)[300:].mean()
+            times.append((time.perf_counter() - wall, time.process_time() - cpu))
+    wall, cpu = min(times)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return wall, cpu, peak / 1e6, steady
 

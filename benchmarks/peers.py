@@ -93,7 +93,10 @@ def scipy_cascade(model, x):
 
     def run():
         s = lfilter(inner.taps[0, 0], 1, x) + inner.biases[0]
-        return lfilter(outer.taps[0, 0], 1, curve(s.clip(-spline.span, spline.span))) + outer.biases[0]
+        inside = s.clip(-spline.span, spline.span)
+        z, beyond = curve(inside), np.flatnonzero(s != inside)
+        z[beyond] += curve(inside[beyond], 1) * (s[beyond] - inside[beyond])
+        return lfilter(outer.taps[0, 0], 1, z) + outer.biases[0]
 
     return run
 

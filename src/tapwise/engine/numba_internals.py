@@ -20,17 +20,13 @@ class _InferenceWithViews(typed_passes.NopythonTypeInference):
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _LoweringForLinking(typed_passes.NativeLowering):
-    """A function that is only ever inlined needs no optimising and no machine code of its own, which
-    would double the time to compile."""
+    """A function that is only ever inlined needs no machine code of its own, which takes long to make."""
 
     _name = "lowering_for_linking"
 
