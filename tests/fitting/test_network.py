@@ -70,3 +70,9 @@ def test_a_hopeless_record_is_refused_and_nothing_changes(x, cause):
     with pytest.raises(ValueError, match=cause):
         f.fit(x, x)
     np.testing.assert_array_equal(f.predict(UNSEEN), before)
+
+
+def test_a_deep_network_of_formula_curves_fits_the_laser(records):
+    intensity = np.loadtxt(records / "small" / "santafe.dat")[:1000]
+    f = tw.FIRNetwork((1, 4, 3, 1), (8, 2, 1), activation=tw.LinearTanh(), delay=1).fit(intensity, intensity)
+    assert nmse_db((f.predict(intensity) - intensity)[20:], intensity - intensity.mean()) < -24

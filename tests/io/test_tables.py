@@ -149,3 +149,8 @@ def test_a_table_may_be_cut_anywhere(table, monkeypatch, ending, chunk):
     monkeypatch.setattr(tables, "CHUNK", chunk)
     path = table("\ufeff" + (ROWS + "\n" + ROWS).rstrip().replace("\n", ending))
     np.testing.assert_array_equal(open_pair([path]).read(), [U + U, Y + Y])
+
+
+@pytest.mark.parametrize("header", ["time (ms),u,y\nms,V,V\n", "time \uff08ms\uff09,u,y\n"])
+def test_the_unit_of_time_given_twice_or_in_wide_brackets(table, header):
+    assert read(table(header + "0,1,2\n0.5,3,1\n1,2,5\n")).rate == 2000

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tapwise.activations import Spline
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import normal_equations
 from tapwise.fitting.record import Record
@@ -9,7 +10,7 @@ from tapwise.structures.design import Design
 from tapwise.structures.network import Network
 
 FLOOR = 1e-7  # the damping in directions that the signals do not excite
-CURVE_DAMPING = 0.003
+SPLINE_DAMPING = 0.003
 WEAK = 1e-4  # the input's power density below which a band counts as unexcited
 WEAK_PENALTY = 0.1  # a unit of gain in such a band costs this share of the error
 SAMPLES = 20_000  # to estimate the input's covariance from
@@ -55,11 +56,12 @@ class Geometry:
 
     def _metric(self) -> Array:
         """A step in the first taps counts by how much it changes their output, so that a coloured input
-        slows nothing. Curves enter almost linearly and are hardly damped, or their ends, which few samples
+        slows nothing. Splines enter almost linearly and are hardly damped, or their ends, which few samples
         reach, would keep their first values rather than follow the prior."""
         metric = np.eye(self.design.size, dtype=self.covariance.dtype)
-        for _, _, curves in self.design.split(self.places):
-            metric[curves, curves] = CURVE_DAMPING
+        for (_, _, curves), activation in zip(self.design.split(self.places), self.design.activations, strict=True):
+            if isinstance(activation, Spline):
+                metric[curves, curves] = SPLINE_DAMPING
         for unit in self.design.tables(self.places)[0][:, : len(self.covariance)]:
             metric[np.ix_(unit, unit)] = self.covariance + FLOOR * np.eye(len(unit))
         return self._real(metric)

@@ -135,7 +135,7 @@ def find_names(lines: list[str], dialect: Dialect, width: int) -> list[str]:
         return rows[-1]
     names = rows[-2]
     for at, cell in enumerate(last):
-        if (unit := cell.strip("[]()").casefold()) in SECONDS:
+        if (unit := cell.strip("[]()").casefold()) in SECONDS and not split_unit(names[at])[1]:
             names[at] += f" ({unit})"
     return names
 

@@ -1,6 +1,7 @@
 """What every format has in common: columns, of which some are signals and some tell the time."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ class Source(ABC):
 
 def split_unit(label: str) -> tuple[str, str]:
     """'Time (ms)' and 'time_ms' both give ('time', 'ms')."""
-    label = label.casefold().strip(" #%:=")
+    label = unicodedata.normalize("NFKC", label).casefold().strip(" #%:=")
     found = UNIT.search(label)
     return (label[: found.start()], found[1] or found[2] or "") if found else (label, "")
 
