@@ -9,7 +9,7 @@ from tapwise.engine.meter import Meter
 from tapwise.engine.vectors import magnitude, tanh, times
 
 LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
-SIGN, FOURTH, LOG_COSH, CORRENTROPY = range(1, 5)
+SIGN, FOURTH, LOG_COSH = range(1, 4)
 
 
 @part
@@ -38,7 +38,7 @@ class Shaped(NamedTuple):
             weight = min(u * u, 1.0) if meter.relative else u * u
         elif self.kind == LOG_COSH:
             weight = tanh(u) / u
-        elif self.exponent == 2:
+        elif self.exponent == 2:  # correntropy, here and below
             weight = math.exp(-u * u / 2)
         else:
             weight = u ** (self.exponent - 2) * math.exp(-(u**self.exponent) / self.exponent)

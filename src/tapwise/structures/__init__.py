@@ -11,5 +11,6 @@ For `Kalman` and batch fitting it also has `unknowns()`, which are the weights (
 parts unless the structure is holomorphic), and for each of `equations()` a `jacobian(index)` and a
 `residual(errors, index)`.
 
-Methods that start with an underscore run in Python: `_state()` and `_rest()`.
+Methods that start with an underscore run in Python: `_state()` and `_verify()` for model files, `_rest()`
+and `_offset()` for the state of rest.
 """
