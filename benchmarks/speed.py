@@ -24,9 +24,8 @@ from threadpoolctl import threadpool_limits
 
 import tapwise as tw
 
-ROUNDS = 7
+ROUNDS, PLANTS = 7, 6
 SECTIONS = {}
-generator = np.random.default_rng(0)
 
 
 def section(function):
@@ -140,12 +139,18 @@ def libraries():
     )
 
 
-def cascade(taps, rule):
-    start = [generator.uniform(-0.1, 0.1, length) for length in taps]
-    f = tw.WienerHammerstein(taps, activation=tw.LinearTanh(), rule=rule, initial_weights=start, scale=None)
-    x = generator.uniform(-1, 1, 100_000 if isinstance(rule, tw.Gradient) else 30_000)
-    s = lfilter(generator.uniform(-1, 1, taps[0]) * (5 / taps[0]) ** 0.5, 1, x)
-    return (f, start, x, lfilter(generator.uniform(-1, 1, taps[1]), 1, tw.LinearTanh(0.5)(s)) + 1e-3 * noise(len(x)))
+def race_cascades(work, taps, rule, samples, settings, target):
+    """Over several plants, since the time depends on how often the curve is in its straight part."""
+    jobs = []
+    for _ in range(PLANTS):
+        start = [generator.uniform(-0.1, 0.1, length) for length in taps]
+        f = tw.WienerHammerstein(taps, activation=tw.LinearTanh(), rule=rule, initial_weights=start, scale=None)
+        x = generator.uniform(-1, 1, samples)
+        s = lfilter(generator.uniform(-1, 1, taps[0]) * (5 / taps[0]) ** 0.5, 1, x)
+        d = lfilter(generator.uniform(-1, 1, taps[1]), 1, tw.LinearTanh(0.5)(s)) + 1e-3 * noise(samples)
+        jobs.append((adapting(f, x, d), peers.c_cascade(x, d, *start, *settings)))
+    ours, theirs = (lambda side=side: [pair[side]() for pair in jobs][0] for side in (0, 1))
+    race(work, PLANTS * samples, ours, "C", theirs, target, same=True)
 
 
 @section
@@ -162,21 +167,15 @@ def kalman():
             same=True,
         )
     for taps in ((19, 10), (100, 25)):
-        f, start, x, d = cascade(taps, tw.Kalman(drift=1e-6))
-        theirs = peers.c_cascade(x, d, *start, taps[1], 1e-6, kalman=True)
-        race(f"Kalman, {sum(taps) + 3} parameters", len(x), adapting(f, x, d), "C", theirs, 1.5, same=True)
+        work = f"Kalman, {sum(taps) + 3} parameters"
+        race_cascades(work, taps, tw.Kalman(drift=1e-6), 1_000_000 // sum(taps), (taps[1], 1e-6, True), 1.5)
 
 
 @section
 def networks():
-    for taps in ((5, 10), (50, 10)):
-        for window in (3, 10):
-            f, start, x, d = cascade(taps, tw.Gradient(window=window))
-            work, theirs = (
-                f"Gradient, {taps[0]} + 10 taps, window {window}",
-                peers.c_cascade(x, d, *start, window, 0.5),
-            )
-            race(work, len(x), adapting(f, x, d), "C", theirs, 1, same=True)
+    for taps, window in itertools.product(((5, 10), (50, 10)), (3, 10)):
+        work = f"Gradient, {taps[0]} + 10 taps, window {window}"
+        race_cascades(work, taps, tw.Gradient(window=window), 100_000, (window, 0.5), 1)
 
 
 @section
@@ -341,4 +340,5 @@ if __name__ == "__main__":
     print("| Work | Ours | Peer | Theirs | Speed ratio | Target |\n|---|--:|---|--:|--:|---|")
     with threadpool_limits(1):
         for name in sys.argv[1:] or SECTIONS:
+            generator = np.random.default_rng(0)  # so that a section alone has the signals of a whole run
             SECTIONS[name]()
