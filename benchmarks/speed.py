@@ -74,6 +74,15 @@ def adapting(f, x, d):
     return run
 
 
+def in_turn(jobs):
+    def run():
+        for job in jobs[:-1]:
+            job()
+        return jobs[-1]()
+
+    return run
+
+
 def samples_for(cost):
     return int(np.clip(2e8 / cost, 20_000, 400_000))
 
@@ -149,7 +158,7 @@ def race_cascades(work, taps, rule, samples, settings, target):
         s = lfilter(generator.uniform(-1, 1, taps[0]) * (5 / taps[0]) ** 0.5, 1, x)
         d = lfilter(generator.uniform(-1, 1, taps[1]), 1, tw.LinearTanh(0.5)(s)) + 1e-3 * noise(samples)
         jobs.append((adapting(f, x, d), peers.c_cascade(x, d, *start, *settings)))
-    ours, theirs = (lambda side=side: [pair[side]() for pair in jobs][0] for side in (0, 1))
+    ours, theirs = (in_turn(side) for side in zip(*jobs, strict=True))
     race(work, PLANTS * samples, ours, "C", theirs, target, same=True)
 
 

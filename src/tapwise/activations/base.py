@@ -9,8 +9,9 @@ import numpy as np
 from tapwise.engine.arrays import Array, Part, Scalar
 from tapwise.engine.checks import check_flag, check_number
 from tapwise.engine.compiler import Kernel, inline, part
+from tapwise.engine.scalars import like
 from tapwise.engine.settings import Settings
-from tapwise.engine.vectors import like, row
+from tapwise.engine.vectors import row
 
 
 class Activation(Settings):

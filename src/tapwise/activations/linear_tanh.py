@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tapwise.activations.base import Curve
-from tapwise.engine.vectors import tanh
+from tapwise.engine.scalars import tanh
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Birkett and Goubran's second activation, their equation (15)."""
 
-import math
 from dataclasses import dataclass
 
 from tapwise.activations.base import Curve
+from tapwise.engine.scalars import tanh
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ScaledTanh(Curve):
     @staticmethod
     def curve(s: float, a: float) -> tuple[float, float, float]:
         u = a * s
-        t = math.tanh(u)
+        t = tanh(u)
         slope = 1 - t * t
         if abs(u) < 1e-3:  # the series, where the quotients below would cancel
             return s * (1 - u * u / 3), slope, s * s * u * (8 * u * u / 15 - 2 / 3)

@@ -9,7 +9,7 @@ from tapwise.activations.base import Activation
 from tapwise.engine.arrays import Array, Part, Scalar
 from tapwise.engine.checks import check_count, check_flag, check_number
 from tapwise.engine.compiler import inline, part
-from tapwise.engine.vectors import like, square
+from tapwise.engine.scalars import like, square
 
 
 @inline

@@ -1,6 +1,7 @@
 """Array types and allocation."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,6 +12,21 @@ Part: TypeAlias = Any  # a structure, rule or activation in its compiled form
 State: TypeAlias = dict[str, Any]  # names to live arrays, or to further states
 
 CACHE_LINE = 64
+
+
+class Repacked(np.ndarray):
+    """Stands in a state for numbers that are kept in another order: what is assigned to it goes to `store`."""
+
+    store: Callable[[Array], None]
+
+    def __new__(cls, values: Array, store: Callable[[Array], None]) -> Self:
+        repacked = values.view(cls)
+        repacked.store = store
+        return repacked
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        super().__setitem__(index, values)
+        self.store(np.asarray(self))
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:

@@ -29,11 +29,9 @@ njit: Any = numba.njit
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
-# Kernels never allocate, so they run without Numba's reference counting (_nrt). Full fastmath would
-# delete the checks for NaN.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-
-
+# Kernels never allocate, so they run without Numba's reference counting (_nrt). Multiplies and adds may
+# fuse, but keep their order: LLVM's reordering moves divisions to where each sample must wait for them.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": InliningPipeline}
 
 log = logging.getLogger("tapwise.compiler")

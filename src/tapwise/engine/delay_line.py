@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import part
-from tapwise.engine.vectors import set_scaled, span
+from tapwise.engine.vectors import copy, span
 
 ROOM = 256  # the most samples that can be added at once
 MARGIN = 32  # samples kept spare at each end, which whole-register loads may touch
@@ -29,7 +29,7 @@ class DelayLine(NamedTuple):
         if head - added < MARGIN * self.channels:
             kept = self.length * self.channels
             end = self.buffer.size - MARGIN * self.channels - kept
-            set_scaled(span(self.buffer, end, kept), 1, span(self.buffer, head, kept))
+            copy(span(self.buffer, end, kept), span(self.buffer, head, kept))
             head = end
         self.head[0] = head - added
         return span(self.buffer, head - added, added)

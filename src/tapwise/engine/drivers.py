@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, Part
 from tapwise.engine.compiler import Kernel, inline, part
 from tapwise.engine.meter import DIVERGED, Meter
-from tapwise.engine.vectors import dot, row, rows, set_scaled, square
+from tapwise.engine.scalars import square
+from tapwise.engine.vectors import copy, dot, row, rows
 
 
 @inline
@@ -16,12 +17,13 @@ def sample_loop(
     """Predict, compare, learn. Returns where it stopped: `stop`, or just past a divergence."""
     x, d, y, e = signals
     for n in range(start, stop):
-        structure.forward(row(x, n), row(y, n))
+        targets, outputs, errors = row(d, n), row(y, n), row(e, n)
+        structure.forward(row(x, n), outputs)
         sound = True
-        for channel in range(d.shape[1]):
-            e[n, channel] = d[n, channel] - y[n, channel]
-            sound &= meter.sound(e[n, channel])
-        if learning and not (sound and rule.update(structure, row(e, n), meter)):
+        for channel in range(errors.size):
+            errors[channel] = targets[channel] - outputs[channel]
+            sound &= meter.sound(errors[channel])
+        if learning and not (sound and rule.update(structure, errors, meter)):
             meter.levels[0].halt = DIVERGED
             return n + 1
     return stop
@@ -31,12 +33,25 @@ def sample_loop(
 class SampleLoop(NamedTuple):
     """The driver that takes no short cut."""
 
-    least: int = 0
+    least: int = 0  # a part needs a field
+
+    def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
+        pass
 
     def sweep(
         self, structure: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
     ) -> int:
         return start
+
+
+class NarrowLoop(SampleLoop):
+    """For one input, one output and one unit in each layer."""
+
+    def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
+        """What is asserted is a constant to the compiler, which then drops every loop over channels and units."""
+        x, d, y, e = signals
+        assert x.shape[1] == 1 and d.shape[1] == 1 and y.shape[1] == 1 and e.shape[1] == 1
+        assert structure.narrow()
 
 
 @Kernel
@@ -60,6 +75,7 @@ def adapt(
     """
     now = meter.levels[0]
     signals = (x, d, y, e)
+    driver.confirm(structure, signals)
     start = kept = 0
     while start < len(x) and not now.halt:
         samples = len(x) - start
@@ -87,7 +103,7 @@ def adapt(
         if learning and not now.halt and meter.score(rows(e, start, samples)):
             structure.follow(meter)
         if every and now.samples % every == 0:
-            set_scaled(row(history, kept), 1, structure.weights)
+            copy(row(history, kept), structure.weights)
             kept += 1
         start = at
     return start if now.halt else -1

@@ -35,8 +35,9 @@ class Stretch(Vector):
 def lanewise(sums: int = 0, sections: int = 1) -> Callable[[Callable[..., Any]], Any]:
     """Turn a function of vectors into a loop over arrays, callable from kernels.
 
-    The first argument sets the length and type. An array arrives as a `Stretch`, a number as a `Vector`
-    and a tuple of numbers as a list. The function returns `sums` vectors, each summed over the whole loop.
+    The first argument sets the length and type. An array arrives as a `Stretch` (which can only be read if
+    its precision differs), a number as a `Vector` and a tuple of numbers as a list. The function returns
+    `sums` vectors, each summed over the whole loop.
     With `sections`, the loop covers only the first of so many equal parts, which must be whole registers
     long; `Stretch.section` reaches the others.
     """
@@ -45,8 +46,8 @@ def lanewise(sums: int = 0, sections: int = 1) -> Callable[[Callable[..., Any]],
         def typer(typing_context: Any, *kinds: Any) -> Any:
             dtype = kinds[0].dtype
             for kind in kinds:
-                if isinstance(kind, types.Array) and (kind.dtype != dtype or kind.layout != "C"):
-                    raise TypeError(f"{body.__name__} needs contiguous arrays of {dtype}, not {kind}")
+                if isinstance(kind, types.Array) and (type(kind.dtype) is not type(dtype) or kind.layout != "C"):
+                    raise TypeError(f"{body.__name__} needs contiguous arrays like {dtype}, not {kind}")
             result = types.UniTuple(dtype, sums) if sums > 1 else (types.none, dtype)[sums]
             return result(*kinds), lambda *arguments: _emit_loop(body, sums, sections, *arguments)
 
@@ -67,12 +68,16 @@ def _emit_loop(body: Any, sums: int, sections: int, context: Any, builder: Any, 
         require_length(context, builder, signal.nitems, length)
 
     def step(at: Any, mask: Any, totals: list[Variable]) -> None:
-        stretches = (Stretch(registers, signal.data, at, mask, length) for signal in signals)
+        places = (signal.data for signal in signals)
 
         def operand(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.UniTuple):
                 return [registers.splat(item, kind.dtype) for item in cgutils.unpack_tuple(builder, value)]
-            return next(stretches) if isinstance(kind, types.Array) else registers.splat(value, kind)
+            if not isinstance(kind, types.Array):
+                return registers.splat(value, kind)
+            own = Registers(context, builder, kind.dtype, registers.count)
+            stretch = Stretch(own, next(places), at, mask, length)
+            return stretch if kind.dtype == registers.dtype else registers.converted(stretch)
 
         terms = body(*map(operand, signature.args, values))
         for total, term in zip(totals, terms if sums > 1 else [terms], strict=False):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import ROOM
-from tapwise.engine.vectors import energy, span, square
+from tapwise.engine.scalars import square
+from tapwise.engine.vectors import energy, span
 
 FIRST_EPOCH, LONGEST_EPOCH = 8, ROOM
 SURGE = 64.0  # a sample this far above the loudest power so far opens a new signal

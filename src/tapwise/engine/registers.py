@@ -1,6 +1,7 @@
 """Arithmetic on whole vector registers, written as Python and emitted as portable LLVM."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -31,8 +32,6 @@ class Registers:
         self.context, self.builder, self.dtype, self.count = context, builder, dtype, count
         self.complex = isinstance(dtype, types.Complex)
         self.real = dtype.underlying_float if self.complex else dtype
-        # Sums keep the order that they are written in, except that a complex one may fuse its two halves.
-        self.flags = ("contract", "reassoc") if self.complex else ("contract",)
         self.width = count * (2 if self.complex else 1)
         self.type = ir.VectorType(context.get_value_type(self.real), self.width)
 
@@ -58,6 +57,11 @@ class Registers:
         value = self.context.cast(self.builder, value, kind, self.dtype)
         items = cgutils.unpack_tuple(self.builder, value, 2) if self.complex else [value]
         return Vector(self, self.repeat(*items))
+
+    def converted(self, vector: "Vector") -> "Vector":
+        """From the other precision."""
+        convert = self.builder.fpext if self.real.bitwidth == 64 else self.builder.fptrunc
+        return Vector(self, convert(vector.value, self.type))
 
     def first(self, count: Any) -> Any:
         """A mask of the first `count` numbers."""
@@ -112,28 +116,38 @@ class Vector:
 
     def _emit(self, operation: str, other: "Vector") -> "Vector":
         emit = getattr(self.registers.builder, operation)
-        return Vector(self.registers, emit(self.value, other.value, flags=self.registers.flags))
+        return Vector(self.registers, emit(self.value, other.value, flags=("contract",)))
 
     def _pairs(self, first: int, second: int) -> "Vector":
         order = [lane + pick for lane in range(0, self.registers.width, 2) for pick in (first, second)]
         return Vector(self.registers, self.registers.shuffle(self.value, order))
 
-    def _signs(self, real: float, imaginary: float) -> "Vector":
-        signs = self.registers.type([real, imaginary] * self.registers.count)
-        return self._emit("fmul", Vector(self.registers, signs))
+    def _negated(self, part: int) -> "Vector":
+        """With the sign of each real (0) or imaginary (1) part changed."""
+        builder, width = self.registers.builder, self.registers.width
+        order = ir.VectorType(INT32, width)([lane + width * (lane % 2 == part) for lane in range(width)])
+        return Vector(self.registers, builder.shuffle_vector(self.value, builder.fneg(self.value), order))
+
+    def _terms(self) -> list["Vector"]:
+        return [self]
 
     def __add__(self, other: "Vector") -> "Vector":
-        return self._emit("fadd", other)
+        return functools.reduce(lambda result, term: result._emit("fadd", term), other._terms(), self)
 
     def __sub__(self, other: "Vector") -> "Vector":
-        return self._emit("fsub", other)
+        return functools.reduce(lambda result, term: result._emit("fsub", term), other._terms(), self)
 
     def __mul__(self, other: "Vector") -> "Vector":
         """Complex products shuffle `self` most, so put the factor that a loop holds fixed first."""
         if not self.registers.complex:
             return self._emit("fmul", other)
-        crossed = self._pairs(1, 1)._signs(-1, 1)._emit("fmul", other._pairs(1, 0))
-        return self._pairs(0, 0)._emit("fmul", other) + crossed
+        real, imaginary = self._pairs(0, 0), self._pairs(1, 1)
+        if isinstance(other, Conjugate):
+            real, other = real._negated(1), other.original
+        else:
+            imaginary = imaginary._negated(0)
+        terms = [real._emit("fmul", other), imaginary._emit("fmul", other._pairs(1, 0))]
+        return ComplexProduct(self.registers, (terms[0] + terms[1]).value, terms)
 
     def __truediv__(self, other: "Vector") -> "Vector":
         """For real numbers only, as are `root`, `at_most` and `at_least`."""
@@ -156,7 +170,7 @@ class Vector:
         return Vector(self.registers, builder.select(builder.fcmp_ordered(test, *pair), *pair))
 
     def conjugate(self) -> "Vector":
-        return self._signs(1, -1) if self.registers.complex else self
+        return Conjugate(self.registers, self._negated(1).value, self) if self.registers.complex else self
 
     def moved_up(self) -> "Vector":
         """Each number in the next lane up. The lowest keeps its own."""
@@ -185,9 +199,26 @@ class Vector:
         return cgutils.make_anonymous_struct(builder, items) if registers.complex else items[0]
 
 
-def two_chains(start: Vector, terms: list[Vector]) -> Vector:
-    """start + sum(terms), in half the time that one chain of multiply-adds would take."""
-    return sum(terms[::2], start) + sum(terms[3::2], terms[1])
+@dataclass
+class Conjugate(Vector):
+    """It remembers the original, since to multiply by a conjugate costs no more than by that."""
+
+    original: Vector
+
+
+@dataclass
+class ComplexProduct(Vector):
+    """It remembers its two terms, so that to add it takes two fused multiply-adds."""
+
+    terms: list[Vector]
+
+    def _terms(self) -> list[Vector]:
+        return self.terms
+
+
+def two_chains(terms: list[Vector]) -> Vector:
+    """Their sum, in half the time that one chain of multiply-adds would take."""
+    return sum(terms[2::2], terms[0]) + sum(terms[3::2], terms[1])
 
 
 class Variable:

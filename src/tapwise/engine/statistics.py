@@ -2,7 +2,8 @@
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import Kernel
-from tapwise.engine.vectors import dot, row, span, square
+from tapwise.engine.scalars import square, widened
+from tapwise.engine.vectors import add, dot, row, span, total
 
 # A double's exponent and first three mantissa bits name its bin: eight to an octave, with no logarithm.
 BIN_SHIFT = 49
@@ -18,7 +19,7 @@ def mean_squares(target: Array, output: Array, stretch: int, curves: Array) -> N
         for k in range(point * stretch, (point + 1) * stretch):
             wanted, given = row(target, k), row(output, k)
             for trial in range(curve.size):
-                curve[trial] += share * square((wanted[trial] - given[trial]) * 1.0)
+                curve[trial] += share * square(widened(wanted[trial] - given[trial]))
 
 
 @Kernel
@@ -36,12 +37,9 @@ def central_moments(values: Array, mean: Array, scatter: Array) -> None:
     points, size, trials = values.shape
     for point in range(points):
         for i in range(size):
-            these, total = span(values, (point * size + i) * trials, trials), 0.0
-            for trial in range(trials):
-                total += these[trial]
-            mean[i, point] = centre = total / trials
-            for trial in range(trials):
-                these[trial] -= centre
+            these = span(values, (point * size + i) * trials, trials)
+            mean[i, point] = total(these) / trials
+            add(these, -mean[i, point])
             for j in range(i + 1):
                 others = span(values, (point * size + j) * trials, trials)
                 scatter[i, j, point] = scatter[j, i, point] = dot(these, others)

@@ -13,10 +13,12 @@ from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Part, aligned_zeros
 from tapwise.engine.compiler import inline, intrinsic, part
+from tapwise.engine.drivers import NarrowLoop
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
 from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
-from tapwise.engine.vectors import copy, energy, fill, lanes, like, register, set_scaled, span, square, times
+from tapwise.engine.scalars import like, square, times
+from tapwise.engine.vectors import add, copy, energy, fill, lanes, register, set_scaled, span
 
 LONGEST_BLOCK = 16
 FADE = 1 / 256  # running sums are formed anew once the power falls this far, before rounding shows
@@ -59,7 +61,7 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
                     moved: Vector = registers.load(w.data, behind)
                     steered = (heading.instance_class._bearings(window).conjugate() for window in windows)
                     terms = [factor * window for factor, window in zip(factors, steered, strict=True)]
-                    moved = two_chains(moved, terms[::-1])  # the newest gains last
+                    moved = two_chains([moved, *terms[::-1]])  # the newest gains last
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
                         moved = Vector(registers, builder.select(inside, moved.value, registers.type(None)))
@@ -77,17 +79,12 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
 
 @lanewise()
 def _slide(sums: Stretch, newest: Vector, ahead: Stretch, oldest: Vector, behind: Stretch) -> None:
-    sums.store(sums + (newest.conjugate() * ahead - oldest.conjugate() * behind))
+    sums.store(sums + newest.conjugate() * ahead - oldest.conjugate() * behind)
 
 
 @lanewise()
 def _correct(outputs: Stretch, gain: Vector, correlations: Stretch) -> None:
     outputs.store(outputs.moved_up() + gain * correlations.moved_up())
-
-
-@lanewise()
-def _lift(values: Stretch, amount: Vector) -> None:
-    values.store(values + amount)
 
 
 @inline
@@ -110,8 +107,8 @@ def _move_window(correlations: Array, buffer: Array, at: int, size: int, channel
 class BlockSweep(NamedTuple):
     gains: Array  # of the last block, newest first
 
-    def inputs(self, x: Array) -> int:
-        return 1
+    def confirm(self, fir: Part, signals: tuple[Array, ...]) -> None:
+        pass
 
     def sweep(self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int) -> int:
         """Learn from as many samples as it safely can, and return where it stopped."""
@@ -119,7 +116,7 @@ class BlockSweep(NamedTuple):
         if 2 * samples < block + 2:
             return start
         d, y, e = (span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples))
-        taps, channels, buffer = fir.synapses(), self.inputs(x), fir.line.buffer
+        taps, channels, buffer = fir.synapses(), x.shape[1], fir.line.buffer
         heading, constant, lever = rule.heading, like(taps, 0), like(taps, 0)
         if fir.constant.size:
             constant, lever = fir.constant[0], heading.bearing(fir.constant, 0)
@@ -132,7 +129,7 @@ class BlockSweep(NamedTuple):
         for lag in range(block):
             gains[now - lag] = heading.effect(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
         copy(correlations, gains)
-        _lift(correlations, constant * lever)
+        add(correlations, constant * lever)
         fill(gains, 0)
 
         power = loudest = energy(span(buffer, at, taps.size)) + square(constant)
@@ -145,7 +142,7 @@ class BlockSweep(NamedTuple):
             if not running:
                 break
             fill(gains, 0)
-            _lift(outputs, bias * constant)
+            add(outputs, bias * constant)
             output = outputs[now]
             for k in range(now, -1, -1):
                 overlap = correlations[now - 1]
@@ -187,12 +184,9 @@ class BlockSweep(NamedTuple):
         return int(start + np.intp(n))
 
 
-class MultichannelSweep(BlockSweep):
-    """A type of its own, so that one input is a constant to the compiler."""
-
-    def inputs(self, x: Array) -> int:
-        return x.shape[1]
+class NarrowSweep(BlockSweep):
+    confirm = NarrowLoop.confirm  # type: ignore[assignment]
 
 
 def block_sweep(dtype: DTypeLike, inputs: int) -> BlockSweep:
-    return (BlockSweep if inputs == 1 else MultichannelSweep)(aligned_zeros(LONGEST_BLOCK, dtype))
+    return (NarrowSweep if inputs == 1 else BlockSweep)(aligned_zeros(LONGEST_BLOCK, dtype))

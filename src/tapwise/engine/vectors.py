@@ -1,15 +1,20 @@
 """The vector primitives that kernels are written in. They are callable from kernels only."""
 
-import math
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
-from tapwise.engine.arrays import Array, Scalar
+from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import inline, intrinsic
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length
+
+
+@lanewise(sums=1)
+def total(a: Stretch) -> Vector:
+    """sum(a)."""
+    return a
 
 
 @lanewise(sums=1)
@@ -43,8 +48,20 @@ def set_scaled(target: Stretch, gain: Vector, source: Stretch) -> None:
 
 
 @lanewise()
+def add(target: Stretch, amount: Vector) -> None:
+    """target += amount."""
+    target.store(target + amount)
+
+
+@lanewise()
+def set_product(target: Stretch, a: Stretch, b: Stretch) -> None:
+    """target = a * b."""
+    target.store(a * b)
+
+
+@lanewise()
 def copy(target: Stretch, source: Stretch) -> None:
-    """target = source."""
+    """target = source. An overlapping source must lie ahead of the target."""
     target.store(source)
 
 
@@ -57,28 +74,6 @@ def fill(target: Stretch, value: Vector) -> None:
 @inline
 def energy(a: Any) -> float:
     return inner(a, a).real
-
-
-@inline
-def square(value: Scalar) -> float:
-    """|value|^2, without the square root of `abs`."""
-    return (value * value.conjugate()).real
-
-
-@inline
-def magnitude(value: Scalar) -> float:
-    """|value|, without the slow guard against overflow that complex `abs` has."""
-    return abs(value.real) if value.imag == 0 else math.sqrt(square(value))
-
-
-@inline
-def tanh(u: float) -> float:
-    """Through exp, which takes a third of the time."""
-    return (
-        1 - 2 / (math.exp(2 * u) + 1)
-        if abs(u) > 0.01
-        else u * (1 - u * u * (1 / 3 - u * u * (2 / 15 - u * u * (17 / 315))))
-    )
 
 
 def _view(context: Any, builder: Any, signature: Any, whole: Any, start: Any, shape: list[Any]) -> Any:
@@ -135,39 +130,6 @@ def row(matrix: Array, index: int) -> Array:
 
 
 @intrinsic
-def like(typing_context: Any, array: Any, value: Any) -> Any:
-    """The value in the array's own type, so that single precision stays single."""
-    return array.dtype(array, array.dtype), lambda context, builder, signature, values: values[1]
-
-
-@intrinsic
-def times(typing_context: Any, value: Any, factor: Any) -> Any:
-    """value * factor for a real factor, in the value's own type."""
-    real = getattr(value, "underlying_float", value)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if real is value:
-            return builder.fmul(*values)
-        parts = [builder.fmul(item, values[1]) for item in cgutils.unpack_tuple(builder, values[0], 2)]
-        return cgutils.make_anonymous_struct(builder, parts)
-
-    return value(value, real), emit
-
-
-@intrinsic
-def is_complex(typing_context: Any, array: Any) -> Any:
-    answer = isinstance(array.dtype, types.Complex)
-    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, answer)
-
-
-@intrinsic
-def imaginary_unit(typing_context: Any, array: Any) -> Any:
-    """1j in the array's type, or 0 if that is real."""
-    unit = 1j if isinstance(array.dtype, types.Complex) else 0.0
-    return array.dtype(array), lambda context, builder, *_: context.get_constant_generic(builder, array.dtype, unit)
-
-
-@intrinsic
 def lanes(typing_context: Any, array: Any) -> Any:
     """How many of the array's numbers fill a register, as a constant."""
     count = lane_count(array.dtype)
@@ -176,25 +138,30 @@ def lanes(typing_context: Any, array: Any) -> Any:
 
 @intrinsic
 def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride: Any) -> Any:
-    """target[i] = sum over r of gains[r] * source[i + r * stride], with the sums held in registers."""
+    """target[i] = sum over r of gains[r] * source[i + r * stride], with the sums held in registers.
+
+    Returns the target's energy. gains[0] is used last, since it is often the last to be known.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         registers = Registers(context, builder, target.dtype, lane_count(target.dtype))
         index, count = registers.index, registers.count
         out, weights, data = arrays(context, builder, signature, values)
-        reach = builder.mul(builder.sub(weights.nitems, index(1)), values[3])
+        last, power = builder.sub(weights.nitems, index(1)), Variable(registers)
+        reach = builder.mul(last, values[3])
         require_length(context, builder, data.nitems, builder.add(out.nitems, reach))
 
         def block(at: Any, masks: list[Any]) -> None:
             places = [builder.add(at, index(k * count)) for k in range(len(masks))]
             totals = [Variable(registers) for _ in masks]
             with cgutils.for_range(builder, weights.nitems) as loop:
-                gain = registers.element(weights.data, loop.index)
-                shifted = builder.gep(data.data, [builder.mul(loop.index, values[3])])
-                for total, place, mask in zip(totals, places, masks, strict=True):
-                    total.add(gain * registers.load(shifted, place, mask))
-            for total, place, mask in zip(totals, places, masks, strict=True):
-                registers.store(out.data, place, total.get(), mask)
+                r = builder.sub(last, loop.index)
+                gain, shifted = registers.element(weights.data, r), builder.gep(data.data, [builder.mul(r, values[3])])
+                for running, place, mask in zip(totals, places, masks, strict=True):
+                    running.add(gain * registers.load(shifted, place, mask))
+            for running, place, mask in zip(totals, places, masks, strict=True):
+                registers.store(out.data, place, running.get(), mask)
+                power.add(running.get() * running.get().conjugate())
 
         # Four independent sums hide the latency of a multiply-add.
         wide = builder.and_(out.nitems, index(-4 * count))
@@ -202,6 +169,6 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
             block(at, [None] * 4)
         with registers.loop(wide, out.nitems) as at:
             block(at, [registers.first(builder.sub(out.nitems, at))])
-        return context.get_dummy_value()
+        return power.get().total()
 
-    return types.none(target, gains, source, types.intp), emit
+    return target.dtype(target, gains, source, types.intp), emit

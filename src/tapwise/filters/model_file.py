@@ -45,7 +45,7 @@ def decode(value: Any) -> Any:
 
 def snapshot(state: State) -> State:
     """A copy of a live state, without its empty parts."""
-    copies = {name: snapshot(item) if isinstance(item, dict) else item.copy() for name, item in state.items()}
+    copies = {name: snapshot(item) if isinstance(item, dict) else np.array(item) for name, item in state.items()}
     return {name: item for name, item in copies.items() if (item if isinstance(item, dict) else item.size)}
 
 

@@ -73,7 +73,12 @@ class Learner(KernelRunner):
 
     def __init__(self, structure: Part, rule: Part, meter: Meter, cost: int, driver: Part = None) -> None:
         self.structure, self.rule, self.meter = structure, rule, meter
-        self.parts = (driver or drivers.SampleLoop(), structure, rule, meter)
+        self.parts = (
+            driver or (drivers.NarrowLoop() if structure.narrow() else drivers.SampleLoop()),
+            structure,
+            rule,
+            meter,
+        )
         self.cost, self.size = cost + 100, structure.weights.size
         self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
         self.kernel: Any = None

@@ -59,7 +59,7 @@ class Stream:
 
     def adapt(self, x: Array, d: Array, learn: Array, every: int) -> tuple[Array, Array, Array]:
         runner, first = self.runner, self.runner.samples
-        y, e = np.empty_like(d), np.empty_like(d)
+        y, e = np.empty((2, *d.shape), d.dtype)  # the allocator keeps one block for the next call, but not two
         history = self.no_history
         if every:
             history = np.empty(((first + len(x)) // every - first // every, runner.size), x.dtype)

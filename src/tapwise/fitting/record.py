@@ -9,7 +9,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, Part, double
 from tapwise.engine.compiler import Kernel
 from tapwise.engine.drivers import simulate
-from tapwise.engine.vectors import row, set_scaled, span
+from tapwise.engine.vectors import copy, row, span
 
 BLOCK = 1 << 14  # samples simulated at once
 JACOBIAN_NUMBERS = 1 << 17  # held at once: few enough to stay in the cache
@@ -25,7 +25,7 @@ def _linearise(structure: Part, x: Array, d: Array, y: Array, rows: Array) -> No
             y[channel] = d[n, channel] - y[channel]
         for index in range(equations):
             jacobian, target = structure.jacobian(index), row(rows, n * equations + index)
-            set_scaled(span(target, 0, jacobian.size), 1, jacobian)
+            copy(span(target, 0, jacobian.size), jacobian)
             target[jacobian.size] = structure.residual(y, index)
 
 

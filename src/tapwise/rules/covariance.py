@@ -1,75 +1,81 @@
 """A covariance matrix that absorbs one measurement in a single pass over half of itself.
 
 The true matrix is `growth * (matrix - conj(pending) pending')`. The subtraction waits for the next
-measurement's pass, and forgetting only changes `growth`. Only tiles on and above the diagonal are kept.
+measurement's pass, and forgetting only changes `growth`. The matrix is cut into tiles, each a register
+square. Those on and below the diagonal are kept, in the order in which the pass reads them.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
-from numba.core import types
+from numba.core import cgutils, types
 from numpy.typing import DTypeLike
 
-from tapwise.engine.arrays import Array, State, aligned_zeros
+from tapwise.engine.arrays import Array, Repacked, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import intrinsic, part
-from tapwise.engine.registers import Registers, Variable, arrays, lane_count, require_length, two_chains
-from tapwise.engine.vectors import add_scaled, fill, inner, lanes, row, set_scaled, span, square
-
-WIDEST_TILE = 8
+from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
+from tapwise.engine.scalars import square
+from tapwise.engine.vectors import fill, inner, lanes, row, set_scaled, span
 
 
 @intrinsic
-def _pass(typing_context: Any, matrix: Any, pending: Any, h: Any, product: Any) -> Any:
-    """matrix -= conj(pending) pending'; then product += h' matrix. A tile is a register square."""
+def _pass(typing_context: Any, tiles: Any, pending: Any, h: Any, product: Any) -> Any:
+    """matrix -= conj(pending) pending'; then product = h' matrix."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tile = lane_count(matrix.dtype)
-        registers = Registers(context, builder, matrix.dtype, tile)
+        side = lane_count(tiles.dtype)
+        registers = Registers(context, builder, tiles.dtype, side)
         index, load = registers.index, registers.load
-        p, owed, row, out = arrays(context, builder, signature, values)
+        matrix, owed, row, out = arrays(context, builder, signature, values)
         size = out.nitems
-        require_length(context, builder, p.nitems, builder.mul(size, size))
+        require_length(
+            context, builder, matrix.nitems, builder.lshr(builder.mul(size, builder.add(size, index(side))), index(1))
+        )
+        cursor = cgutils.alloca_once_value(builder, matrix.data)
 
         with registers.loop(index(0), size) as top:
-            places = [builder.add(top, index(k)) for k in range(tile)]
-            lines = [builder.gep(p.data, [builder.mul(place, size)]) for place in places]
+            places = [builder.add(top, index(k)) for k in range(side)]
             factors = [registers.element(owed.data, place).conjugate() for place in places]
             weights = [registers.element(row.data, place) for place in places]
 
-            def settle(at: Any) -> list[Any]:
-                across = load(owed.data, at)
-                settled = [load(line, at) - factor * across for line, factor in zip(lines, factors, strict=True)]
-                for line, vector in zip(lines, settled, strict=True):
-                    registers.store(line, at, vector)
-                terms = [weight * vector for weight, vector in zip(weights, settled, strict=True)]
-                registers.store(out.data, at, two_chains(load(out.data, at), terms))
+            def settle(at: Any) -> list[Vector]:
+                """The rows of the next tile, whose columns start at `at`."""
+                tile, across = builder.load(cursor), load(owed.data, at)
+                builder.store(builder.gep(tile, [index(side * side)]), cursor)
+                settled = [load(tile, index(k * side)) - factor * across for k, factor in enumerate(factors)]
+                for k, vector in enumerate(settled):
+                    registers.store(tile, index(k * side), vector)
                 return settled
 
-            settle(top)  # a diagonal tile is whole; the others also stand for their mirror images
+            def weighted(settled: list[Vector]) -> list[Vector]:
+                return [weight * vector for weight, vector in zip(weights, settled, strict=True)]
+
             mirrored = [Variable(registers) for _ in places]
-            with registers.loop(builder.add(top, index(tile)), size) as at:
-                later = load(row.data, at).conjugate()
-                for total, vector in zip(mirrored, settle(at), strict=True):
-                    total.add(later * vector)
+            with registers.loop(index(0), top) as at:  # these tiles also stand for their mirror images
+                settled, earlier = settle(at), load(row.data, at).conjugate()
+                registers.store(out.data, at, two_chains(weighted(settled)) + load(out.data, at))
+                for total, vector in zip(mirrored, settled, strict=True):
+                    total.add(earlier * vector)
             sums = registers.totals([total.get() for total in mirrored])
-            registers.store(out.data, top, load(out.data, top) + sums.conjugate())
+            registers.store(out.data, top, two_chains(weighted(settle(top))) + sums.conjugate())
         return context.get_dummy_value()
 
-    return types.none(matrix, pending, h, product), emit
+    return types.none(tiles, pending, h, product), emit
 
 
 @part
 class Covariance(NamedTuple):
-    matrix: Array
+    tiles: Array  # flat
+    diagonal: Array  # where each variance lies among them
     work: Array  # rows: pending, the measurement's Jacobian, product
     growth: Array
     turn: Array
-    order: int
 
     def question(self) -> Array:
         """Where the caller puts the next measurement's Jacobian."""
-        return span(row(self.work, 1), 0, self.order)
+        return span(row(self.work, 1), 0, self.diagonal.size)
 
     def absorb(self, noise: float) -> tuple[Array, float]:
         """Returns (product, gain): the estimate should move by gain * innovation * conj(product).
@@ -77,30 +83,27 @@ class Covariance(NamedTuple):
         The gain is negative or NaN if rounding has broken the matrix.
         """
         pending, h, product = row(self.work, 0), row(self.work, 1), row(self.work, 2)
-        fill(product, 0)
-        _pass(self.matrix, pending, h, product)
+        _pass(self.tiles, pending, h, product)
         gain = self.growth[0] / (noise + self.growth[0] * inner(product, h).real)
         set_scaled(pending, math.sqrt(gain) if gain > 0 else 0.0, product)
-        return span(product, 0, self.order), gain
+        return span(product, 0, self.diagonal.size), gain
 
     def widen(self, variance: float) -> None:
         added = variance / self.growth[0]
-        for i in range(self.order):
-            self.matrix[i, i] += added
+        for i in range(self.diagonal.size):
+            self.tiles[np.uintp(self.diagonal[i])] += added
 
     def settle(self) -> None:
-        """Fold `pending` and `growth` in, and remove the asymmetry that forgetting would amplify."""
-        size, pending = len(self.matrix), row(self.work, 0)
-        for i in range(self.order):
-            start = i - i % lanes(pending)
-            upper = span(row(self.matrix, i), start, size - start)
-            add_scaled(upper, -pending[i].conjugate(), span(pending, start, size - start))
-            set_scaled(upper, self.growth[0], upper)
-            for j in range(start, i):
-                self.matrix[i, j] = self.matrix[j, i].conjugate()
-            self.matrix[i, i] = self.matrix[i, i].real
-        fill(pending, 0)
+        """Fold `growth` in, and remove the asymmetry of the diagonal tiles, which forgetting would amplify."""
+        pending, side = row(self.work, 0), lanes(self.tiles)
+        set_scaled(self.tiles, self.growth[0], self.tiles)
+        set_scaled(pending, math.sqrt(self.growth[0]), pending)
         self.growth[0] = 1
+        for i in range(self.diagonal.size):
+            at = self.diagonal[i]
+            self.tiles[at] = self.tiles[at].real
+            for back in range(1, i % side + 1):
+                self.tiles[at - back * side] = self.tiles[at - back].conjugate()
 
     def forget(self, inflation: float, most: float) -> None:
         """Inflate the matrix, but keep the variances near `most` at the worst.
@@ -114,29 +117,39 @@ class Covariance(NamedTuple):
         if self.growth[0] > 2:
             self.settle()
         question = self.question()
-        for _ in range(int(self.order * (inflation - 1)) + 1):
-            k = self.turn[0] = self.turn[0] + 1 if 0 <= self.turn[0] < self.order - 1 else 0
-            if self.growth[0] * (self.matrix[k, k].real - square(self.work[0, k])) > most:
+        for _ in range(int(self.diagonal.size * (inflation - 1)) + 1):
+            k = self.turn[0] = self.turn[0] + 1 if 0 <= self.turn[0] < self.diagonal.size - 1 else 0
+            if self.growth[0] * (self.tiles[self.diagonal[k]].real - square(self.work[0, k])) > most:
                 fill(question, 0)
                 question[k] = 1
                 self.absorb(most / 4)
 
     def _state(self) -> State:
-        return {"covariance": self._whole(), "next_checked": self.turn.reshape(())}
+        return {"covariance": Repacked(self._whole(), self._set), "next_checked": self.turn.reshape(())}
 
     def _whole(self) -> Array:
-        """A live view of the whole matrix."""
-        pending, matrix = self.work[0, : self.order], self.matrix[: self.order, : self.order]
-        true = self.growth[0] * (matrix - np.outer(pending.conj(), pending))
-        upper = np.triu(true, 1)
-        self._set(upper + upper.conj().T + np.diag(true.diagonal().real))
-        return matrix
+        order, pending, (matrix, tiles, kept) = self.diagonal.size, self.work[0], _tiled(self.work[0])
+        tiles[kept] = self.tiles.reshape(-1, *tiles.shape[2:])
+        true = self.growth[0] * (matrix - np.outer(pending.conj(), pending))[:order, :order]
+        lower = np.tril(true, -1)
+        return lower + lower.conj().T + np.diag(true.diagonal().real)
 
-    def _set(self, matrix: Array) -> None:
-        self.matrix[: self.order, : self.order], self.work[0], self.growth[0] = matrix, 0, 1
+    def _set(self, whole: Array) -> None:
+        matrix, tiles, kept = _tiled(self.work[0])
+        matrix[: len(whole), : len(whole)] = whole
+        self.tiles[:], self.work[0], self.growth[0] = tiles[kept].ravel(), 0, 1
 
 
-def covariance(count: int, dtype: DTypeLike) -> Covariance:
-    size = count + -count % WIDEST_TILE
-    matrix = aligned_zeros(size * size, dtype).reshape(size, size)
-    return Covariance(matrix, aligned_zeros(3 * size, dtype).reshape(3, size), np.ones(1), np.zeros(1, int), count)
+def _tiled(line: Array) -> tuple[Array, Array, tuple[Array, ...]]:
+    """A matrix of zeros with rows like this one, a view of it as a grid of tiles, and which of them are kept."""
+    side = lane_count(numba.from_dtype(line.dtype))
+    matrix, count = np.zeros((line.size, line.size), line.dtype), line.size // side
+    return matrix, matrix.reshape(count, side, count, side).swapaxes(1, 2), np.tril_indices(count)
+
+
+def covariance(order: int, dtype: DTypeLike) -> Covariance:
+    side = lane_count(numba.from_dtype(np.dtype(dtype)))
+    size, (tile, within) = order + -order % side, np.divmod(np.arange(order), side)
+    diagonal = tile * (tile + 3) // 2 * side**2 + within * (side + 1)
+    tiles = aligned_zeros(size * (size + side) // 2, dtype)
+    return Covariance(tiles, diagonal, aligned_rows(3, size, dtype), np.ones(1), np.zeros(1, int))

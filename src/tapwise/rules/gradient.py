@@ -10,7 +10,8 @@ from tapwise.engine.arrays import Array, Part, Scalar, State, record
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import set_scaled, square, times
+from tapwise.engine.scalars import square, times, widened
+from tapwise.engine.vectors import set_scaled, span
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.headings import Signs, Straight
 from tapwise.rules.losses import LOSSES, loss_part
@@ -30,9 +31,10 @@ class Descent(NamedTuple):
     leakage: float
 
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+        influences = span(self.influences, 0, errors.size)
         for channel in range(errors.size):
-            self.influences[channel] = self.loss.influence(errors[channel], meter)
-        amount, row, power = structure.backward(self.influences)
+            influences[channel] = self.loss.influence(errors[channel], meter)
+        amount, row, power = structure.backward(influences)
         gain, sound = self.step_for(amount, power, self.pace.consult(structure), meter)
         if not sound:
             return False
@@ -50,7 +52,7 @@ class Descent(NamedTuple):
         regulariser = self.regulariser + self.floors * meter.levels[0].floor
         rate = self.pace.rate(amount, power, overlap, regulariser, meter)
         gain = times(amount, rate * self.heading.stride(power, meter.relative))
-        return gain, square(gain * 1.0) * power < LARGEST_STEP
+        return gain, square(widened(gain)) * power < LARGEST_STEP
 
     def leaks(self) -> bool:
         return False

@@ -8,7 +8,8 @@ from tapwise.engine.arrays import Array, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import add_conjugate, imaginary_unit, inner, like
+from tapwise.engine.scalars import imaginary_unit, like
+from tapwise.engine.vectors import add_conjugate, inner
 
 
 @lanewise()

@@ -9,8 +9,11 @@ import numpy as np
 from tapwise.engine.arrays import Array, Part, State, double
 from tapwise.engine.checks import check_number
 from tapwise.engine.compiler import inline, part
+from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import energy, span, square, times
+from tapwise.engine.registers import Vector
+from tapwise.engine.scalars import square, times, widened
+from tapwise.engine.vectors import add_conjugate, copy, energy, span
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, covariance
 
@@ -19,15 +22,19 @@ YOUTH = 100  # samples for each unknown, over which a network's default drift is
 GAUGE_INTERVAL, GAUGE_VARIANCE = 32, 0.01
 
 
+@lanewise(sums=1)
+def _moved(jacobian: Stretch, now: Vector, before: Stretch) -> Vector:
+    return jacobian * (now - before)
+
+
 @inline
 def _correct(unknowns: Array, spread: Covariance, innovation: complex, noise: float) -> bool:
     """Absorb the measurement whose Jacobian is in place."""
     product, gain = spread.absorb(noise)
-    amount = times(innovation * 1.0, gain)
+    amount = times(widened(innovation), gain)
     if not (gain >= 0 and square(amount) < LARGEST_STEP**4):
         return False
-    for k in range(unknowns.size):
-        unknowns[k] += amount * product[k].conjugate()
+    add_conjugate(unknowns, amount, product)
     return True
 
 
@@ -48,13 +55,12 @@ class LinearKalman(NamedTuple):
             spread.forget(self.inflation, self.noise / levels.floor if bounded else np.inf)
             if self.drift and levels.recent > 0:
                 spread.widen(self.drift * self.noise / max(levels.recent, levels.floor))
-        for k in range(question.size):
-            question[k] = jacobian[k]
+        copy(question, jacobian)
         return _correct(structure.unknowns(), spread, errors[0], self.noise)
 
     def _begin(self, meter: Meter) -> None:
         floor = meter.levels["floor"][0]
-        self.spread._set(np.eye(self.spread.order) * (self.start or self.noise / floor))
+        self.spread._set(np.eye(self.spread.diagonal.size) * (self.start or self.noise / floor))
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples
@@ -83,20 +89,16 @@ class NetworkKalman(NamedTuple):
             return True
         equations = structure.equations()
         if equations > 1:
-            for k in range(unknowns.size):
-                self.scratch[k] = unknowns[k]
+            copy(self.scratch, unknowns)
         mean_noise = 0.0
         for index in range(equations):
-            residual = structure.residual(errors, index) * 1.0
+            residual = widened(structure.residual(errors, index))
             self.noises[index] += self.tracking * (residual * residual - self.noises[index])
             noise = self.noises[index] + (1e-6 if self.tracking else 0.0)
             mean_noise += noise / equations
-            jacobian = structure.jacobian(index)
-            for k in range(question.size):
-                question[k] = jacobian[k]
+            copy(question, structure.jacobian(index))
             if index:  # the equations before have already moved the output
-                for k in range(question.size):
-                    residual -= question[k] * (unknowns[k] - self.scratch[k])
+                residual -= _moved(question, unknowns, self.scratch)
             if not _correct(unknowns, spread, residual, noise):
                 return False
 

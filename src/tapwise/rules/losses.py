@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Part, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import magnitude, tanh, times
+from tapwise.engine.scalars import magnitude, resized, tanh, times
 
 LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
 SIGN, FOURTH, LOG_COSH = range(1, 4)
@@ -32,17 +32,17 @@ class Shaped(NamedTuple):
             return error
         u = magnitude(error) * (1 / width)
         if self.kind == SIGN:
-            weight = 1 / u
+            size = 1.0
         elif self.kind == FOURTH:
             # The bare cube diverges on any error much above the usual; only the textbook form keeps it.
-            weight = min(u * u, 1.0) if meter.relative else u * u
+            size = u * (min(u * u, 1.0) if meter.relative else u * u)
         elif self.kind == LOG_COSH:
-            weight = tanh(u) / u
+            size = tanh(u)
         elif self.exponent == 2:  # correntropy, here and below
-            weight = math.exp(-u * u / 2)
+            size = u * math.exp(-u * u / 2)
         else:
-            weight = u ** (self.exponent - 2) * math.exp(-(u**self.exponent) / self.exponent)
-        return times(error, weight)
+            size = u ** (self.exponent - 1) * math.exp(-(u**self.exponent) / self.exponent)
+        return times(resized(error, width), size)
 
 
 def loss_part(loss: str, width: float, exponent: float) -> Part:

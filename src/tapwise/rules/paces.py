@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, Part, Scalar, State, fields_of
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
+from tapwise.engine.scalars import times
 
 
 @part
@@ -42,14 +43,15 @@ class Varied(NamedTuple):
 
     def rate(self, error: Scalar, power: float, overlap: Scalar, regulariser: float, meter: Meter) -> float:
         last, levels = self.last[0], meter.levels[0]
-        agreement = self.speed * (error * (last.error * overlap).conjugate()).real
+        speed = self.speed
         if meter.guarding:
-            agreement = agreement / levels.target if levels.target > 0 else 0.0
+            speed = speed / levels.target if levels.target > 0 else 0.0
+        agreement = (error * times(last.error * overlap, speed).conjugate()).real
         denominator = last.power + regulariser + (last.change if self.through_regulariser else 0.0)
         last.error, last.power = error, power
         if self.through_regulariser:
             if denominator > 0:
-                last.change -= self.step * agreement * (levels.input / denominator) ** 2
+                last.change -= agreement * (self.step * (levels.input / denominator) ** 2)
             if meter.guarding:  # never below the regulariser, nor so high that learning stops
                 last.change = min(max(last.change, 0.0), 100 * power)
             denominator = power + regulariser + last.change

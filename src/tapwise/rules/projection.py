@@ -10,7 +10,8 @@ from tapwise.engine.arrays import Array, Part, State, double
 from tapwise.engine.checks import check_count
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import add_conjugate, inner, row, set_scaled, square, times
+from tapwise.engine.scalars import square, times
+from tapwise.engine.vectors import add_conjugate, copy, inner, row
 from tapwise.rules.base import PlainFIRRule, Problem
 
 
@@ -55,7 +56,7 @@ class Projector(NamedTuple):
         order, slot, weights = len(self.gram), self.slot[0] % len(self.gram), structure.weights
         self.slot[0] = slot + 1
         newest = structure.jacobian(0)
-        set_scaled(row(self.regressors, slot), 1, newest)
+        copy(row(self.regressors, slot), newest)
         self.errors[slot] = errors[0]
         trace = 0.0
         for k in range(order):

@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array, Part, State
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import like, square, times
+from tapwise.engine.scalars import like, square, times
 from tapwise.rules.base import PlainFIRRule, Problem
 
 

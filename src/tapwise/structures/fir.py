@@ -32,6 +32,9 @@ class FIR(NamedTuple):
             self.line.buffer[self.line.head[0] - 1] = self.constant[0]
         y[0] = dot(self.weights, self.jacobian(0))
 
+    def narrow(self) -> bool:
+        return self.line.channels == 1
+
     def synapses(self) -> Array:
         return span(self.weights, self.constant.size, self.weights.size - self.constant.size)
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, Part, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import DelayLine
-from tapwise.engine.vectors import add_scaled, correlate, dot, energy, fill, is_complex, like, row, span, square
+from tapwise.engine.scalars import is_complex, like, square
+from tapwise.engine.vectors import add_scaled, correlate, dot, energy, fill, row, span
 
 # A unit remembers its derivatives as first computed, in this order, followed by the partials.
 SLOPE, MIRROR, FIRST, PARTIALS = 0, 1, 2, 3
 POWER_MEMORY = 256
+FEW_INPUTS = 8  # summed sooner one by one than across a register
 
 
 @part
@@ -33,8 +35,11 @@ class Source(NamedTuple):
                 if is_complex(x) and width > inputs:
                     scaled[inputs + channel] = scaled[channel].conjugate()
 
-    def gather(self, above: Part, ages: int, full: bool) -> None:
-        pass
+    def narrow(self) -> bool:
+        return self.gain.size == 1
+
+    def gather(self, above: Part, ages: int, full: bool) -> float:
+        return 0.0
 
     def relay(self, above: Part, delayed: bool) -> float:
         return 0.0
@@ -64,6 +69,8 @@ class Layer(NamedTuple):
     def emit(self, x: Array, samples: int, y: Array, learning: bool) -> None:
         """Run the network's inputs x through this layer. y is (samples, units), newest first."""
         units, inputs = len(self.table), self.line.channels
+        if self.past_deltas.length:
+            fill(self.past_deltas.advance(samples), 0)  # stays zero if the sample is not learned from
         self.below.emit(x, samples, self.line.advance(samples), learning)
         together = not learning and units == inputs == 1 and samples >= 32
         if together:
@@ -78,15 +85,20 @@ class Layer(NamedTuple):
                 outputs[unit] = self.activate(unit, age, s + weights[0])
                 if learning and self.activation.width() and self.powers.size:
                     self.track(unit, s)
-        if self.past_deltas.length:
-            fill(self.past_deltas.advance(samples), 0)  # stays zero if the sample is not learned from
+
+    def narrow(self) -> bool:
+        one_unit = len(self.table) == 1 and self.memory.channels == PARTIALS + self.activation.width()
+        return one_unit and self.line.channels == 1 and self.below.narrow()
 
     def weighted_sum(self, weights: Array, age: int) -> Scalar:
-        # The newest inputs go one by one: a vector load would stall on the stores that wrote them.
-        newest, older = self.line.past(age, 1), self.line.past(age + 1, self.taps - 1)
-        s = dot(older, span(weights, 1 + newest.size, older.size))
-        for channel in range(newest.size):
-            s += weights[1 + channel] * newest[channel]
+        # A vector load would wait for the stores that wrote the newest inputs, so those go one by one.
+        inputs, s = self.line.past(age, self.taps), like(weights, 0)
+        singly = inputs.size if inputs.size <= FEW_INPUTS else self.line.channels
+        for k in range(singly):
+            s += weights[1 + k] * inputs[k]
+        rest = inputs.size - singly
+        if rest:
+            s += dot(span(inputs, singly, rest), span(weights, 1 + singly, rest))
         return s
 
     def activate(self, unit: int, age: int, s: Scalar) -> Scalar:
@@ -112,14 +124,17 @@ class Layer(NamedTuple):
         size = self.activation.width() + PARTIALS
         return span(self.memory.past(age, 1), unit * size, size)
 
-    def pull(self, unit: int, ages: int, lag: int) -> Array:
-        """Take `incoming`, which begins `lag` samples ago, back through a unit, and fill in its `slopes`."""
+    def pull(self, unit: int, ages: int, lag: int) -> float:
+        """Take `incoming`, which begins `lag` samples ago, back through a unit, to its `deltas` and `slopes`.
+
+        Returns the slopes' energy, which to read back from memory would wait for all these stores.
+        """
         slopes, deltas = row(self.slopes, unit), span(row(self.deltas, unit), 0, ages)
         curve, width = self.curve(slopes), self.activation.width()
         if width > 1:
             fill(curve, 0)
         bias, single = like(slopes, 0), like(slopes, 0)
-        for age in range(ages):
+        for age in range(ages - 1, -1, -1):
             delta = span(self.incoming, age * len(self.table) + unit, 1)[0]
             if width:
                 kept = self.derivatives(unit, lag + age)
@@ -136,20 +151,25 @@ class Layer(NamedTuple):
             deltas[age] = delta
             bias += delta
         slopes[0] = bias if self.free[1] else like(slopes, 0)
+        power = square(slopes[0])
         if width == 1:
             curve[0] = single.real if self.free[2] else 0  # a formula's parameter is real
+            power += square(curve[0])
+        elif width:
+            power += energy(curve)
         if self.free[0]:
             channels, inputs = self.line.channels, self.line.past(lag, self.taps + ages - 1)
-            correlate(span(slopes, 1, self.taps * channels), deltas, inputs, channels)
-        return deltas
+            power += correlate(span(slopes, 1, self.taps * channels), deltas, inputs, channels).real
+        return power
 
-    def descend(self, ages: int, full: bool) -> None:
-        """The exact gradient, given `incoming` as (ages, units): through the window, or all taps."""
+    def descend(self, ages: int, full: bool) -> float:
+        """The exact gradient, through the window or all taps, and its energy. `incoming` is (ages, units)."""
+        power = 0.0
         for unit in range(len(self.table)):
-            self.pull(unit, ages, 0)
-        self.below.gather(self, ages, full)
+            power += self.pull(unit, ages, 0)
+        return power + self.below.gather(self, ages, full)
 
-    def gather(self, above: Part, ages: int, full: bool) -> None:
+    def gather(self, above: Part, ages: int, full: bool) -> float:
         units, window = len(self.table), above.taps if full else above.window
         size = window * units
         if ages == 1 and len(above.table) == 1:
@@ -162,14 +182,15 @@ class Layer(NamedTuple):
                 for age in range(ages):
                     reached = span(self.incoming, age * units, size)
                     add_scaled(reached, above.deltas[unit, age], span(row(above.table, unit), 1, size))
-        self.descend(ages + window - 1, full)
+        return self.descend(ages + window - 1, full)
 
     def stream(self, delayed: bool) -> float:
         """One delta a unit, given `incoming` and `reach`. Returns the power that normalises the step."""
         age = self.lag if delayed else 0
         newest = self.past_deltas.past(0, 1)
         for unit in range(newest.size):
-            newest[unit] = self.pull(unit, 1, age)[0]
+            self.pull(unit, 1, age)
+            newest[unit] = self.deltas[unit, 0]
         heard = self.free[0] * energy(self.line.past(age, self.taps)) + self.free[1]
         power = 0.0
         for unit in range(newest.size):

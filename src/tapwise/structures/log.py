@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from tapwise.engine.arrays import Array, Scalar, State, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import square, times
+from tapwise.engine.scalars import square, times
 from tapwise.structures.reach import Reach, reach
 
 
@@ -27,6 +27,9 @@ class Log(NamedTuple):
     def forward(self, x: Array, y: Array) -> None:
         self.newest[0] = x[0]
         y[0] = self.slopes[0] = x[0] * self.weights[1]
+
+    def narrow(self) -> bool:
+        return True
 
     def respond(self, x: Array, y: Array) -> None:
         for n in range(len(x)):

@@ -11,16 +11,12 @@ from tapwise.engine.compiler import part
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import energy, fill, like, span
+from tapwise.engine.scalars import like
+from tapwise.engine.vectors import energy, fill, set_product, span
 
 # exp(z) is its series at z / 16, squared four times. Up to LARGEST_MOVE that is exact to rounding.
 LARGEST_MOVE, SQUARINGS = 2.0, 4
 SERIES = tuple(1 / (math.factorial(k) * 2.0 ** (SQUARINGS * k)) for k in range(10, -1, -1))
-
-
-@lanewise()
-def _multiply(target: Stretch, a: Stretch, b: Stretch) -> None:
-    target.store(a * b)
 
 
 @lanewise()
@@ -50,8 +46,11 @@ class LogBank(NamedTuple):
 
     def forward(self, x: Array, y: Array) -> None:
         gains = span(self.weights, x.size, x.size)
-        _multiply(y, x, gains)
-        _multiply(span(self.slopes, 0, x.size), x, gains)
+        set_product(y, x, gains)
+        set_product(span(self.slopes, 0, x.size), x, gains)
+
+    def narrow(self) -> bool:
+        return False
 
     def backward(self, errors: Array) -> tuple[Scalar, Array, float]:
         slopes = span(self.slopes, 0, errors.size)

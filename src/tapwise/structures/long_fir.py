@@ -22,22 +22,11 @@ from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import delay_line
 from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, add_product, binwise, fourier
-from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.lanes import Stretch
 from tapwise.engine.meter import DIVERGED, Meter
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import (
-    add_scaled,
-    energy,
-    fill,
-    imaginary_unit,
-    inner,
-    is_complex,
-    like,
-    row,
-    rows,
-    set_scaled,
-    span,
-)
+from tapwise.engine.scalars import imaginary_unit, is_complex, like
+from tapwise.engine.vectors import add_scaled, energy, fill, inner, row, rows, set_product, set_scaled, span
 from tapwise.structures.fir import FIR
 from tapwise.structures.partitioned import Partitions, partitions
 
@@ -77,11 +66,6 @@ def _average(power: Bins, usual: Stretch, rate: Vector) -> Vector:
     usual.store(average)
     power.real.store(power.real.at_least(average))
     return power.real.at_least(average)
-
-
-@lanewise()
-def _taper(frame: Stretch, window: Stretch) -> None:
-    frame.store(frame * window)
 
 
 @binwise()
@@ -174,7 +158,7 @@ class LongFIR(NamedTuple):
         if not 0 < like(power, gain / floor) < np.inf:
             return False
         self.transform.synthesise(power, power)
-        _taper(power, self.lag_window)
+        set_product(power, power, self.lag_window)
         self.transform.analyse(power, power)
         fill(error, 0)
         _lay(error, length - self.block, self.errors, 0, 1, self.block)

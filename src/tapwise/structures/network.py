@@ -10,7 +10,8 @@ from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import ROOM, DelayLine
 from tapwise.engine.drivers import simulate
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import energy, fill, imaginary_unit, is_complex, like, row, set_scaled, span, square
+from tapwise.engine.scalars import imaginary_unit, is_complex, like, square
+from tapwise.engine.vectors import energy, fill, row, set_scaled, span
 from tapwise.structures.layer import FIRST, PARTIALS, Layer, Source
 
 
@@ -29,8 +30,7 @@ class Exact(NamedTuple):
             amount = like(errors, network.seed(errors) ** 0.5)
             if amount != 0:
                 set_scaled(seeds, 1 / amount, seeds)
-        network.top.descend(1, self.full)
-        return like(errors, amount), network.slopes, energy(network.slopes)
+        return like(errors, amount), network.slopes, network.top.descend(1, self.full)
 
 
 @part
@@ -80,6 +80,9 @@ class Network(NamedTuple):
                 for age in range(samples):
                     value = span(block, age * outputs + channel, 1)[0]
                     row(y, start + samples - 1 - age)[channel] = value * self.scale[channel] + self.offset[channel]
+
+    def narrow(self) -> bool:
+        return self.scale.size == 1 and self.top.narrow()
 
     def seed(self, errors: Array) -> float:
         """Hand the errors to the top layer, and return their energy."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Array, Scalar, State, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.vectors import square
+from tapwise.engine.scalars import square, widened
 
 STATUSES = ("learning", "wrong sign", "collapsed")
 LEARNING, WRONG_SIGN, COLLAPSED = range(3)
@@ -23,9 +23,9 @@ class Reach(NamedTuple):
     evidence: Array
 
     def witness(self, x: Scalar, d: Scalar) -> None:
-        now, term = self.evidence[0], d * x.conjugate() * 1.0
+        now, term = self.evidence[0], widened(d * x.conjugate())
         now.count += 1
-        now.input_energy += square(x * 1.0)
+        now.input_energy += square(widened(x))
         now.correlation += term
         now.uncertainty += square(term)
 

@@ -9,7 +9,7 @@ from tapwise.engine.arrays import Array, State, aligned_zeros, fields_of, record
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Fourier, fourier
-from tapwise.engine.vectors import add_scaled, fill, row, set_scaled, span
+from tapwise.engine.vectors import add, add_scaled, copy, fill, row, span, total
 from tapwise.structures.echo.clock import Clock, clock
 from tapwise.structures.echo.mixer import Mixer, mixer
 from tapwise.structures.echo.playback import SINC, Playback, playback
@@ -81,10 +81,9 @@ class Canceller(NamedTuple):
                 self.rooms.estimate_echoes(self.spectra, self.transform)
                 if age < trusted:
                     heard = span(self.scratch, 0, block)
-                    set_scaled(heard, 1, self.recorded(age * block, block))
+                    copy(heard, self.recorded(age * block, block))
                     add_scaled(heard, -self.mixer.emphasis, self.recorded(age * block + 1, block))
-                    for n in range(block):
-                        heard[n] -= (1 - self.mixer.emphasis) * now.offset
+                    add(heard, (self.mixer.emphasis - 1) * now.offset)
                     self.rooms.learn_from(heard, self.spectra, self.transform, now.blocks + age)
         now.moved, now.repeating, now.replay = False, False, 0
         self.mixer.mix(self.recorded(0, block), self.rooms, trusted > 0)
@@ -112,10 +111,8 @@ class Canceller(NamedTuple):
 
     def follow_offset(self) -> None:
         """The mean of what is left is the microphone's own, and would hide the last of the echo."""
-        now, left, total = self.status[0], row(self.mixer.results, 1), 0.0
-        for n in range(self.block):
-            total += left[n]
-        now.offset += (total / self.block - now.offset) / min(max(now.blocks, 1), 64)
+        now, left = self.status[0], row(self.mixer.results, 1)
+        now.offset += (total(left) / self.block - now.offset) / min(max(now.blocks, 1), 64)
 
     def recorded(self, age: int, samples: int) -> Array:
         return self.microphone.stretch(0, self.wait + age, samples)
@@ -132,7 +129,7 @@ class Canceller(NamedTuple):
         if working:
             echo = self.scratch
             fill(span(echo, 0, block), 0)
-            set_scaled(span(echo, block, block), 1, rooms.echo_of(best))
+            copy(span(echo, block, block), rooms.echo_of(best))
             self.transform.analyse(echo, echo)
             delay[0] += self.clock.steer(echo, error, room.precision)
         if delay[0] < 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State, aligned_rows
 from tapwise.engine.compiler import part
-from tapwise.engine.vectors import add_scaled, energy, fill, row, set_scaled
+from tapwise.engine.vectors import add_scaled, copy, energy, fill, row
 from tapwise.structures.echo import TINY
 from tapwise.structures.echo.rooms import MICROPHONE, Rooms
 
@@ -32,7 +32,7 @@ class Mixer(NamedTuple):
         if choice == MICROPHONE:
             fill(echo, 0)
         else:
-            set_scaled(echo, 1, rooms.echo_of(choice))
+            copy(echo, rooms.echo_of(choice))
         if choice != before:
             fade = echo.size // FADE
             for n in range(fade):
@@ -43,11 +43,11 @@ class Mixer(NamedTuple):
         last = self.memory[0]
         for n in range(echo.size):
             echo[n] = last = echo[n] + self.emphasis * last
-        set_scaled(cleaned, 1, microphone)
+        copy(cleaned, microphone)
         add_scaled(cleaned, -1, echo)
         if judging and not energy(cleaned) <= LOUDER * energy(microphone):
             fill(echo, 0)
-            set_scaled(cleaned, 1, microphone)
+            copy(cleaned, microphone)
             choice, last = MICROPHONE, 0.0
         self.chosen[0], self.memory[0] = choice, last if abs(last) > TINY else 0.0
 

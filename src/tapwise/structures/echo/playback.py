@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, binwise, multiply
 from tapwise.engine.lanes import Stretch
-from tapwise.engine.vectors import correlate, fill, row, rows, set_scaled, span
+from tapwise.engine.vectors import copy, correlate, fill, row, rows, span
 from tapwise.structures.echo.loudspeakers import SPAN, Loudspeakers, loudspeakers
 from tapwise.structures.echo.room import Room
 from tapwise.structures.echo.tape import Tape, tape
@@ -59,9 +59,9 @@ class Playback(NamedTuple):
             delay = age * block + int(self.delay[0]) + self.offsets[channel]
             self.speakers.bend(channel, bent, self.tape.stretch(channel, delay, bent.size))
             frame, played = inputs.facing(channel), row(self.played, channel)
-            set_scaled(span(frame, 0, block), 1, played)
+            copy(span(frame, 0, block), played)
             correlate(played, self.interpolator, bent, 1)
-            set_scaled(span(frame, block, block), 1, played)
+            copy(span(frame, block, block), played)
             transform.analyse(frame, frame)
 
     def learn_curves(self, room: Room, raw_error: Array, transform: Fourier) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State, aligned_rows, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Fourier
-from tapwise.engine.vectors import add_scaled, energy, fill, row, rows, set_scaled, span
+from tapwise.engine.vectors import add_scaled, copy, energy, fill, row, rows, set_scaled, span
 from tapwise.structures.echo import TINY
 from tapwise.structures.echo.room import Room, raise_to, room
 from tapwise.structures.partitioned import Partitions
@@ -64,7 +64,7 @@ class Rooms(NamedTuple):
         tail = row(self.echoes, SLOW)
         fill(tail, 0)
         inputs.accumulate(tail, rows(weights, head, len(weights) - head), head)
-        set_scaled(row(self.echoes, FAST), 1, tail)
+        copy(row(self.echoes, FAST), tail)
         for which in range(2):
             echo = row(self.echoes, which)
             inputs.accumulate(echo, rows(self.pair[which].weights, 0, head), 0)
@@ -77,7 +77,7 @@ class Rooms(NamedTuple):
             error = row(self.errors, which)
             left = span(error, block, block)
             fill(span(error, 0, block), 0)
-            set_scaled(left, 1, heard)
+            copy(left, heard)
             add_scaled(left, -1, self.echo_of(which))
             self.latest[which] = energy(left)
             transform.analyse(error, error)
@@ -115,22 +115,22 @@ class Rooms(NamedTuple):
         now, (slow, fast), usual = self.status[0], self.pair, self.usual
         head = len(fast.weights)
         if usual[FAST] < 0.5 * min(usual[MICROPHONE], usual[SLOW]):
-            set_scaled(rows(slow.weights, 0, head), 1, fast.weights)
+            copy(rows(slow.weights, 0, head), fast.weights)
             for index in range(len(slow.variance)):
                 beyond = max((index - head) // channels + 1, 0)
                 source = row(fast.variance, index - beyond * channels)
                 raise_to(row(slow.variance, index), 0.1 * SLOW_DECAY**beyond, source)
             usual[SLOW] = usual[FAST]
         elif usual[FAST] > 4 * usual[SLOW]:
-            set_scaled(fast.weights, 1, slow.weights)
+            copy(fast.weights, slow.weights)
             usual[FAST] = usual[SLOW]
         if min(usual[SLOW], usual[FAST]) > 4 * usual[MICROPHONE]:
             self.start_again()
 
         works = 4 * usual[SLOW] < usual[MICROPHONE] and 4 * self.latest[SLOW] < self.latest[MICROPHONE]
         if works and turn % 4 == 0:
-            set_scaled(self.kept_weights, 1, slow.weights)
-            set_scaled(self.kept_variance, 1, slow.variance)
+            copy(self.kept_weights, slow.weights)
+            copy(self.kept_variance, slow.variance)
             now.proved_gain = energy(slow.weights) / (channels * slow.noise.size)
             now.kept_gain, now.lost, now.looks = now.gain, False, LOOKS
             return True

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, aligned_rows
 from tapwise.engine.compiler import part
-from tapwise.engine.vectors import row, set_scaled, span
+from tapwise.engine.vectors import copy, row, span
 
 
 @part
@@ -30,7 +30,7 @@ class Tape(NamedTuple):
         if self.end[0] + self.block > self.tracks.shape[1]:
             for channel in range(len(self.tracks)):
                 kept = self.stretch(channel, 0, self.length)
-                set_scaled(span(row(self.tracks, channel), 0, self.length), 1, kept)
+                copy(span(row(self.tracks, channel), 0, self.length), kept)
             self.end[0] = self.length
 
     def stretch(self, channel: int, age: int, samples: int) -> Array:
