@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.filters.runner import ALWAYS, Runner
+from tapwise.filters.runner import ALWAYS, Runner, later_rows
 from tapwise.filters.signals import Layout
 
 OPENING = 256  # samples that decide the offsets, from the first input that is not zero
@@ -52,7 +52,7 @@ class Centring(Runner):
             self.x[kept], self.d[kept], self.heard[()] = x[places], d[places], kept.stop
             if self.heard == OPENING:
                 self._begin_again()
-            history = history[self.samples // every - first // every :] if every else history
+            history = later_rows(history, every, first, self.samples)
             x, d, y, e, learn = (signal[stop:] for signal in (x, d, y, e, learn))
         if self.shifted:
             self.inner.adapt(x - self.input_offset, d - self.target_offset, y, e, learn, history, every)
@@ -89,6 +89,7 @@ class Centring(Runner):
     def expect(self, saved: State) -> None:
         self.heard[()] = saved["heard"]
         self.shifted = bool(np.any(saved["input_offset"]) or np.any(saved["target_offset"]))
+        self.inner.expect(saved["centred"])
 
     def verify(self) -> None:
         if not 0 <= self.heard <= OPENING:

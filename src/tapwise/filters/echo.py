@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count, check_number
 from tapwise.filters.base import Filter, Traits
 from tapwise.filters.blocks import BlockRunner
-from tapwise.filters.runner import Bank, Runner
+from tapwise.filters.runner import Runner, banked, each_output
 from tapwise.filters.signals import Layout
 from tapwise.structures.echo import recovery
 from tapwise.structures.echo.canceller import LOOK, block_length, canceller, waiting_time
@@ -114,8 +114,7 @@ class EchoCanceller(Filter):
         return self._opened().runner.size + (curves if self.activation else 0)
 
     def _runners(self) -> list[Any]:
-        runner = self._opened().runner
-        return runner.learners if isinstance(runner, Bank) else [runner]
+        return each_output(self._opened().runner)
 
     def _check(self) -> None:
         check_number("rate", self.rate, LOWEST_RATE, HIGHEST_RATE, "[]")
@@ -135,7 +134,7 @@ class EchoCanceller(Filter):
             )
             for _ in range(layout.outputs)
         ]
-        return runners[0] if len(runners) == 1 else Bank(runners)
+        return banked(runners)
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         paths = layout.outputs, layout.inputs

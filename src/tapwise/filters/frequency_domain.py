@@ -4,13 +4,13 @@ from dataclasses import KW_ONLY, dataclass
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
-from tapwise.engine.meter import DIVERGED, RUNNING, Meter, meter
+from tapwise.engine.meter import DIVERGED, RUNNING, Meter
 from tapwise.filters.blocks import BlockRunner
-from tapwise.filters.linear import MOST_WEIGHTS, LinearFilter
-from tapwise.filters.runner import Bank, Diverged, Learner, Runner
+from tapwise.filters.linear import LinearFilter
+from tapwise.filters.runner import Diverged, Learner
 from tapwise.filters.signals import Layout
 from tapwise.rules import Gradient, Rule
-from tapwise.structures.fir import FIR, fir
+from tapwise.structures.fir import FIR
 from tapwise.structures.long_fir import long_fir
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 16, 1 << 14
@@ -71,19 +71,10 @@ class FrequencyDomainFilter(LinearFilter):
         if self.block is not None:
             check_count("block", self.block, SHORTEST_BLOCK, LONGEST_BLOCK)
 
-    def _build(self, layout: Layout) -> Runner:
-        taps, scale_free, initial = int(self.taps), self.traits.scale_free, self._initial()
+    def _learner(self, structure: FIR, levels: Meter, layout: Layout) -> Learner:
+        taps, paths = int(self.taps), layout.inputs * layout.outputs
         bits = (taps - 1).bit_length()
         block = int(self.block or max(1 << min(bits // 2 + 3, bits), SHORTEST_BLOCK))
-        paths = layout.inputs * layout.outputs
-        check_count("taps x inputs x outputs", taps * paths, 1, 4 * MOST_WEIGHTS)
         if paths * -(-taps // block) * max(block, 64) > LARGEST_SPECTRA:
             raise ValueError(f"block={block} cuts {paths} x {taps:,} taps into too many partitions: raise it")
-        learners = []
-        for output in range(layout.outputs):
-            structure = fir(taps, layout.inputs, layout.dtype)
-            if initial is not None:
-                structure._taps()[:] = initial[output]
-            levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
-            learners.append(BlockLearner(structure, block, float(self.step), levels))
-        return learners[0] if len(learners) == 1 else Bank(learners)
+        return BlockLearner(structure, block, float(self.step), levels)

@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
-from tapwise.engine.meter import meter
+from tapwise.engine.meter import Meter, meter
 from tapwise.engine.sweep import block_sweep
+from tapwise.filters.balancing import Balancing
 from tapwise.filters.base import Filter, Traits
 from tapwise.filters.centring import Centring
 from tapwise.filters.convolver import Convolver
-from tapwise.filters.runner import Bank, Learner, Runner
+from tapwise.filters.runner import Learner, Runner, banked, each_output
 from tapwise.filters.signals import Layout, fixed_numbers
 from tapwise.fitting.linear import normal_equations
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import Problem
-from tapwise.structures.fir import fir
+from tapwise.structures.fir import FIR, fir
 
 MOST_WEIGHTS = 1 << 22
 
@@ -94,25 +95,31 @@ class LinearFilter(Filter):
 
     def _build(self, layout: Layout) -> Runner:
         if self.bias and self.traits.scale_free and self.initial_weights is None:
-            return Centring(partial(self._build_learners, layout), layout)
-        return self._build_learners(layout)
+            return Centring(partial(self._build_outputs, layout), layout)
+        return self._build_outputs(layout)
 
-    def _build_learners(self, layout: Layout) -> Runner:
-        rule, scale_free, initial = self._rule(), self.traits.scale_free, self._initial()
+    def _build_outputs(self, layout: Layout) -> Runner:
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
-        rule.check(True, self.bias, size, layout.outputs)
-        learners = []
-        for output in range(layout.outputs):
-            following = scale_free and not isinstance(rule, Kalman)  # a covariance needs fixed regressors
-            structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following)
-            if initial is not None:
-                structure._taps()[:] = initial[output]
-            compiled = rule.compiled(Problem(size, layout.dtype, scale_free=scale_free))
-            levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
-            driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
-            learners.append(Learner(structure, compiled, levels, rule.cost(size), driver))
-        return learners[0] if len(learners) == 1 else Bank(learners)
+        self._rule().check(True, self.bias, size, layout.outputs)
+        builders = [partial(self._build_output, layout, output) for output in range(layout.outputs)]
+        balanced = layout.inputs > 1 and self.traits.scale_free
+        return banked([Balancing(build) if balanced else build() for build in builders])
+
+    def _build_output(self, layout: Layout, output: int) -> Learner:
+        scale_free, initial = self.traits.scale_free, self._initial()
+        following = scale_free and not isinstance(self._rule(), Kalman)  # a covariance needs fixed regressors
+        structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following)
+        if initial is not None:
+            structure._taps()[:] = initial[output]
+        levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
+        return self._learner(structure, levels, layout)
+
+    def _learner(self, structure: FIR, levels: Meter, layout: Layout) -> Learner:
+        rule, size = self._rule(), structure.weights.size
+        compiled = rule.compiled(Problem(size, layout.dtype, scale_free=levels.guarding))
+        driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
+        return Learner(structure, compiled, levels, rule.cost(size), driver)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
         return Convolver(*_response(runner), runner.offset())
@@ -127,7 +134,8 @@ class LinearFilter(Filter):
         equations = normal_equations(x, d, self.taps)
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
-        for output, (learner, noise) in enumerate(zip(_learners(runner), equations.error(weights), strict=True)):
+        for output, (each, noise) in enumerate(zip(_outputs(runner), equations.error(weights), strict=True)):
+            learner = each.members[0] if isinstance(each, Balancing) else each
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
@@ -147,15 +155,13 @@ class LinearFilter(Filter):
         return taps[:, 0, 0] if layout.inputs == layout.outputs == 1 else taps
 
 
-def _learners(runner: Any) -> list[Learner]:
-    runner = runner.inner if isinstance(runner, Centring) else runner
-    return runner.learners if isinstance(runner, Bank) else [runner]
+def _outputs(runner: Runner) -> list[Any]:
+    return each_output(runner.inner if isinstance(runner, Centring) else runner)
 
 
 def _response(runner: Runner) -> tuple[Array, Array]:
     """Copies of the taps (outputs, inputs, taps) and the biases, for the signals as they come."""
-    structures = [learner.structure for learner in _learners(runner)]
-    taps, biases = np.array([s._taps() for s in structures]), np.array([s._bias() for s in structures])
+    taps, biases = map(np.array, zip(*(each.response() for each in _outputs(runner)), strict=True))
     if isinstance(runner, Centring):
         biases += runner.target_offset - taps.sum(2) @ runner.input_offset
     return taps, biases

@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.drivers import first_beyond
-from tapwise.filters.runner import Diverged, Learner, Runner
+from tapwise.filters.runner import Diverged, Learner, Runner, later_rows
 from tapwise.filters.signals import Layout
 from tapwise.structures.levels import Level, measure
 
@@ -87,7 +87,7 @@ class Race(Runner):
                     self._listen(x[start], d[start])
                     continue
                 part = slice(start, start + calm)
-            rows = history[self.samples // every - first // every :] if every else history
+            rows = later_rows(history, every, first, self.samples)
             self._run(x[part], d[part], y[part], e[part], learn[part], rows, every)
             if now["heard"] == epoch:
                 self._judge(epoch)

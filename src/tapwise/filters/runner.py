@@ -15,6 +15,11 @@ class Diverged(Exception):
     """Raised by a runner that has consumed the sample at which it diverged."""
 
 
+def later_rows(history: Array, every: int, first: int, now: int) -> Array:
+    """The rows still to be filled after `now` samples, of a history that began after `first`."""
+    return history[now // every - first // every :] if every else history
+
+
 class Runner:
     """A filter's live state. Signals are checked, contiguous (samples, channels) arrays."""
 
@@ -42,6 +47,10 @@ class Runner:
     def offset(self) -> Array | float:
         """The input at rest."""
         return 0.0
+
+    def response(self) -> tuple[Array, Array]:
+        """Of a linear filter: copies of its taps (inputs, taps) and its bias, for the signals as they come."""
+        raise NotImplementedError
 
     def state(self) -> State:
         """Live views of all that must be saved."""
@@ -73,12 +82,8 @@ class Learner(KernelRunner):
 
     def __init__(self, structure: Part, rule: Part, meter: Meter, cost: int, driver: Part = None) -> None:
         self.structure, self.rule, self.meter = structure, rule, meter
-        self.parts = (
-            driver or (drivers.NarrowLoop() if structure.narrow() else drivers.SampleLoop()),
-            structure,
-            rule,
-            meter,
-        )
+        driver = driver or (drivers.NarrowLoop() if structure.narrow() else drivers.SampleLoop())
+        self.parts = (driver, structure, rule, meter)
         self.cost, self.size = cost + 100, structure.weights.size
         self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
         self.kernel: Any = None
@@ -92,8 +97,7 @@ class Learner(KernelRunner):
             if halt == DIVERGED:
                 raise Diverged
             self.surge(x[done], d[done])
-            if every:
-                history = history[self.samples // every - (self.samples - done) // every :]
+            history = later_rows(history, every, self.samples - done, self.samples)
             x, d, y, e, learn = x[done:], d[done:], y[done:], e[done:], learn[done:]
 
     def surge(self, x: Array, d: Array) -> None:
@@ -116,6 +120,9 @@ class Learner(KernelRunner):
 
     def offset(self) -> Array | float:
         return self.structure._offset()
+
+    def response(self) -> tuple[Array, Array]:
+        return self.structure._taps().copy(), self.structure._bias()
 
     def state(self) -> State:
         return {"structure": self.structure._state(), "rule": self.rule._state(), "levels": self.meter._state()}
@@ -178,6 +185,19 @@ class Bank(Runner):
     def state(self) -> State:
         return {f"output {k}": learner.state() for k, learner in enumerate(self.learners)}
 
+    def expect(self, saved: State) -> None:
+        for k, learner in enumerate(self.learners):
+            learner.expect(saved[f"output {k}"])
+
     def verify(self) -> None:
         for learner in self.learners:
             learner.verify()
+
+
+def banked(learners: list[Any]) -> Runner:
+    return learners[0] if len(learners) == 1 else Bank(learners)
+
+
+def each_output(runner: Runner) -> list[Any]:
+    """The reverse of `banked`."""
+    return runner.learners if isinstance(runner, Bank) else [runner]

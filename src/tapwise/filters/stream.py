@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.filters.alignment import Alignment
-from tapwise.filters.runner import ALWAYS, Diverged, Runner
+from tapwise.filters.runner import ALWAYS, Diverged, Runner, later_rows
 from tapwise.filters.signals import Layout, check_finite
 
 SLICE_WORK = 1 << 28  # multiplications in one call of a kernel
@@ -70,7 +70,7 @@ class Stream:
             part = slice(start, start + self.slice)
             arriving = x[part], d[part], learn[part]
             x_now, d_now, learn_now = self.alignment.peek(*arriving) if self.alignment else arriving
-            rows = history[(first + start) // every - first // every :] if every else history
+            rows = later_rows(history, every, first, first + start)
             try:
                 runner.adapt(x_now, d_now, y[part], e[part], learn_now, rows, every)
             except Diverged:

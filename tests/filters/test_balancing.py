@@ -1,0 +1,73 @@
+"""Linear filters whose inputs come in unlike units."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from signals import nmse_db, noise, path, through
+
+import tapwise as tw
+
+PATHS = np.array([path(8, seed) for seed in (1, 2)])
+KINDS = [tw.NLMS, tw.RLS, tw.AffineProjection, tw.IPNLMS, tw.FrequencyDomainFilter]
+
+
+def mixed(x):
+    return through(PATHS[0], x[:, 0]) + through(PATHS[1], x[:, 1], floor=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("units", [(1, 0.1), (1e-3, 1), (1e4, 1e-5)])
+def test_each_input_is_learned_whatever_its_units(kind, units):
+    x, f = noise((4000, 2)), kind(8)
+    d = mixed(x)
+    assert nmse_db(f.adapt(x * units, d).error[-500:], d[-500:]) < -58
+    np.testing.assert_allclose(f.weights[0] * np.c_[list(units)], PATHS, atol=2e-3)
+    assert nmse_db(f.predict(x * units) - d, d) < -55
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_with_offsets_several_outputs_and_other_precisions(dtype):
+    x, f = noise((4000, 2), dtype=dtype), tw.NLMS(8, bias=True)
+    d = np.c_[mixed(x), 100 * mixed(x[:, ::-1])].astype(dtype)
+    error = f.adapt(((x + 20) * [1, 1e-4]).astype(dtype), d + dtype(5)).error
+    assert error.dtype == dtype
+    assert max(nmse_db(error[-500:, k], d[-500:, k]) for k in (0, 1)) < -55
+
+
+def test_a_small_step_is_given_time_to_show_the_gain():
+    x = noise((60_000, 2))
+    d = mixed(x)
+    assert nmse_db(tw.NLMS(8, step=0.005).adapt(x * [1, 1e-3], d).error[-500:], d[-500:]) < -50
+
+
+def test_a_weak_input_that_starts_late_is_found():
+    x = noise((20_000, 2))
+    x[:10_000, 1] = 0
+    d = mixed(x)
+    assert nmse_db(tw.NLMS(8).adapt(x * [1, 1e-3], d).error[-500:], d[-500:]) < -58
+
+
+@pytest.mark.parametrize("quiet", [slice(20_000), slice(3000, 20_000)], ids=["dead", "paused"])
+def test_the_noise_of_a_silent_input_is_not_amplified(quiet):
+    """If it were, its weights would wander, and the error would leap when the input woke."""
+    x = noise((21_000, 2))
+    x[quiet, 1] *= 1e-5
+    d = mixed(x)
+    error = tw.NLMS(8).adapt(x, d).error
+    assert nmse_db(error[20_000:20_050], d[20_000:20_050]) < (-50 if quiet.start else 0)
+
+
+def test_calls_pauses_and_saving_change_nothing(tmp_path):
+    x = noise((3000, 2))
+    x, d, learn = x * [1, 1e-3], mixed(x), np.arange(3000) % 100 < 90
+    whole, f, parts = tw.NLMS(8, bias=True).adapt(x, d, learn=learn, history=10), tw.NLMS(8, bias=True), []
+    for start, stop in itertools.pairwise([0, 1, 31, 32, 100, 290, 417, 500, 1200, 3000]):
+        parts.append(f.adapt(x[start:stop], d[start:stop], learn=learn[start:stop], history=10))
+        f.save(tmp_path / "f.json")
+        f = pickle.loads(pickle.dumps(tw.load(tmp_path / "f.json")))
+    np.testing.assert_allclose(np.concatenate([part.error for part in parts]), whole.error, atol=1e-9)
+    np.testing.assert_allclose(np.concatenate([part.history for part in parts]), whole.history, atol=1e-6)
+    np.testing.assert_allclose(whole.history[-1], f.weights, atol=1e-6)
+    np.testing.assert_allclose(f.weights[0] * [[1], [1e-3]], PATHS, atol=2e-3)
