@@ -50,6 +50,16 @@ def c_option(name, x, d, taps, step):
     return lambda: (call(f"nlms_{name}", x, d, e, np.zeros(taps), len(d), taps, step), e)[1]
 
 
+def c_ipnlms(x, d, taps, step):
+    e, x = np.empty_like(d), padded(x, taps - 1)
+    return lambda: (call("ipnlms", x, d, e, np.zeros(taps), len(d), taps, step), e)[1]
+
+
+def c_projection(x, d, taps, step):
+    e, x, d = np.empty_like(d), padded(x, taps + 2), padded(d, 3)
+    return lambda: (call("projection", x, d, e, np.zeros(taps), len(e), taps, step), e)[1]
+
+
 def c_rls(x, d, taps, forgetting):
     e, x = np.empty_like(d), padded(x, taps - 1)
     return lambda: (call("rls", x, d, e, np.zeros(taps), len(d), taps, forgetting), e)[1]

@@ -293,6 +293,21 @@ def channels():
 
 
 @section
+def rules():
+    for taps in (64, 256, 2048):
+        x, d = record(samples_for(16 * taps))
+        for name, f, theirs in (
+            ("IPNLMS", tw.IPNLMS(taps, scale=None), peers.c_ipnlms(x, d, taps, 0.5)),
+            (
+                "Affine projection of order 4",
+                tw.AffineProjection(taps, scale=None),
+                peers.c_projection(x, d, taps, 0.25),
+            ),
+        ):
+            race(f"{name}, {taps} taps", len(x), adapting(f, x, d), "C", theirs, same=True)
+
+
+@section
 def others():
     """What has no target. Each peer is the nearest thing there is."""
     x, d = record(100_000)
@@ -302,7 +317,6 @@ def others():
         theirs = peers.c_lms(x[:5000], d[:5000], taps, 0.5)
         ours = adapting(tw.FrequencyDomainFilter(taps), x, d)
         race(f"FrequencyDomainFilter, {taps} taps", len(x), ours, "C, NLMS", theirs, None, 5000)
-    race("IPNLMS, 256 taps", len(x), adapting(tw.IPNLMS(256), x, d), "C, NLMS", peers.c_lms(x, d, 256, 0.5))
     exact, wan = (
         adapting(tw.FIRNetwork((1, 4, 3, 1), (8, 4, 2), rule=tw.Gradient(reading=reading), starts=1), x, d)
         for reading in ("exact", "wan")

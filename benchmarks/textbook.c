@@ -72,6 +72,47 @@ static double dot(const double *restrict a, const double *restrict b, long n) {
     return sum;
 }
 
+void ipnlms(const double *restrict x, const double *restrict d, double *restrict e, double *restrict w, long n,
+            long taps, double step) {
+    double *restrict g = calloc(taps, sizeof *g);
+    for (long t = 0; t < n; t++) {
+        const double *u = x + t;
+        double total = 1e-30, power = 1e-3 / taps;
+        e[t] = d[t] - dot(w, u, taps);
+        for (long k = 0; k < taps; k++) total += fabs(w[k]);
+        for (long k = 0; k < taps; k++) g[k] = (0.5 / taps + 0.5 / total * fabs(w[k])) * u[k], power += g[k] * u[k];
+        for (long k = 0; k < taps; k++) w[k] += step * e[t] / power * g[k];
+    }
+    free(g);
+}
+
+/* Affine projection of order 4, by Cholesky. x has taps + 2 zeros in front, and d has 3. */
+void projection(const double *restrict x, const double *restrict d, double *restrict e, double *restrict w, long n,
+                long taps, double step) {
+    enum { ORDER = 4 };
+    double gram[ORDER][ORDER] = {0}, l[ORDER][ORDER], a[ORDER];
+    for (long t = 0; t < n; t++) {
+        const double *u = x + t + ORDER - 1;
+        for (int i = ORDER - 1; i > 0; i--)
+            for (int j = 1; j <= i; j++) gram[i][j] = gram[i - 1][j - 1];
+        for (int i = 0; i < ORDER; i++)
+            gram[i][0] = dot(u - i, u, taps), a[i] = d[t + ORDER - 1 - i] - dot(w, u - i, taps);
+        e[t] = a[0];
+        for (int i = 0; i < ORDER; i++) {
+            for (int j = 0; j <= i; j++) {
+                double entry = gram[i][j] - dot(l[i], l[j], j);
+                l[i][j] = j < i ? entry / l[j][j] : sqrt(entry + 1e-3);
+            }
+            a[i] = (a[i] - dot(l[i], a, i)) / l[i][i];
+        }
+        for (int i = ORDER - 1; i >= 0; i--) {
+            for (int k = i + 1; k < ORDER; k++) a[i] -= l[k][i] * a[k];
+            a[i] /= l[i][i];
+            for (long k = 0; k < taps; k++) w[k] += step * a[i] * u[k - i];
+        }
+    }
+}
+
 /* One Kalman measurement: w += P h e / S, P = (P - P h h' P / S) * growth. */
 static void measure(double *restrict p, double *restrict c, double *restrict w, const double *restrict h, long m,
                     double e, double noise, double growth) {

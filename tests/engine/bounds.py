@@ -14,6 +14,7 @@ for f, signal in (
     (tw.NLMS(3, bias=True), x[:, 0]),
     (tw.NLMS(13), x),
     (tw.RLS(11, forgetting=0.99), x),
+    (tw.WienerHammerstein((11, 3), starts=1), x[:, 0]),
     (tw.AffineProjection(5), x),
     (tw.IPNLMS(5), x),
     (tw.FrequencyDomainFilter(40, block=16), x[:, 0]),

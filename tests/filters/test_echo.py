@@ -101,6 +101,7 @@ def test_splits_and_copies_go_through_a_jump_alike():
         pieces.append(f.adapt(X[start : start + 256], d[start : start + 256]).error)
     whole = tw.EchoCanceller(RATE).adapt(X, d).error
     np.testing.assert_allclose(np.concatenate(pieces), whole[: HALF + 4096], atol=1e-12)
+    np.testing.assert_array_equal(tw.EchoCanceller(RATE).adapt(X, d, learn=True).error, whole)
 
 
 @pytest.mark.parametrize("event", ["nothing", "click in x", "click in d", "fall"])

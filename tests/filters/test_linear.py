@@ -1,6 +1,7 @@
 import _thread
 import copy
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -157,6 +158,7 @@ def test_after_an_interrupt_the_filter_knows_where_it_is():
     f = tw.RLS(200)
     f.adapt(x[:10], d[:10])
     twin = copy.deepcopy(f)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         f.adapt(x[10:], d[10:])

@@ -107,8 +107,7 @@ class RealCurve(NamedTuple):
         return like(parameters, value), like(parameters, slope), like(parameters, 0), 0
 
     def clamp(self, parameters: Array) -> None:
-        if not self.low <= parameters[0].real <= self.high:
-            parameters[0] = self.low if parameters[0].real < self.low else self.high
+        parameters[0] = min(self.high, max(self.low, parameters[0].real))
 
 
 class RadialCurve(RealCurve):

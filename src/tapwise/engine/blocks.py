@@ -11,6 +11,7 @@ Either may set `halt` to hand control back to Python.
 
 from tapwise.engine.arrays import Array, Part, record
 from tapwise.engine.compiler import Kernel
+from tapwise.engine.drivers import next_run
 from tapwise.engine.vectors import rows
 
 
@@ -24,13 +25,7 @@ def adapt_in_blocks(process: Part, x: Array, d: Array, y: Array, e: Array, learn
     now = process.progress[0]
     start = 0
     while start < len(x) and not now.halt:
-        run = min(len(x) - start, process.block - now.filled)
-        learning = not len(learn) or learn[start]
-        if len(learn):
-            for n in range(1, run):
-                if learn[start + n] != learning:
-                    run = n
-                    break
+        learning, run = next_run(learn, start, min(len(x) - start, process.block - now.filled))
         taken = process.exchange(
             rows(x, start, run), rows(d, start, run), rows(y, start, run), rows(e, start, run), learning
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tapwise.engine.arrays import Array, Part
 from tapwise.engine.compiler import Kernel, inline, part
+from tapwise.engine.delay_line import ROOM
 from tapwise.engine.meter import DIVERGED, Meter
 from tapwise.engine.scalars import square
 from tapwise.engine.vectors import copy, dot, row, rows
@@ -29,11 +30,30 @@ def sample_loop(
     return stop
 
 
+@inline
+def confirm_narrow(structure: Part, signals: tuple[Array, ...]) -> None:
+    """What is asserted is a constant to the compiler, which then drops every loop over channels and units."""
+    x, d, y, e = signals
+    assert x.shape[1] == 1 and d.shape[1] == 1 and y.shape[1] == 1 and e.shape[1] == 1
+    assert structure.narrow()
+
+
+@inline
+def next_run(learn: Array, start: int, most: int) -> tuple[bool, int]:
+    """Whether a sample is learned from, and how many in a row are treated alike. An empty mask learns from all."""
+    if not len(learn):
+        return True, most
+    run = 0
+    while run < most and learn[start + run] == learn[start]:
+        run += 1
+    return learn[start], run
+
+
 @part
 class SampleLoop(NamedTuple):
     """The driver that takes no short cut."""
 
-    least: int = 0  # a part needs a field
+    unused: int = 0  # a part needs a field
 
     def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
         pass
@@ -48,10 +68,7 @@ class NarrowLoop(SampleLoop):
     """For one input, one output and one unit in each layer."""
 
     def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
-        """What is asserted is a constant to the compiler, which then drops every loop over channels and units."""
-        x, d, y, e = signals
-        assert x.shape[1] == 1 and d.shape[1] == 1 and y.shape[1] == 1 and e.shape[1] == 1
-        assert structure.narrow()
+        confirm_narrow(structure, signals)
 
 
 @Kernel
@@ -78,20 +95,14 @@ def adapt(
     driver.confirm(structure, signals)
     start = kept = 0
     while start < len(x) and not now.halt:
-        samples = len(x) - start
+        samples = min(len(x) - start, ROOM)
         if every:
             samples = min(samples, every - now.samples % every)
-        learning = not len(learn) or learn[start]
+        learning, samples = next_run(learn, start, samples)
         if learning:
             samples = meter.admit(rows(x, start, samples), samples)
             if not samples:
                 break
-        if len(learn):
-            run = 1
-            while run < samples and learn[start + run] == learning:
-                run += 1
-            samples = run
-        if learning:
             meter.listen(rows(x, start, samples), rows(d, start, samples))
 
         at, stop = start, start + samples

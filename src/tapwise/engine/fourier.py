@@ -15,13 +15,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_rows
 from tapwise.engine.compiler import part
 from tapwise.engine.lanes import Stretch, lanewise
-from tapwise.engine.registers import INT32, Vector
+from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import row
 
 FEWEST_BINS = 32  # half of them must fill the widest register
@@ -105,9 +104,7 @@ def _neighbours(plane: Stretch) -> list[Stretch]:
 
 def _shuffled(a: Vector, b: Vector, order: Array) -> list[Vector]:
     """Two registers, with their numbers taken in this order."""
-    registers, kind = a.registers, ir.VectorType(INT32, a.registers.count)
-    picks = (kind(half.tolist()) for half in np.split(order, 2))
-    return [Vector(registers, registers.builder.shuffle_vector(a.value, b.value, pick)) for pick in picks]
+    return [a.mixed(b, half.tolist()) for half in np.split(order, 2)]
 
 
 def _weave(plane: Stretch, even: Vector, odd: Vector) -> None:

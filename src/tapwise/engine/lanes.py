@@ -85,14 +85,15 @@ def _emit_loop(body: Any, sums: int, sections: int, context: Any, builder: Any, 
 
     totals = [Variable(registers) for _ in range(sums)]
     wide, whole = index(0), builder.and_(length, index(-registers.count))
-    if sums == 1:  # four independent sums hide the latency of a multiply-add
+    if sums:  # four independent parts of each sum hide the latency of a multiply-add
         wide = builder.and_(length, index(-4 * registers.count))
         with builder.if_then(builder.icmp_unsigned("!=", wide, index(0))):
-            a, b, c, d = partial = [Variable(registers) for _ in range(4)]
+            parts = [[Variable(registers) for _ in totals] for _ in range(4)]
             with registers.loop(index(0), wide, 4) as at:
-                for k, total in enumerate(partial):
-                    step(builder.add(at, index(k * registers.count)), None, [total])
-            totals[0].set((a.get() + b.get()) + (c.get() + d.get()))
+                for k, partial in enumerate(parts):
+                    step(builder.add(at, index(k * registers.count)), None, partial)
+            for total, a, b, c, d in zip(totals, *parts, strict=True):
+                total.set((a.get() + b.get()) + (c.get() + d.get()))
     with registers.loop(wide, whole) as at:
         step(at, None, totals)
     if sections == 1:

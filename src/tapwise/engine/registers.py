@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,32 +77,29 @@ class Registers:
         if mask is None:
             return Vector(self, self.builder.load(self._pointer(data, at), align=1, typ=self.type))
         arguments = (self._pointer(data, at), INT32(1), mask, self.type(None))
-        return Vector(self, self._masked("load", self.type, arguments))
+        return Vector(self, self.call("masked.load", self.type, arguments, ".p0"))
 
     def store(self, data: Any, at: Any, vector: "Vector", mask: Any = None) -> None:
         if mask is None:
             self.builder.store(vector.value, self._pointer(data, at), align=1)
         else:
-            self._masked("store", ir.VoidType(), (vector.value, self._pointer(data, at), INT32(1), mask))
+            self.call("masked.store", ir.VoidType(), (vector.value, self._pointer(data, at), INT32(1), mask), ".p0")
 
     def totals(self, vectors: list["Vector"]) -> "Vector":
         """The sums over the lanes of `count` vectors, side by side in one."""
         size = self.width // self.count
         even = [lane for lane in range(2 * self.width) if lane // size % 2 == 0]
-        orders = [ir.VectorType(INT32, self.width)([lane + odd for lane in even]) for odd in (0, size)]
-        values = [vector.value for vector in vectors]
-        while len(values) > 1:
-            pairs = zip(values[::2], values[1::2], strict=True)
-            values = [
-                self.builder.fadd(*(self.builder.shuffle_vector(*pair, order) for order in orders)) for pair in pairs
-            ]
-        return Vector(self, values[0])
+        odd = [lane + size for lane in even]
+        while len(vectors) > 1:
+            vectors = [a.mixed(b, even) + a.mixed(b, odd) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+        return vectors[0]
 
     def _pointer(self, data: Any, at: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(data, [at]), self.type.as_pointer())
 
-    def _masked(self, verb: str, result: Any, arguments: tuple[Any, ...]) -> Any:
-        name = f"llvm.masked.{verb}.v{self.width}f{self.real.bitwidth}.p0"
+    def call(self, function: str, result: Any, arguments: Sequence[Any], suffix: str = "") -> Any:
+        """One of LLVM's functions of vectors."""
+        name = f"llvm.{function}.v{self.width}f{self.real.bitwidth}{suffix}"
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
 
@@ -118,15 +115,19 @@ class Vector:
         emit = getattr(self.registers.builder, operation)
         return Vector(self.registers, emit(self.value, other.value, flags=("contract",)))
 
+    def _call(self, function: str, *others: "Vector") -> "Vector":
+        values = [vector.value for vector in (self, *others)]
+        return Vector(self.registers, self.registers.call(function, self.registers.type, values))
+
     def _pairs(self, first: int, second: int) -> "Vector":
         order = [lane + pick for lane in range(0, self.registers.width, 2) for pick in (first, second)]
-        return Vector(self.registers, self.registers.shuffle(self.value, order))
+        return self.mixed(self, order)
 
     def _negated(self, part: int) -> "Vector":
         """With the sign of each real (0) or imaginary (1) part changed."""
         builder, width = self.registers.builder, self.registers.width
-        order = ir.VectorType(INT32, width)([lane + width * (lane % 2 == part) for lane in range(width)])
-        return Vector(self.registers, builder.shuffle_vector(self.value, builder.fneg(self.value), order))
+        order = [lane + width * (lane % 2 == part) for lane in range(width)]
+        return self.mixed(Vector(self.registers, builder.fneg(self.value)), order)
 
     def _terms(self) -> list["Vector"]:
         return [self]
@@ -150,14 +151,11 @@ class Vector:
         return ComplexProduct(self.registers, (terms[0] + terms[1]).value, terms)
 
     def __truediv__(self, other: "Vector") -> "Vector":
-        """For real numbers only, as are `root`, `at_most` and `at_least`."""
+        """For real numbers only, as are `at_most` and `at_least`."""
         return self._emit("fdiv", other)
 
     def root(self) -> "Vector":
-        builder, kind = self.registers.builder, self.registers.type
-        name = f"llvm.sqrt.v{self.registers.width}f{self.registers.real.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-        return Vector(self.registers, builder.call(function, [self.value]))
+        return self._call("sqrt")
 
     def at_most(self, limit: "Vector") -> "Vector":
         return self._keep_if("<", limit)
@@ -172,18 +170,31 @@ class Vector:
     def conjugate(self) -> "Vector":
         return Conjugate(self.registers, self._negated(1).value, self) if self.registers.complex else self
 
-    def moved_up(self) -> "Vector":
-        """Each number in the next lane up. The lowest keeps its own."""
-        size = self.registers.width // self.registers.count
-        order = [*range(size), *range(self.registers.width - size)]
-        return Vector(self.registers, self.registers.shuffle(self.value, order))
+    def moved_up(self, lowest: "Vector") -> "Vector":
+        """Each number in the next lane up, above the lowest lane of another vector."""
+        width, size = self.registers.width, self.registers.width // self.registers.count
+        return self.mixed(lowest, [*range(width, width + size), *range(width - size)])
+
+    def mixed(self, other: "Vector", order: list[int]) -> "Vector":
+        """These lanes of the two vectors laid end to end."""
+        picks = ir.VectorType(INT32, len(order))(order)
+        return Vector(self.registers, self.registers.builder.shuffle_vector(self.value, other.value, picks))
+
+    def scaled(self, factors: "Vector") -> "Vector":
+        """Times real factors, which a complex vector holds in both parts, as `squares` gives them."""
+        return self._emit("fmul", factors)
+
+    def squares(self) -> "Vector":
+        parts = self.scaled(self)
+        return parts + parts._pairs(1, 0) if self.registers.complex else parts
+
+    def magnitudes(self) -> "Vector":
+        return self.squares().root() if self.registers.complex else self._call("fabs")
 
     def sign(self) -> "Vector":
         """-1, 0 or 1, for real and imaginary parts apart."""
         builder, kind = self.registers.builder, self.registers.type
-        name = f"llvm.copysign.v{self.registers.width}f{self.registers.real.bitwidth}"
-        copysign = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), name)
-        signs = builder.call(copysign, [kind([1.0] * self.registers.width), self.value])
+        signs = Vector(self.registers, kind([1.0] * self.registers.width))._call("copysign", self).value
         nonzero = builder.fcmp_ordered("!=", self.value, kind(None))
         return Vector(self.registers, builder.select(nonzero, signs, kind(None)))
 

@@ -3,13 +3,32 @@
 import math
 from typing import Any
 
-import numpy as np
 from numba.core import cgutils, types
 
 from tapwise.engine.arrays import Scalar
 from tapwise.engine.compiler import inline, intrinsic
 
-KNOWN_TANH = np.tanh(np.arange(-320, 321) / 16)  # beyond 20 it is 1, to rounding
+# Lambert's continued fraction for tanh(u) / u to 15 terms, as polynomials in u^2: exact to rounding up to 4.5.
+TANH_ABOVE = (
+    6190283353629375.0,
+    924984868933125.0,
+    34785755754750.0,
+    496939367925.0,
+    3055402350.0,
+    7936110.0,
+    7140.0,
+    1.0,
+)
+TANH_BELOW = (
+    6190283353629375.0,
+    2988412653476250.0,
+    205552193096250.0,
+    4638100767300.0,
+    43212118950.0,
+    174594420.0,
+    278460.0,
+    120.0,
+)
 
 
 @intrinsic
@@ -75,14 +94,16 @@ def resized(value: Scalar, size: float) -> Scalar:
 
 
 @inline
-def tanh(u: float) -> float:
-    """By the addition formula: from the nearest known value, with a Pade approximant for the rest.
+def _polynomial(c: tuple[float, ...], z: float, scale: float) -> float:
+    """scale * (c[0] + ... + c[7] z^7) by Estrin's scheme, which is three steps deep where Horner's is seven."""
+    low = scale * c[0] + scale * c[1] * z + (scale * c[2] + scale * c[3] * z) * (z * z)
+    high = scale * c[4] + scale * c[5] * z + (scale * c[6] + scale * c[7] * z) * (z * z)
+    return low + high * ((z * z) * (z * z))
 
-    It is as exact as the C library's, and its answer is ready in a third of the time.
-    """
-    if not abs(u) < 20:
-        return np.sign(u)
-    place = 16 * u + 320.5
-    known, rest = KNOWN_TANH[np.uintp(np.intp(place))], u - (np.floor(place) / 16 - 20)
-    odd, even = rest * (105 + 10 * (rest * rest)), 105 + (rest * rest) * (45 + rest * rest)
-    return (known * even + odd) / (even + known * odd)
+
+@inline
+def tanh(u: float) -> float:
+    """Ready far sooner than the C library's, which matters where each sample waits for it."""
+    if abs(u) < 4.5:
+        return _polynomial(TANH_ABOVE, u * u, u) / _polynomial(TANH_BELOW, u * u, 1.0)
+    return 1 - 2 / (math.exp(2 * u) + 1)

@@ -11,14 +11,14 @@ import numpy as np
 from numba.core import cgutils, types
 from numpy.typing import DTypeLike
 
-from tapwise.engine.arrays import Array, Part, aligned_zeros
-from tapwise.engine.compiler import inline, intrinsic, part
-from tapwise.engine.drivers import NarrowLoop
+from tapwise.engine.arrays import Array, Part, aligned_rows
+from tapwise.engine.compiler import intrinsic, part
+from tapwise.engine.drivers import confirm_narrow
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
 from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
 from tapwise.engine.scalars import like, square, times
-from tapwise.engine.vectors import add, copy, energy, fill, lanes, register, set_scaled, span
+from tapwise.engine.vectors import add, copy, energy, fill, lanes, register, row, set_scaled, span
 
 LONGEST_BLOCK = 16
 FADE = 1 / 256  # running sums are formed anew once the power falls this far, before rounding shows
@@ -84,76 +84,87 @@ def _slide(sums: Stretch, newest: Vector, ahead: Stretch, oldest: Vector, behind
 
 @lanewise()
 def _correct(outputs: Stretch, gain: Vector, correlations: Stretch) -> None:
-    outputs.store(outputs.moved_up() + gain * correlations.moved_up())
+    outputs.store(outputs.moved_up(outputs) + gain * correlations.moved_up(correlations))
 
 
-@inline
-def _move_window(correlations: Array, buffer: Array, at: int, size: int, channels: int, heading: Part) -> None:
-    """Running sums: the sample at `at` enters the window, and the one `size` beyond it leaves."""
-    now = lanes(buffer) - 1
-    if channels == 1:
-        ahead, behind = span(buffer, at - now, now + 1), span(buffer, at + size - now, now + 1)
-        _slide(correlations, heading.bearing(ahead, now), ahead, heading.bearing(behind, now), behind)
-        return
-    for channel in range(channels):
-        ahead = span(buffer, at + channel - now * channels, size + now * channels + 1)
-        newest, oldest = heading.bearing(ahead, now * channels), heading.bearing(ahead, now * channels + size)
-        for lane in range(now + 1):
-            correlations[lane] += newest.conjugate() * ahead[lane * channels]
-            correlations[lane] -= oldest.conjugate() * ahead[lane * channels + size]
+@lanewise()
+def _push(samples: Stretch, latest: Vector) -> None:
+    samples.store(samples.moved_up(latest))
 
 
 @part
 class BlockSweep(NamedTuple):
     gains: Array  # of the last block, newest first
+    edges: Array  # rows: a register of each channel's samples at the window's front, then at its back
 
     def confirm(self, fir: Part, signals: tuple[Array, ...]) -> None:
         pass
 
+    def edge(self, buffer: Array, at: int, channels: int, index: int) -> Array:
+        """One channel's samples from `at` onwards in time. Interleaved ones are gathered as the window moves."""
+        block = lanes(buffer)
+        latest = span(buffer, at - (block - 1) * channels, block)
+        if channels == 1:
+            return latest
+        gathered = span(row(self.edges, index), 0, block)
+        _push(gathered, latest[0])
+        return gathered
+
+    def move_window(self, correlations: Array, fir: Part, at: int, heading: Part) -> float:
+        """Running sums: the samples at `at` enter the window, and its oldest leave. Returns the change in power."""
+        buffer, channels, now, change = fir.line.buffer, fir.line.channels, lanes(correlations) - 1, 0.0
+        for channel in range(channels):
+            front = self.edge(buffer, at + channel, channels, 2 * channel)
+            back = self.edge(buffer, at + channel + fir.synapses().size, channels, 2 * channel + 1)
+            _slide(correlations, heading.bearing(front, now), front, heading.bearing(back, now), back)
+            change += square(front[now]) - square(back[now])
+        return change
+
+    def open_window(self, correlations: Array, fir: Part, at: int, heading: Part) -> None:
+        """Form the running sums in full, for the window at `at`."""
+        buffer, channels, size, now = fir.line.buffer, fir.line.channels, fir.synapses().size, lanes(correlations) - 1
+        for age in range(now if channels > 1 else -1, -1, -1):  # only to fill the edges
+            self.move_window(correlations, fir, at + age * channels, heading)
+        sums = span(self.gains, 0, now + 1)  # in memory, since a register takes only constant indices
+        for lag in range(now + 1):
+            sums[now - lag] = heading.effect(span(buffer, at - lag * channels, size), span(buffer, at, size))
+        copy(correlations, sums)
+
     def sweep(self, fir: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int) -> int:
         """Learn from as many samples as it safely can, and return where it stopped."""
         x, samples, block = signals[0], stop - start, lanes(self.gains)
-        if 2 * samples < block + 2:
+        if 2 * samples < block + 2:  # too few to repay the running sums
             return start
         d, y, e = (span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples))
-        taps, channels, buffer = fir.synapses(), x.shape[1], fir.line.buffer
-        heading, constant, lever = rule.heading, like(taps, 0), like(taps, 0)
-        if fir.constant.size:
-            constant, lever = fir.constant[0], heading.bearing(fir.constant, 0)
+        taps, channels, buffer = fir.synapses(), fir.line.channels, fir.line.buffer
+        heading, constant, lever, bias = rule.heading, like(taps, 0), like(taps, 0), like(taps, 0)
+        if fir.constant.size:  # the bias is a tap on a constant input, and moves by `lever` for a unit gain
+            constant, lever, bias = fir.constant[0], heading.bearing(fir.constant, 0), fir.weights[0]
         fir.take(x, start, samples)
         at = fir.line.head[0] + samples * channels  # the window of the sample before
 
         # In both registers the top lane is the present sample, and each lower lane is one sample later.
         now, outputs, correlations = block - 1, register(taps), register(taps)
         gains = span(self.gains, 0, block)
-        for lag in range(block):
-            gains[now - lag] = heading.effect(span(buffer, at - lag * channels, taps.size), span(buffer, at, taps.size))
-        copy(correlations, gains)
+        self.open_window(correlations, fir, at, heading)
         add(correlations, constant * lever)
         fill(gains, 0)
 
         power = loudest = energy(span(buffer, at, taps.size)) + square(constant)
         kept = 1.0  # the true weights are `kept` times the stored ones
-        bias = fir.weights[0] if fir.constant.size else like(taps, 0)
         n, running = np.uintp(0), True  # unsigned, to spare the tests for a negative index
         while True:
             windows = span(buffer, at - block * channels, taps.size + (2 * channels + 1) * block)
             _pass(taps, gains, windows, channels, outputs, heading)
-            if not running:
+            if not running:  # that pass only applied the last gains
                 break
             fill(gains, 0)
             add(outputs, bias * constant)
             output = outputs[now]
             for k in range(now, -1, -1):
                 overlap = correlations[now - 1]
-                place = at - (block - k) * channels
-                _move_window(correlations, buffer, place, taps.size, channels, heading)
-                if heading.bends():
-                    for channel in range(channels):
-                        window = span(buffer, place + channel, taps.size + 1)
-                        power += square(window[0]) - square(window[taps.size])
-                else:
-                    power = correlations[now].real
+                change = self.move_window(correlations, fir, at - (block - k) * channels, heading)
+                power = power + change if heading.bends() else correlations[now].real
                 loudest = max(loudest, power)
                 if rule.leaks():
                     output = times(output, kept)
@@ -185,8 +196,10 @@ class BlockSweep(NamedTuple):
 
 
 class NarrowSweep(BlockSweep):
-    confirm = NarrowLoop.confirm  # type: ignore[assignment]
+    def confirm(self, fir: Part, signals: tuple[Array, ...]) -> None:
+        confirm_narrow(fir, signals)
 
 
 def block_sweep(dtype: DTypeLike, inputs: int) -> BlockSweep:
-    return (NarrowSweep if inputs == 1 else BlockSweep)(aligned_zeros(LONGEST_BLOCK, dtype))
+    registers = aligned_rows(1 + 2 * inputs, LONGEST_BLOCK, dtype)
+    return (NarrowSweep if inputs == 1 else BlockSweep)(registers[0], registers[1:])

@@ -156,7 +156,7 @@ class LogFilter(ScalarFilter):
         return np.array(self.initial_log)
 
     def _structure(self, dtype: np.dtype) -> Part:
-        return log(self.initial_log, self.layers, dtype)
+        return log(self.initial_log, int(self.layers), dtype)
 
     def _bank(self, count: int) -> Learner:
         """So many copies of this filter as the channels of one. Their gains end each row of history."""

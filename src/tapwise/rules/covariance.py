@@ -1,6 +1,6 @@
 """A covariance matrix that absorbs one measurement in a single pass over half of itself.
 
-The true matrix is `growth * (matrix - conj(pending) pending')`. The subtraction waits for the next
+The true matrix is `growth * (matrix - owed * conj(product) product')`. The subtraction waits for the next
 measurement's pass, and forgetting only changes `growth`. The matrix is cut into tiles, each a register
 square. Those on and below the diagonal are kept, in the order in which the pass reads them.
 """
@@ -69,8 +69,9 @@ def _pass(typing_context: Any, tiles: Any, pending: Any, h: Any, product: Any) -
 class Covariance(NamedTuple):
     tiles: Array  # flat
     diagonal: Array  # where each variance lies among them
-    work: Array  # rows: pending, the measurement's Jacobian, product
+    work: Array  # rows: scratch, the measurement's Jacobian, product
     growth: Array
+    owed: Array
     turn: Array
 
     def question(self) -> Array:
@@ -83,9 +84,10 @@ class Covariance(NamedTuple):
         The gain is negative or NaN if rounding has broken the matrix.
         """
         pending, h, product = row(self.work, 0), row(self.work, 1), row(self.work, 2)
+        set_scaled(pending, math.sqrt(self.owed[0]), product)  # a root on each side keeps the symmetry exact
         _pass(self.tiles, pending, h, product)
         gain = self.growth[0] / (noise + self.growth[0] * inner(product, h).real)
-        set_scaled(pending, math.sqrt(gain) if gain > 0 else 0.0, product)
+        self.owed[0] = gain if gain > 0 else 0.0
         return span(product, 0, self.diagonal.size), gain
 
     def widen(self, variance: float) -> None:
@@ -95,9 +97,9 @@ class Covariance(NamedTuple):
 
     def settle(self) -> None:
         """Fold `growth` in, and remove the asymmetry of the diagonal tiles, which forgetting would amplify."""
-        pending, side = row(self.work, 0), lanes(self.tiles)
+        side = lanes(self.tiles)
         set_scaled(self.tiles, self.growth[0], self.tiles)
-        set_scaled(pending, math.sqrt(self.growth[0]), pending)
+        self.owed[0] *= self.growth[0]
         self.growth[0] = 1
         for i in range(self.diagonal.size):
             at = self.diagonal[i]
@@ -119,7 +121,7 @@ class Covariance(NamedTuple):
         question = self.question()
         for _ in range(int(self.diagonal.size * (inflation - 1)) + 1):
             k = self.turn[0] = self.turn[0] + 1 if 0 <= self.turn[0] < self.diagonal.size - 1 else 0
-            if self.growth[0] * (self.tiles[self.diagonal[k]].real - square(self.work[0, k])) > most:
+            if self.growth[0] * (self.tiles[self.diagonal[k]].real - self.owed[0] * square(self.work[2, k])) > most:
                 fill(question, 0)
                 question[k] = 1
                 self.absorb(most / 4)
@@ -128,16 +130,16 @@ class Covariance(NamedTuple):
         return {"covariance": Repacked(self._whole(), self._set), "next_checked": self.turn.reshape(())}
 
     def _whole(self) -> Array:
-        order, pending, (matrix, tiles, kept) = self.diagonal.size, self.work[0], _tiled(self.work[0])
+        order, product, (matrix, tiles, kept) = self.diagonal.size, self.work[2], _tiled(self.work[0])
         tiles[kept] = self.tiles.reshape(-1, *tiles.shape[2:])
-        true = self.growth[0] * (matrix - np.outer(pending.conj(), pending))[:order, :order]
+        true = self.growth[0] * (matrix - np.outer(self.owed * product.conj(), product))[:order, :order]
         lower = np.tril(true, -1)
         return lower + lower.conj().T + np.diag(true.diagonal().real)
 
     def _set(self, whole: Array) -> None:
         matrix, tiles, kept = _tiled(self.work[0])
         matrix[: len(whole), : len(whole)] = whole
-        self.tiles[:], self.work[0], self.growth[0] = tiles[kept].ravel(), 0, 1
+        self.tiles[:], self.work[2], self.owed[0], self.growth[0] = tiles[kept].ravel(), 0, 0, 1
 
 
 def _tiled(line: Array) -> tuple[Array, Array, tuple[Array, ...]]:
@@ -152,4 +154,4 @@ def covariance(order: int, dtype: DTypeLike) -> Covariance:
     size, (tile, within) = order + -order % side, np.divmod(np.arange(order), side)
     diagonal = tile * (tile + 3) // 2 * side**2 + within * (side + 1)
     tiles = aligned_zeros(size * (size + side) // 2, dtype)
-    return Covariance(tiles, diagonal, aligned_rows(3, size, dtype), np.ones(1), np.zeros(1, int))
+    return Covariance(tiles, diagonal, aligned_rows(3, size, dtype), np.ones(1), np.zeros(1), np.zeros(1, int))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part, State, double
+from tapwise.engine.arrays import Array, Part, State, aligned_rows, double
 from tapwise.engine.checks import check_count
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.meter import Meter
@@ -17,26 +17,29 @@ from tapwise.rules.base import PlainFIRRule, Problem
 
 @inline
 def _solve(gram: Array, regulariser: float, factor: Array, solution: Array) -> bool:
-    """Solve (gram + regulariser I) a = solution in place, by Cholesky."""
+    """Solve (gram + regulariser I) a = solution in place, as L D L', which needs no square roots.
+
+    `factor` gets L below its diagonal, D L' above it, and 1 / D on it.
+    """
     order = len(gram)
     for i in range(order):
-        for j in range(i):
-            entry = gram[i, j]
-            for k in range(j):
-                entry -= factor[i, k] * factor[j, k].conjugate()
-            factor[i, j] = entry * factor[j, j]
+        line, known = row(factor, i), solution[i]
         pivot = gram[i, i].real + regulariser
-        for k in range(i):
-            pivot -= square(factor[i, k])
-            solution[i] -= factor[i, k] * solution[k]
+        for j in range(i):
+            entry, upper = row(gram, i)[j], row(factor, j)
+            for k in range(j):
+                entry -= line[k] * row(factor, k)[j]
+            line[j], upper[i] = times(entry, upper[j].real), entry.conjugate()
+            pivot -= square(entry) * upper[j].real
+            known -= line[j] * solution[j]
         if not pivot > 0:
             return False
-        factor[i, i] = 1 / pivot**0.5  # kept inverted
-        solution[i] *= factor[i, i]
+        line[i], solution[i] = 1 / pivot, known
     for i in range(order - 1, -1, -1):
-        for k in range(i + 1, order):
-            solution[i] -= factor[k, i].conjugate() * solution[k]
-        solution[i] *= factor[i, i]
+        line, known = row(factor, i), solution[i]
+        for k in range(order - 1, i, -1):
+            known -= line[k] * solution[k]
+        solution[i] = times(known, line[i].real)
     return True
 
 
@@ -109,7 +112,7 @@ class Projection(PlainFIRRule):
         order, wide = int(self.order), double(problem.dtype)
         default = 0.0 if problem.scale_free else 1e-3
         return Projector(
-            regressors=np.zeros((order, problem.size), problem.dtype),
+            regressors=aligned_rows(order, problem.size, problem.dtype),
             errors=np.zeros(order, wide),
             slot=np.zeros(1, int),
             gram=np.zeros((order, order), wide),

@@ -4,14 +4,35 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from tapwise.engine.arrays import Array, Part, State
+from tapwise.engine.arrays import Array, Part, State, aligned_zeros
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.compiler import part
+from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
-from tapwise.engine.scalars import like, square, times
+from tapwise.engine.registers import Vector
+from tapwise.engine.scalars import times
 from tapwise.rules.base import PlainFIRRule, Problem
+
+
+def _sums(sizes: Stretch, size: Vector, x: Vector) -> list[Vector]:
+    """Keep the sizes. Returns the terms of their sum, of the input's power, and of that weighted by them."""
+    sizes.store(size)
+    return [size, x.squares(), size.scaled(x.squares())]
+
+
+@lanewise(sums=3)
+def _weigh_by_magnitude(sizes: Stretch, weights: Stretch, x: Stretch) -> list[Vector]:
+    return _sums(sizes, weights.magnitudes(), x)
+
+
+@lanewise(sums=3)
+def _weigh_by_square(sizes: Stretch, weights: Stretch, x: Stretch) -> list[Vector]:
+    return _sums(sizes, weights.squares(), x)
+
+
+@lanewise()
+def _move(weights: Stretch, even: Vector, proportional: Vector, sizes: Stretch, x: Stretch) -> None:
+    weights.store(weights + (even + proportional.scaled(sizes)) * x.conjugate())
 
 
 @part
@@ -24,21 +45,13 @@ class Apportioner(NamedTuple):
 
     def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
         weights, x, sizes = structure.weights, structure.jacobian(0), self.sizes
-        total = power = weighted = like(sizes, 0)
-        for k in range(weights.size):
-            size = square(weights[k]) if self.squared else abs(weights[k])
-            sizes[k] = size
-            total += size
-            power += square(x[k])
-            weighted += size * square(x[k])
-        proportional = self.share / total if total > 1e-30 else 0.0
-        even = (1 - proportional * total) / weights.size
-        denominator = even * power + proportional * weighted + self.regulariser + meter.levels[0].floor
+        sums = _weigh_by_square(sizes, weights, x) if self.squared else _weigh_by_magnitude(sizes, weights, x)
+        total, power, weighted = sums[0].real, sums[1].real, sums[2].real
+        share = self.share if total > 1e-30 else 0.0
+        even, proportional = (1 - share) / weights.size, share / max(total, 1e-30)
         if power > 0:
-            gain = times(errors[0], self.step / denominator)
-            base, slope = like(sizes, even), like(sizes, proportional)
-            for k in range(weights.size):
-                weights[k] += times(gain * x[k].conjugate(), base + slope * sizes[k])
+            rate = self.step / (even * power + proportional * weighted + self.regulariser + meter.levels[0].floor)
+            _move(weights, times(errors[0], rate * even), times(errors[0], rate * proportional), sizes, x)
         return True
 
     def _begin(self, meter: Meter) -> None:
@@ -81,5 +94,5 @@ class Proportionate(PlainFIRRule):
     def compiled(self, problem: Problem) -> Apportioner:
         default = 0.0 if problem.scale_free else 1e-3 / problem.size
         regulariser = float(default if self.regulariser is None else self.regulariser)
-        sizes = np.zeros(problem.size, np.finfo(problem.dtype).dtype)
+        sizes = aligned_zeros(problem.size, problem.dtype)
         return Apportioner(sizes, float(self.step), float(self.share), self.exponent == 2, regulariser)

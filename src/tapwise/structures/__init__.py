@@ -5,6 +5,7 @@ A structure is a part with a flat array `weights` and these compiled methods:
 - `forward(x, y)` takes one sample of each input and writes one of each output.
 - `respond(x, y)` does so for a block, when nothing is learned.
 - `backward(errors)` returns `(amount, row, power)`: the error falls along `amount * conj(row)`.
+- `narrow()` says whether it has one input, one output and one unit in each layer.
 - `constrain()` brings the weights back into range, and `follow(meter)` hears of each new level.
 
 For `Kalman` and batch fitting it also has `unknowns()`, which are the weights (as real and imaginary

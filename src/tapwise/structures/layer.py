@@ -127,7 +127,7 @@ class Layer(NamedTuple):
     def pull(self, unit: int, ages: int, lag: int) -> float:
         """Take `incoming`, which begins `lag` samples ago, back through a unit, to its `deltas` and `slopes`.
 
-        Returns the slopes' energy, which to read back from memory would wait for all these stores.
+        Returns the energy of all but a spline's slopes. To read it back from memory would wait for the stores.
         """
         slopes, deltas = row(self.slopes, unit), span(row(self.deltas, unit), 0, ages)
         curve, width = self.curve(slopes), self.activation.width()
@@ -155,8 +155,6 @@ class Layer(NamedTuple):
         if width == 1:
             curve[0] = single.real if self.free[2] else 0  # a formula's parameter is real
             power += square(curve[0])
-        elif width:
-            power += energy(curve)
         if self.free[0]:
             channels, inputs = self.line.channels, self.line.past(lag, self.taps + ages - 1)
             power += correlate(span(slopes, 1, self.taps * channels), deltas, inputs, channels).real
@@ -167,7 +165,10 @@ class Layer(NamedTuple):
         power = 0.0
         for unit in range(len(self.table)):
             power += self.pull(unit, ages, 0)
-        return power + self.below.gather(self, ages, full)
+        power += self.below.gather(self, ages, full)
+        for unit in range(len(self.table) if self.activation.width() > 1 else 0):
+            power += energy(self.curve(row(self.slopes, unit)))
+        return power
 
     def gather(self, above: Part, ages: int, full: bool) -> float:
         units, window = len(self.table), above.taps if full else above.window
@@ -178,9 +179,9 @@ class Layer(NamedTuple):
                 self.incoming[k] = delta * synapses[k]
         else:
             fill(span(self.incoming, 0, size + (ages - 1) * units), 0)
-            for unit in range(len(above.table)):
-                for age in range(ages):
-                    reached = span(self.incoming, age * units, size)
+            for age in range(ages):
+                reached = span(self.incoming, age * units, size)
+                for unit in range(len(above.table)):
                     add_scaled(reached, above.deltas[unit, age], span(row(above.table, unit), 1, size))
         return self.descend(ages + window - 1, full)
 

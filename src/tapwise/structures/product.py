@@ -1,7 +1,6 @@
 """The linear multi-layer network with one tap, whose gain is the product of its layers' weights."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,28 +9,12 @@ from tapwise.engine.arrays import Array, Scalar, State, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
 from tapwise.engine.scalars import like, square
-from tapwise.structures.reach import Reach, reach
+from tapwise.structures.one_tap import OneTap
+from tapwise.structures.reach import reach
 
 
 @part
-class Product(NamedTuple):
-    weights: Array  # the factors, then the gain, which `constrain` derives from them
-    slopes: Array  # the output's derivative by each factor, then 0
-    newest: Array  # the input
-    outlook: Reach
-    largest_gain: float
-
-    def forward(self, x: Array, y: Array) -> None:
-        self.newest[0] = x[0]
-        y[0] = x[0] * self.weights[-1]
-
-    def narrow(self) -> bool:
-        return True
-
-    def respond(self, x: Array, y: Array) -> None:
-        for n in range(len(x)):
-            y[n, 0] = x[n, 0] * self.weights[-1]
-
+class Product(OneTap):
     def backward(self, errors: Array) -> tuple[Scalar, Array, float]:
         x = self.newest[0]
         self.outlook.witness(x, x * self.weights[-1] + errors[0])
@@ -39,7 +22,7 @@ class Product(NamedTuple):
 
     def backpropagate(self, x: Scalar) -> float:
         """Fill `slopes` and return their energy. It never divides, since a factor may be zero."""
-        layers, above, power = self.weights.size - 1, like(self.weights, 1), 0.0
+        layers, above, power = self.depth, like(self.weights, 1), 0.0
         for layer in range(layers):
             self.slopes[layer] = x
             x *= self.weights[layer]
@@ -51,30 +34,21 @@ class Product(NamedTuple):
 
     def constrain(self) -> None:
         gain = like(self.weights, 1)
-        for layer in range(self.weights.size - 1):
+        for layer in range(self.depth):
             gain *= self.weights[layer]
         # Stay finite; the next error reports the divergence.
-        self.weights[-1] = gain if square(gain) <= self.largest_gain**2 else like(self.weights, self.largest_gain)
+        self.weights[-1] = gain if square(gain) <= self.largest**2 else like(self.weights, self.largest)
 
     def follow(self, meter: Meter) -> None:
         # Descent conserves the differences of the factors' squares. So the smallest reaches zero first,
         # and passes through it only if no other is as small.
-        layers, smallest, second = self.weights.size - 1, math.inf, math.inf
+        layers, smallest, second = self.depth, math.inf, math.inf
         for layer in range(layers):
             size = square(self.weights[layer])
             smallest, second = min(smallest, size), min(second, max(smallest, size))
         balanced = layers * square(self.outlook.best_gain()) ** (1 - 1 / layers)
         mobility = self.backpropagate(like(self.weights, 1)) / balanced
         self.outlook.pronounce(self.weights[-1], second > 1.001 * smallest, mobility, meter)
-
-    def _offset(self) -> float:
-        return 0.0
-
-    def _rest(self) -> None:
-        pass
-
-    def _verify(self) -> None:
-        self.outlook._verify()
 
     def _state(self) -> State:
         return {"factors": self.weights[:-1], "gain": self.weights[-1:], "least_squares": self.outlook._state()}
@@ -83,4 +57,6 @@ class Product(NamedTuple):
 def product(factors: Array, dtype: DTypeLike) -> Product:
     weights, slopes = aligned_zeros(len(factors) + 1, dtype), aligned_zeros(len(factors) + 1, dtype)
     weights[:-1], weights[-1] = factors, factors.prod()
-    return Product(weights, slopes, np.zeros(1, dtype), reach(), float(np.finfo(weights.dtype).max) ** 0.5 / 2)
+    return Product(
+        weights, slopes, np.zeros(1, dtype), reach(), len(factors), float(np.finfo(weights.dtype).max) ** 0.5 / 2
+    )
