@@ -12,6 +12,7 @@ from signals import noise
 
 import tapwise as tw
 from tapwise.cli import app, terminal
+from tapwise.report.progress import sample_bar
 
 COMMANDS = list(typer.main.get_command(app).commands)
 
@@ -116,7 +117,7 @@ def test_compiling_is_explained_once(capsys):
 def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    with terminal.progress("Applying", None) as advance:
+    with sample_bar("Applying", None) as advance:
         advance(1234)
     out, err = capsys.readouterr()
     assert not out

@@ -44,11 +44,11 @@ def test_the_learning_curve_is_exact_in_constant_memory():
     pieces = np.split(error, range(curve.width, len(error), curve.width))
     drawn = curve.figure("", "", None).axes[0].lines[1].get_ydata()
     np.testing.assert_allclose(drawn, [10 * np.log10(np.mean(abs(piece) ** 2)) for piece in pieces])
-    assert curve.nmse_db() == pytest.approx(20 * np.log10(np.linalg.norm(error) / np.linalg.norm(target)))
+    assert curve.scores()[0] == pytest.approx(20 * np.log10(np.linalg.norm(error) / np.linalg.norm(target)))
 
 
 def test_a_silent_target_has_no_score(tmp_path):
     curve = LearningCurve()
     curve.add(np.zeros(40), np.zeros(40))
-    assert curve.nmse_db() is None
+    assert curve.scores() == (None, None)
     curve.figure("", "", 8000).savefig(tmp_path / "curve.png")

@@ -150,7 +150,7 @@ def test_a_tone_teaches_only_its_own_frequency():
         ({"plant": [1, 2]}, "regulariser must be above 0"),
         ({"plant": []}, "plant"),
         ({"plant": [1, np.nan, 0]}, r"plant\[1\]"),
-        ({"plant": np.ones(5000)}, "at most 4,096"),
+        ({"plant": np.ones(5000)}, "to 4,096"),
         ({"autocorrelation": 0}, "input's power"),
         ({"autocorrelation": [1, 0.9]}, "no signal has"),
         ({"autocorrelation": np.eye(3)}, "one row"),

@@ -8,6 +8,7 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_number
 from tapwise.io.pairs import open_pair
+from tapwise.io.source import rates_differ
 
 
 class Inputs:
@@ -22,11 +23,11 @@ class Inputs:
         self.is_complex = any(each.is_complex for each in (self.signal, *self.references))
         if rate is not None:
             check_number("--rate", rate, 0, ends="()")
-        rates = {stated for stated in (rate, *(pair.rate for pair in self.pairs)) if stated}
-        if len(rates) > 1:
-            listed = " and ".join(f"{stated:.10g} Hz" for stated in sorted(rates))
+        rates = [stated for stated in (rate, *(pair.rate for pair in self.pairs)) if stated]
+        if rates and rates_differ(min(rates), max(rates)):
+            listed = f"{min(rates):.10g} Hz and {max(rates):.10g} Hz"
             raise ValueError(f"rates differ: {listed}" + ("; leave out --rate" if rate else ""))
-        self.rate = rates.pop() if rates else None
+        self.rate = rates[0] if rates else None
 
     @property
     def notes(self) -> list[str]:

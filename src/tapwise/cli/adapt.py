@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapwise.cli.options import Files, Input, Json, Output, Plot, Save, Target, check_outputs, option
-from tapwise.cli.terminal import note, progress
+from tapwise.cli.terminal import note
+from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.io.pairs import Pair
 
-FINAL_SHARE = 0.1
 STRIDE = 8192  # samples, few enough for the progress bar to move under a slow filter
 
 
@@ -83,7 +83,7 @@ def adapt(
     curve = LearningCurve()
     with (
         writing(output, ["output", "error"], like=pair.target, rate=pair.rate) as writer,
-        progress("Adapting", pair.length) as advance,
+        sample_bar("Adapting", pair.length) as advance,
     ):
         for y, error in aligned(_results(model, pair), model.latency):
             writer.write(y, error)
@@ -108,10 +108,10 @@ def _results(model: Any, pair: "Pair") -> Iterator[Any]:
 def _report(model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool) -> None:
     from tapwise.identification.view import settings_text
     from tapwise.io.images import save_figure
+    from tapwise.report.learning import scores_text
 
-    whole, final = curve.nmse_db(), curve.nmse_db(FINAL_SHARE)
-    stretches = ((whole, "overall"), (final, "over the last tenth"))
-    scores = ", ".join(f"{score:.2f} dB {where}" for score, where in stretches if score is not None)
+    whole, final = curve.scores()
+    scores = scores_text(whole, final, 2)
     verdict = f"NMSE {scores}" if scores else "The target is silent"
     name = type(model).__name__
     label = f"{name} {settings_text(model)}".strip()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapwise.cli.options import Input, Model, Output, check_outputs
-from tapwise.cli.terminal import note, progress
+from tapwise.cli.terminal import note
+from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.io.signals import Signal
@@ -33,7 +34,7 @@ def apply(
     signal = _open_input(file, input, loaded)
     note(signal.notes + [f"{model} has not learned from any signal yet"] * (not loaded.samples))
     check_suits(loaded, signal)
-    with writing(output, ["output"], like=signal) as writer, progress("Applying", signal.length) as advance:
+    with writing(output, ["output"], like=signal) as writer, sample_bar("Applying", signal.length) as advance:
         for (block,) in aligned(_responses(loaded, signal), loaded.latency):
             writer.write(block)
             advance(len(block))

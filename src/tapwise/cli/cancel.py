@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tapwise.cli.options import Json, Output, Plot, check_outputs, option
-from tapwise.cli.terminal import note, progress
+from tapwise.cli.terminal import note
+from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.cancellation.methods import Method
     from tapwise.report.cancelling import Cancelling
 
-FINAL_SHARE = 0.1
 PLOTTED_PIECE = 0.25  # seconds between points of the delay's curve
 
 
@@ -61,7 +61,7 @@ def cancel(
     piece = math.ceil(PLOTTED_PIECE * inputs.rate) if plot and inputs.rate else None
     with (
         writing(output, ["cleaned"], like=inputs.signal, rate=inputs.rate) as writer,
-        progress("Cancelling", inputs.signal.length) as advance,
+        sample_bar("Cancelling", inputs.signal.length) as advance,
     ):
         for removed, cleaned in aligned(method.results(inputs, piece), method.model.latency):
             writer.write(cleaned)
@@ -75,11 +75,11 @@ def _report(
     method: "Method", account: "Cancelling", rate: float | None, output: Path, plot: Path | None, as_json: bool
 ) -> None:
     from tapwise.io.images import save_figure
+    from tapwise.report.learning import scores_text
 
     curve = account.curve
-    whole, final = (None if db is None else 0.0 - db for db in map(curve.nmse_db, (1.0, FINAL_SHARE)))
-    stretches = ((whole, "overall"), (final, "over the last tenth"))
-    scores = ", ".join(f"{score:.1f} dB {where}" for score, where in stretches if score is not None)
+    whole, final = (None if db is None else 0.0 - db for db in curve.scores())
+    scores = scores_text(whole, final, 1)
     verdict = f"Reduced by {scores}" if scores else "The signal is silent"
     delays = [None if math.isnan(delay) else delay for delay in method.delays[0].tolist()]
     found = _findings(delays, method.drift_ppm, rate)

@@ -72,9 +72,10 @@ def identify(
 
 def _open_test(files: list[Path], like: "Pair", input: str | None, target: str | None) -> "Pair":
     """Signals named as in the first record keep their roles, in whatever order they come."""
-    from tapwise.cli.models import if_held, rates_differ
+    from tapwise.cli.models import if_held
     from tapwise.io.pairs import open_pair
     from tapwise.io.signals import open_source
+    from tapwise.io.source import rates_differ
 
     source, names = open_source(files[0]), (like.input.names, like.target.names)
     same = len(files) == 1 and like.input.source is like.target.source and if_held(source, names[0] + names[1])

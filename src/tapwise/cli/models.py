@@ -1,6 +1,5 @@
 """Bringing a saved model and a file together."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from tapwise.filters.base import _revive, load
 from tapwise.identification.view import kept_rate
 from tapwise.io.pairs import Pair
 from tapwise.io.signals import Signal
-from tapwise.io.source import RATE_TOLERANCE, Source
+from tapwise.io.source import Source, rates_differ
 
 
 def load_in_double(path: Path) -> Any:
@@ -53,10 +52,6 @@ def check_suits(model: Any, input: Signal, target: Signal | None = None) -> None
             raise ValueError(f"{signal} is complex, but the model is real")
     if layout.dtype.kind == "c" and not input.is_complex:
         note([f"the model is complex, and {input} is real: its imaginary part is taken as zero"])
-
-
-def rates_differ(one: float | None, other: float | None) -> bool:
-    return bool(one and other and not math.isclose(one, other, rel_tol=RATE_TOLERANCE))
 
 
 def if_held(source: Source, names: Sequence[str]) -> Sequence[str] | None:

@@ -1,6 +1,5 @@
 """The command that repeats a paper's experiments."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -15,15 +14,14 @@ def reproduce(
     """Repeat a paper's experiments: draw its figures, and print its numbers beside ours."""
     from rich import box
     from rich.console import Console
-    from rich.progress import Progress
     from rich.table import Column, Table
 
     from tapwise import experiments
+    from tapwise.report.progress import share_bar
     from tapwise.report.text import printable
 
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Running trials", total=1)
-        tables = experiments.reproduce(name, folder, lambda share: bar.update(task, completed=share), effort=effort)
+    with share_bar("Running trials") as report:
+        tables = experiments.reproduce(name, folder, report, effort=effort)
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

@@ -3,7 +3,7 @@
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -39,18 +39,3 @@ def plain_messages() -> Iterator[None]:
             yield
     finally:
         compiler.removeHandler(notice)
-
-
-@contextmanager
-def progress(activity: str, samples: int | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts samples done. A bar shows only on a terminal; `samples` may be unknown."""
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeRemainingColumn
-
-    columns = (activity, BarColumn(), "{task.completed:,.0f} samples", TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(activity, total=samples)
-        yield lambda done: bar.advance(task, done)

@@ -14,7 +14,7 @@ from tapwise.experiments.ensembles import ensemble
 from tapwise.experiments.plants import Plant
 from tapwise.experiments.tally import Ensemble
 from tapwise.experiments.trials import Subject
-from tapwise.io.atomic import replacing
+from tapwise.io.images import save_figure
 
 FEWEST_TRIALS = 4
 
@@ -92,12 +92,11 @@ class Laboratory:
         """Yield a row of axes, then save them as `name`.png."""
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(2.6 + 3.6 * panels, 3.9), layout="constrained")
+        figure = Figure(figsize=(2.6 + 3.6 * panels, 3.9), dpi=100, layout="constrained")
         figure.suptitle(title, fontsize=11)
         axes = list(figure.subplots(1, panels, sharey=sharey, squeeze=False)[0])
         for panel in axes:
             panel.grid(color="0.9")
             panel.set_axisbelow(True)
         yield axes
-        with replacing(self.folder / f"{name}.png") as temporary:
-            figure.savefig(temporary, dpi=100)
+        save_figure(figure, self.folder / f"{name}.png")

@@ -1,7 +1,6 @@
 """`identify`: from a record to a model, with every choice made by validation."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from tapwise.identification.options import Options
 from tapwise.identification.result import Identification
 from tapwise.identification.verdict import nmse_db, remarks, why_nothing
 from tapwise.identification.view import findings
+from tapwise.report.progress import share_bar
 
 FEWEST_SAMPLES, MOST_CHANNELS = 64, 16
 
@@ -75,7 +75,7 @@ def identify(
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair of signals, (x, d)")
     other = None if test is None else _checked(numbers("test x", test[0]), numbers("test d", test[1]), (x, d))
-    with _progress_bar(progress) as report, one_blas_thread():
+    with share_bar("Trying models", 1.1, progress) as report, one_blas_thread():
         return _score(choose(x, d, options, other is None, flat, report), other)
 
 
@@ -130,14 +130,3 @@ def _checked(x: Array, d: Array, like: tuple[Array, Array] | None = None) -> tup
         raise ValueError(f"identify takes at most {MOST_CHANNELS} inputs and {MOST_CHANNELS} targets")
     check_finite(x, d)
     return x, d
-
-
-@contextlib.contextmanager
-def _progress_bar(wanted: bool) -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not (wanted and console.is_terminal)) as bar:
-        task = bar.add_task("Trying models", total=1.1)
-        yield lambda share: bar.update(task, completed=share)

@@ -1,6 +1,5 @@
 """An input and a target, from one file or two, kept in step."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -19,14 +18,14 @@ from tapwise.io.signals import (
     open_source,
     stream,
 )
-from tapwise.io.source import RATE_TOLERANCE
+from tapwise.io.source import rates_differ
 
 
 class Pair:
     """Two signals at one rate. Print `notes` after reading, when the lengths are known for sure."""
 
     def __init__(self, input: Signal, target: Signal, pad: bool = False) -> None:
-        if input.rate and target.rate and not math.isclose(input.rate, target.rate, rel_tol=RATE_TOLERANCE):
+        if rates_differ(input.rate, target.rate):
             raise ValueError(
                 f"rates differ: {input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz; "
                 "resample one of them"

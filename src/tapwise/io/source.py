@@ -1,5 +1,6 @@
 """What every format has in common: columns, of which some are signals and some tell the time."""
 
+import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
@@ -76,6 +77,11 @@ class Source(ABC):
                 self.rate = self.rate or float(round(rate) if is_whole else f"{rate:.7g}")
                 return at
         return self.clocks[0] if self.clocks and self.rate is None else None
+
+
+def rates_differ(one: float | None, other: float | None) -> bool:
+    """False if either is not known."""
+    return bool(one and other and not math.isclose(one, other, rel_tol=RATE_TOLERANCE))
 
 
 def split_unit(label: str) -> tuple[str, str]:

@@ -8,6 +8,12 @@ from tapwise.report import style
 from tapwise.report.view import decibels
 
 BINS, NARROWEST = 1024, 16
+FINAL_SHARE = 0.1
+
+
+def scores_text(whole: float | None, final: float | None, decimals: int) -> str:
+    stretches = ((whole, "overall"), (final, "over the last tenth"))
+    return ", ".join(f"{score:.{decimals}f} dB {where}" for score, where in stretches if score is not None)
 
 
 class LearningCurve:
@@ -28,8 +34,11 @@ class LearningCurve:
             power = abs(signal) ** 2
             energy += np.bincount(bins, power.sum(1) if power.ndim > 1 else power, BINS)
 
-    def nmse_db(self, share: float = 1.0) -> float | None:
-        """Over about the last `share` of the stream. None if the target is silent there."""
+    def scores(self) -> tuple[float | None, float | None]:
+        """The NMSE in dB overall, and over about the last tenth. None where the target is silent."""
+        return self._nmse_db(1.0), self._nmse_db(FINAL_SHARE)
+
+    def _nmse_db(self, share: float) -> float | None:
         target, error = self.energies[:, int(self.samples * (1 - share)) // self.width :].sum(1)
         return float(decibels(error / target)) if target else None
 

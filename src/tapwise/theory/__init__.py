@@ -1,6 +1,6 @@
 """Predictions of how adaptive filters learn, without simulating them. See docs/theory.md."""
 
-from .linear import (
+from tapwise.theory.linear import (
     LinearPrediction,
     lms,
     lms_largest_step,
@@ -10,9 +10,9 @@ from .linear import (
     nlms_largest_step,
     nlms_misadjustment,
 )
-from .log_flow import Basins, log_basins, log_transit_time
-from .log_learning import BreakdownError, LogPrediction, log_filter
-from .log_steady import (
+from tapwise.theory.log_flow import Basins, log_basins, log_transit_time
+from tapwise.theory.log_learning import BreakdownError, LogPrediction, log_filter
+from tapwise.theory.log_steady import (
     StationaryPoint,
     log_equivalent_step,
     log_largest_step,
@@ -22,8 +22,8 @@ from .log_steady import (
     log_steady_state,
     log_step_for,
 )
-from .product import product_excess_mse, product_step_for
-from .wiener import WienerSolution, wiener_solution
+from tapwise.theory.product import product_excess_mse, product_step_for
+from tapwise.theory.wiener import WienerSolution, wiener_solution
 
 __all__ = [
     "Basins",

@@ -1,31 +1,28 @@
 """Argument checks shared by the predictions."""
 
-import math
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-MOST_SAMPLES = 10_000_000
+from tapwise.engine.checks import check_count, check_number
+
+MOST_SAMPLES, MOST_LAYERS = 10_000_000, 10**12
 
 
 def check_positive(**values: float) -> None:
     for name, value in values.items():
-        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-            raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+        check_number(name, value, 0, ends="()")
 
 
 def check_not_negative(**values: float) -> None:
     for name, value in values.items():
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}")
+        check_number(name, value, 0)
 
 
-def check_count(name: str, value: int, most: float = math.inf) -> None:
-    if not (isinstance(value, Integral) and value >= 1):
-        raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}")
-    if value > most:
-        raise ValueError(f"{name} must be at most {most:,}, not {value:,}")
+def check_layers(**values: int) -> None:
+    for name, value in values.items():
+        check_count(name, value, 1, MOST_LAYERS)
 
 
 def check_gain(gain: float) -> None:

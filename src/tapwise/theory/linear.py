@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import MOST_SAMPLES, check_count, check_not_negative, check_positive, finite_vector
-from .modes import Modes, lms_modes, nlms_modes
+from tapwise.engine.checks import check_count
+from tapwise.theory.checks import MOST_SAMPLES, check_not_negative, check_positive, finite_vector
+from tapwise.theory.modes import Modes, lms_modes, nlms_modes
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +146,7 @@ def _misadjustment(modes: Modes, step: float) -> float:
 def _predict(
     modes: Modes, plant: NDArray, step: float, samples: int, noise_power: float, initial_weights: ArrayLike | None
 ) -> LinearPrediction:
-    check_count("samples", samples, MOST_SAMPLES)
+    check_count("samples", samples, 1, MOST_SAMPLES)
     check_not_negative(noise_power=noise_power)
     start = np.zeros_like(plant) if initial_weights is None else finite_vector("initial_weights", initial_weights)
     if start.shape != plant.shape:

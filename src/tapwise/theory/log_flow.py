@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import check_count, check_gain, check_positive, finite_array
-from .log_steady import SAFE_EFFECTIVE_STEP
+from tapwise.theory.checks import check_gain, check_layers, check_positive, finite_array
+from tapwise.theory.log_steady import SAFE_EFFECTIVE_STEP
 
 
 def log_transit_time(
@@ -32,7 +32,7 @@ def log_transit_time(
     """
     check_gain(gain)
     check_positive(step=step, input_power=input_power, tolerance=tolerance)
-    check_count("layers", layers)
+    check_layers(layers=layers)
     if tolerance >= 1:
         raise ValueError(f"tolerance must be below 1, not {tolerance}")
     logs = finite_array("initial_log", initial_log)

@@ -5,8 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .checks import MOST_SAMPLES, check_count, check_gain, check_not_negative, check_positive, finite_array
-from .log_moments import Moments
+from tapwise.engine.checks import check_count
+from tapwise.theory.checks import (
+    MOST_SAMPLES,
+    check_gain,
+    check_layers,
+    check_not_negative,
+    check_positive,
+    finite_array,
+)
+from tapwise.theory.log_moments import Moments
 
 # Beyond this variance the fourth moment of exp(w) comes from a Gaussian tail that the true weights lack,
 # and the recursion runs away or drifts far from simulation.
@@ -85,8 +93,8 @@ def log_filter(
     check_gain(gain)
     check_positive(step=step, input_power=input_power)
     check_not_negative(noise_power=noise_power)
-    check_count("layers", layers)
-    check_count("samples", samples, MOST_SAMPLES)
+    check_layers(layers=layers)
+    check_count("samples", samples, 1, MOST_SAMPLES)
     start = finite_array("initial_log", initial_log)
     if start.ndim:
         raise ValueError(f"initial_log must be one number, the sum over layers, not of shape {start.shape}")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from .checks import check_count, check_gain, check_not_negative, check_positive
-from .log_learning import LARGEST_VARIANCE
+from tapwise.theory.checks import check_gain, check_layers, check_not_negative, check_positive
+from tapwise.theory.log_learning import LARGEST_VARIANCE
 
 # The filter is locally LMS with the step `step * layers * |h|^2`. This bounds that step times input power.
 SAFE_EFFECTIVE_STEP = 0.25
@@ -51,7 +51,7 @@ class _Balance:
 
     def __post_init__(self) -> None:
         check_gain(self.gain)
-        check_count("layers", self.layers)
+        check_layers(layers=self.layers)
         check_positive(input_power=self.input_power)
         check_not_negative(noise_power=self.noise_power)
 
@@ -173,6 +173,5 @@ def log_safe_step(gain: float, *, layers: int = 1, input_power: float = 1.0, noi
 def log_equivalent_step(step: float, layers: int, new_layers: int = 1) -> float:
     """The step at which `new_layers` layers give the same output on every sample: equation (25)."""
     check_positive(step=step)
-    check_count("layers", layers)
-    check_count("new_layers", new_layers)
+    check_layers(layers=layers, new_layers=new_layers)
     return step * layers / new_layers

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import check_count, check_not_negative, finite_vector
+from tapwise.engine.checks import check_count
+from tapwise.theory.checks import check_not_negative, finite_vector
 
 MOST_TAPS = 4096  # time grows with the cube
 
@@ -89,7 +90,7 @@ def _eigenmodes(taps: int, autocorrelation: ArrayLike) -> tuple[NDArray, NDArray
     """The excited modes' powers and directions, and the real degrees of freedom of each."""
     from scipy.linalg import toeplitz
 
-    check_count("taps", taps, MOST_TAPS)
+    check_count("taps", taps, 1, MOST_TAPS)
     lags = finite_vector("autocorrelation", autocorrelation)[:taps]
     if not abs(lags[0].imag) < 1e-6 * lags[0].real:
         raise ValueError(f"autocorrelation[0] is the input's power and must be above 0, not {lags[0]}")

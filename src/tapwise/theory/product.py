@@ -4,7 +4,7 @@ With equal layers it is locally LMS with the step `step * layers * |gain|^(2 - 2
 step are not interchangeable as in the log filter, which is this network's limit in depth.
 """
 
-from .checks import check_count, check_gain, check_not_negative, check_positive
+from tapwise.theory.checks import check_gain, check_layers, check_not_negative, check_positive
 
 
 def product_excess_mse(
@@ -31,6 +31,6 @@ def product_step_for(
 def _leverage(gain: float, layers: int, input_power: float) -> float:
     """The equivalent LMS step times input power, per unit of the network's step."""
     check_gain(gain)
-    check_count("layers", layers)
+    check_layers(layers=layers)
     check_positive(input_power=input_power)
     return layers * abs(gain) ** (2 - 2 / layers) * input_power

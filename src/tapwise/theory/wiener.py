@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import check_count, finite_vector
-from .modes import MOST_TAPS
+from tapwise.engine.checks import check_count
+from tapwise.fitting.linear import normal_equations
+from tapwise.theory.checks import finite_vector
+from tapwise.theory.modes import MOST_TAPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +26,9 @@ def wiener_solution(x: ArrayLike, d: ArrayLike, taps: int) -> WienerSolution:
     The fit is least squares over the samples at which the delay line is full. Pass the results to `lms`
     or `nlms` as `plant`, `autocorrelation` and `noise_power`.
     """
-    from scipy.linalg import lstsq, toeplitz
     from scipy.signal import convolve, correlate
 
-    check_count("taps", taps, MOST_TAPS)
+    check_count("taps", taps, 1, MOST_TAPS)
     x, d = finite_vector("x", x), finite_vector("d", d)
     if len(x) != len(d):
         raise ValueError(f"x has {len(x)} samples, but d has {len(d)}")
@@ -36,13 +37,7 @@ def wiener_solution(x: ArrayLike, d: ArrayLike, taps: int) -> WienerSolution:
     if not x.any():
         raise ValueError("x is silent")
 
-    lags = correlate(np.pad(x, (0, taps - 1)), x, "valid")
-    # The Toeplitz matrix of `lags` counts the rows in which the delay line fills and empties. Left in,
-    # they would bias the fit by more than the noise of a clean recording.
-    filling = np.tril(toeplitz(x[:taps]))[:-1]
-    emptying = toeplitz(np.zeros(taps - 1, x.dtype), np.r_[0, x[:-taps:-1]])
-    gram = toeplitz(lags) - filling.conj().T @ filling - emptying.conj().T @ emptying
-    target = d[taps - 1 :]
-    weights = lstsq(gram, correlate(target, x, "valid"), cond=1e-13, lapack_driver="gelsy")[0]
+    lags, target = correlate(np.pad(x, (0, taps - 1)), x, "valid"), d[taps - 1 :]
+    weights = normal_equations(x[:, None], d[:, None], taps).solve(bias=False)[:, 0]
     residual = target - convolve(x, weights, "valid")
     return WienerSolution(weights, lags / len(x), float(np.vdot(residual, residual).real / (len(target) - taps)))
