@@ -152,6 +152,14 @@ def test_scaling_and_resuming_change_nothing(rule, taps, cut, powers):
     np.testing.assert_allclose(np.r_[first, rest] / 2.0 ** powers[1], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("leap", [1e9, 1e12])
+def test_rls_outlives_a_leap_in_level(leap):
+    x = noise(9000) / np.where(np.arange(9000) < 5000, leap, 1)
+    d = through(path(), x, floor=0)
+    error = tw.RLS(16).adapt(x, d + 1e-3 * x * noise(9000, 1)).error
+    assert nmse_db(error[5100:], d[5100:]) < -55
+
+
 def test_after_an_interrupt_the_filter_knows_where_it_is():
     x = noise(3_000_000)
     d = through(path(), x)

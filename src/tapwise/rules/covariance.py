@@ -95,6 +95,16 @@ class Covariance(NamedTuple):
         for i in range(self.diagonal.size):
             self.tiles[np.uintp(self.diagonal[i])] += added
 
+    def spent(self, noise: float) -> bool:
+        """Whether the last measurement shrank a variance so far that little but rounding is left of it."""
+        return self.owed[0] * noise < 1e-12 * self.growth[0]
+
+    def restart(self, variance: float) -> None:
+        fill(self.tiles, 0)
+        fill(self.work, 0)
+        self.growth[0], self.owed[0] = 1, 0
+        self.widen(variance)
+
     def settle(self) -> None:
         """Fold `growth` in, and remove the asymmetry of the diagonal tiles, which forgetting would amplify."""
         side = lanes(self.tiles)

@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array, Part, State, double
 from tapwise.engine.checks import check_number
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.lanes import Stretch, lanewise
-from tapwise.engine.meter import Meter
+from tapwise.engine.meter import FLOOR, Meter
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import square, times, widened
 from tapwise.engine.vectors import add_conjugate, copy, energy, span
@@ -56,7 +56,11 @@ class LinearKalman(NamedTuple):
             if self.drift and levels.recent > 0:
                 spread.widen(self.drift * self.noise / max(levels.recent, levels.floor))
         copy(question, jacobian)
-        return _correct(structure.unknowns(), spread, errors[0], self.noise)
+        sound = _correct(structure.unknowns(), spread, errors[0], self.noise)
+        if meter.guarding and spread.spent(self.noise):  # the input has leapt: begin again at its new level
+            spread.restart(self.noise * question.size / max(FLOOR * energy(question), levels.floor))
+            return True
+        return sound
 
     def _begin(self, meter: Meter) -> None:
         floor = meter.levels["floor"][0]
