@@ -15,6 +15,7 @@ import itertools
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -221,6 +222,15 @@ def calls():
             for each, data in ((f, pairs), (rival, windows))
         )
         race(f"NLMS, {taps} taps, calls of 1", 10_000, ours, "padasip", theirs, 1)
+    for name, make, signal in (
+        ("NLMS, 2 inputs of 256 taps", lambda: tw.NLMS(256), np.c_[x, x[::-1]]),
+        ("NLMS with bias, 256 taps", lambda: tw.NLMS(256, bias=True), x),
+        ("RLS, 32 taps", lambda: tw.RLS(32), x),
+        ("WienerHammerstein, 16 + 32 taps", lambda: tw.WienerHammerstein((16, 32)), x),
+    ):
+        f, blocks = make(), list(zip(np.split(signal, 1000), np.split(d, 1000), strict=True))
+        ours, whole = in_turn([partial(f.adapt, *block) for block in blocks]), partial(make().adapt, signal, d)
+        race(f"{name}, calls of 160", len(x), ours, "ours, one call", whole)
 
 
 @section

@@ -1,6 +1,7 @@
 """Linear filters whose inputs come in unlike units."""
 
 import itertools
+import json
 import pickle
 
 import numpy as np
@@ -59,11 +60,49 @@ def test_the_noise_of_a_silent_input_is_not_amplified(quiet):
     assert nmse_db(error[20_000:20_050], d[20_000:20_050]) < (-50 if quiet.start else 0)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("cause", ["a weak neighbour", "a change of plant", "hum"])
+def test_a_dead_input_that_was_raised_wakes_without_a_burst(kind, cause):
+    x, hum = noise((12_000, 3)), np.sin(0.02 * np.arange(12_000)) * (cause == "hum")
+    x[:8000, 2] = 1e-6 * (x[:8000, 2] + 10 * hum[:8000])
+    d = mixed(x) + through(path(8, 3), x[:, 2], floor=0.03) + 0.3 * hum * (np.arange(12_000) < 8000)
+    d[:200] *= -1 if cause == "a change of plant" else 1
+    error = kind(8).adapt(x * [1, 0.01 if cause == "a weak neighbour" else 1, 1], d).error
+    assert abs(error[8000:]).max() < 3 * abs(d).max()
+    assert nmse_db(error[-1000:], d[-1000:]) < -29  # the noise is at -35
+
+
+def test_a_pause_in_learning_costs_no_trial():
+    x = noise((102_000, 2))
+    d, learn = mixed(x), abs(np.arange(102_000) - 50_050) > 49_950
+    assert nmse_db(tw.NLMS(8).adapt(x * [1, 1e-3], d, learn=learn).error[-500:], d[-500:]) < -58
+
+
+def test_a_rule_in_the_signals_units_can_take_over():
+    x, f = noise((3000, 2)), tw.FIRFilter(8)
+    d = mixed(x)
+    f.adapt(x[:100], d[:100])
+    f.rule = tw.Gradient(0.02, normalised=False)
+    assert nmse_db(f.adapt(x[100:], d[100:]).error[-500:], d[-500:]) < -58
+
+
+@pytest.mark.parametrize(("name", "value"), [("gains", [[1, 1e308]] * 2), ("energies", [-1, 0]), ("stretch", 1 << 62)])
+def test_a_damaged_balance_is_refused(name, value, tmp_path):
+    f, file = tw.NLMS(2), tmp_path / "f.json"
+    f.adapt(noise((10, 2)), noise(10))
+    f.save(file)
+    contents = json.loads(file.read_text())
+    contents["state"]["learned"][name] = value
+    file.write_text(json.dumps(contents))
+    with pytest.raises(ValueError, match="balance of the inputs"):
+        tw.load(file)
+
+
 def test_calls_pauses_and_saving_change_nothing(tmp_path):
-    x = noise((3000, 2))
-    x, d, learn = x * [1, 1e-3], mixed(x), np.arange(3000) % 100 < 90
+    x = noise((6000, 2)) * np.where(np.arange(6000)[:, None] < 1500, 1, [1, 30])  # so that one wakes
+    x, d, learn = x * [1, 1e-3], mixed(x), np.arange(6000) % 100 < 90
     whole, f, parts = tw.NLMS(8, bias=True).adapt(x, d, learn=learn, history=10), tw.NLMS(8, bias=True), []
-    for start, stop in itertools.pairwise([0, 1, 31, 32, 100, 290, 417, 500, 1200, 3000]):
+    for start, stop in itertools.pairwise([0, 1, 31, 32, 100, 290, 417, 500, 1200, 1501, 1900, 6000]):
         parts.append(f.adapt(x[start:stop], d[start:stop], learn=learn[start:stop], history=10))
         f.save(tmp_path / "f.json")
         f = pickle.loads(pickle.dumps(tw.load(tmp_path / "f.json")))

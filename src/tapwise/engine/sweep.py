@@ -123,8 +123,9 @@ class BlockSweep(NamedTuple):
     def open_window(self, correlations: Array, fir: Part, at: int, heading: Part) -> None:
         """Form the running sums in full, for the window at `at`."""
         buffer, channels, size, now = fir.line.buffer, fir.line.channels, fir.synapses().size, lanes(correlations) - 1
-        for age in range(now if channels > 1 else -1, -1, -1):  # only to fill the edges
-            self.move_window(correlations, fir, at + age * channels, heading)
+        if channels > 1:  # only to fill the edges
+            for age in range(now, -1, -1):
+                self.move_window(correlations, fir, at + age * channels, heading)
         sums = span(self.gains, 0, now + 1)  # in memory, since a register takes only constant indices
         for lag in range(now + 1):
             sums[now - lag] = heading.effect(span(buffer, at - lag * channels, size), span(buffer, at, size))

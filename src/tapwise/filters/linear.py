@@ -103,7 +103,8 @@ class LinearFilter(Filter):
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
         self._rule().check(True, self.bias, size, layout.outputs)
         builders = [partial(self._build_output, layout, output) for output in range(layout.outputs)]
-        balanced = layout.inputs > 1 and self.traits.scale_free
+        # A rule that is assigned later must find a state of the same form.
+        balanced = layout.inputs > 1 and self.scale and (self.traits.scale_free or "rule" in self.tunable)
         return banked([Balancing(build) if balanced else build() for build in builders])
 
     def _build_output(self, layout: Layout, output: int) -> Learner:
@@ -135,7 +136,7 @@ class LinearFilter(Filter):
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (each, noise) in enumerate(zip(_outputs(runner), equations.error(weights), strict=True)):
-            learner = each.members[0] if isinstance(each, Balancing) else each
+            learner = each.leader if isinstance(each, Balancing) else each
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])

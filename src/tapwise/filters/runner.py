@@ -109,6 +109,14 @@ class Learner(KernelRunner):
             self.structure._begin(self.meter)
             self.rule._begin(self.meter)
 
+    def begin_from(self, taps: Array, bias: Array) -> None:
+        """The reverse of `response`. The rule forgets what it knew of the weights before."""
+        self.structure._taps()[:] = taps
+        self.structure.weights[: self.structure.constant.size] = bias / self.structure.constant
+        self.meter.levels["proven"] = True  # so that the next surge does not clear them
+        if self.meter.levels["floor"][0]:
+            self.rule._begin(self.meter)
+
     def filter(self, x: Array, y: Array) -> None:
         if self.simulator is None:
             self.simulator = drivers.simulate.bind(self.structure, x, y)

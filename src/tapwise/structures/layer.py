@@ -166,8 +166,9 @@ class Layer(NamedTuple):
         for unit in range(len(self.table)):
             power += self.pull(unit, ages, 0)
         power += self.below.gather(self, ages, full)
-        for unit in range(len(self.table) if self.activation.width() > 1 else 0):
-            power += energy(self.curve(row(self.slopes, unit)))
+        if self.activation.width() > 1:
+            for unit in range(len(self.table)):
+                power += energy(self.curve(row(self.slopes, unit)))
         return power
 
     def gather(self, above: Part, ages: int, full: bool) -> float:
