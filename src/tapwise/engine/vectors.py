@@ -3,7 +3,6 @@
 from typing import Any
 
 from numba.core import cgutils, types
-from numba.np.arrayobj import populate_array
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import inline, intrinsic
@@ -77,6 +76,8 @@ def energy(a: Any) -> float:
 
 
 def _view(context: Any, builder: Any, signature: Any, whole: Any, start: Any, shape: list[Any]) -> Any:
+    from numba.np.arrayobj import populate_array  # slow to import, and not needed for a cached kernel
+
     kind = signature.return_type
     size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides = [size] if len(shape) == 1 else [builder.mul(shape[1], size), size]

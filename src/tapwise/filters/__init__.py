@@ -1,5 +1,8 @@
 """The public filters. Each checks its arguments, allocates parts and calls a driver."""
 
+# Before the modules that need it: imported from deeper in the stack, it can take Python 3.11 half as long again.
+import numba  # noqa: F401
+
 # Importing a module is what lets a model file name its classes.
 from tapwise.filters import echo, frequency_domain, linear, network, scalar
 
