@@ -173,19 +173,21 @@ class BlockSweep(NamedTuple):
                 running = meter.sound(error) & (power >= FADE * loudest)
                 if not running:
                     break
-                gain, running = rule.step_for(rule.loss.influence(error, meter), power, overlap, meter)
+                amount = rule.loss.influence(error, meter)
+                rate, running = rule.rate_for(amount, power, overlap, meter)
                 if not running:
                     break
                 if rule.leaks():
                     kept *= rule.retention(power, meter)
-                    gain = times(gain, 1 / kept)
+                    rate /= kept
+                gain = times(amount, rate)
                 gains[k], y[n], e[n] = gain, output, error
                 bias += gain * lever
                 n += np.uintp(1)
                 running = bool(np.intp(n) < samples)
                 if not running:
                     break
-                output = outputs[now - 1] + gain * correlations[now - 1]  # sooner than through the register
+                output = outputs[now - 1] + amount * times(correlations[now - 1], rate)  # sooner than by the register
                 _correct(outputs, gain, correlations)
             at -= block * channels
         if fir.constant.size:

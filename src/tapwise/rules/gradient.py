@@ -35,10 +35,10 @@ class Descent(NamedTuple):
         for channel in range(errors.size):
             influences[channel] = self.loss.influence(errors[channel], meter)
         amount, row, power = structure.backward(influences)
-        gain, sound = self.step_for(amount, power, self.pace.consult(structure), meter)
+        rate, sound = self.rate_for(amount, power, self.pace.consult(structure), meter)
         if not sound:
             return False
-        weights = structure.weights
+        weights, gain = structure.weights, times(amount, rate)
         if self.leaks():
             set_scaled(weights, self.retention(power, meter), weights)
         self.heading.move(weights, gain, row)
@@ -47,12 +47,12 @@ class Descent(NamedTuple):
         structure.constrain()
         return True
 
-    def step_for(self, amount: Scalar, power: float, overlap: Scalar, meter: Meter) -> tuple[Scalar, bool]:
-        """What multiplies the conjugate row, and whether that is safe to apply."""
+    def rate_for(self, amount: Scalar, power: float, overlap: Scalar, meter: Meter) -> tuple[float, bool]:
+        """What multiplies `amount` and the conjugate row, and whether that is safe to apply."""
         regulariser = self.regulariser + self.floors * meter.levels[0].floor
         rate = self.pace.rate(amount, power, overlap, regulariser, meter)
-        gain = times(amount, rate * self.heading.stride(power, meter.relative))
-        return gain, square(widened(gain)) * power < LARGEST_STEP
+        rate *= self.heading.stride(power, meter.relative)
+        return rate, square(widened(times(amount, rate))) * power < LARGEST_STEP
 
     def leaks(self) -> bool:
         return False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tapwise.engine.arrays import Part, Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
-from tapwise.engine.scalars import magnitude, resized, tanh, times
+from tapwise.engine.scalars import magnitude, resized, tanh, times, widened
 
 LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
 SIGN, FOURTH, LOG_COSH = range(1, 4)
@@ -30,7 +30,7 @@ class Shaped(NamedTuple):
         width = self.breadth * meter.levels[0].spread
         if error == 0 or width == 0:
             return error
-        u = magnitude(error) * (1 / width)
+        u = magnitude(times(widened(error), 1 / width))
         if self.kind == SIGN:
             size = 1.0
         elif self.kind == FOURTH:
