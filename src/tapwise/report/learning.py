@@ -29,10 +29,12 @@ class LearningCurve:
         while self.samples > self.width * BINS:
             merged = self.energies.reshape(2, -1, 2).sum(2)
             self.energies, self.width = np.hstack([merged, 0 * merged]), 2 * self.width
-        bins = np.arange(start, self.samples) // self.width
+        if not len(target):
+            return
+        bins = np.arange(start // self.width, (self.samples - 1) // self.width + 1)
+        edges = np.maximum(bins * self.width - start, 0) * target[0].size
         for energy, signal in zip(self.energies, (target, error), strict=True):
-            power = abs(signal) ** 2
-            energy += np.bincount(bins, power.sum(1) if power.ndim > 1 else power, BINS)
+            energy[bins] += np.add.reduceat((signal * signal.conj()).real.ravel(), edges)
 
     def scores(self) -> tuple[float | None, float | None]:
         """The NMSE in dB overall, and over about the last tenth. None where the target is silent."""
