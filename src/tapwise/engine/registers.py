@@ -21,8 +21,8 @@ INT32 = ir.IntType(32)
 
 
 def lane_count(dtype: Any) -> int:
-    """How many numbers of this Numba type fill a register."""
-    return int(REGISTER_BYTES * 8 // dtype.bitwidth)
+    """How many numbers of this Numba type fill a register. Two registers act as one where that is under four."""
+    return max(int(REGISTER_BYTES * 8 // dtype.bitwidth), 4)
 
 
 class Registers:
