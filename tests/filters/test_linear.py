@@ -160,6 +160,14 @@ def test_rls_outlives_a_leap_in_level(leap):
     assert nmse_db(error[5100:], d[5100:]) < -55
 
 
+def test_some_columns_of_a_block_are_not_taken_for_all():
+    x, f = noise((20, 3)), tw.NLMS(4)
+    f.adapt(x, x)
+    for signals in ((x[:, :2], x), (x, x[:, :2])):
+        with pytest.raises(ValueError, match="has 2 channels"):
+            f.adapt(*signals)
+
+
 def test_after_an_interrupt_the_filter_knows_where_it_is():
     x = noise(3_000_000)
     d = through(path(), x)

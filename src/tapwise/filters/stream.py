@@ -26,9 +26,11 @@ class Stream:
         self.no_history = np.zeros((0, runner.size), layout.dtype)
 
         # Calls that need no conversion, and so can take the short way.
-        self.plain = not delay and layout.inputs == layout.outputs == 1
+        plain, item = not delay and layout.inputs == layout.outputs == 1, layout.dtype.itemsize
+        x, d = ((count * item, item) if count > 1 else (item,) for count in (layout.inputs, layout.outputs))
+        self.strides = None if delay else (x, d)
         exact: dict[str, set[type]] = {"d": {float}, "D": {float, complex, np.float64}}
-        self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if self.plain else set()
+        self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if plain else set()
         self.one = np.zeros(4, layout.dtype)
         self.one_call: Any = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)
 
@@ -40,19 +42,19 @@ class Stream:
                 one[0], one[1], self.adapting[()] = x, d, True
                 self.runner.adapt(*self.one_call)
                 return one[2], one[3]
-            dtype = self.layout.dtype
+            dtype, inputs, outputs, _ = self.layout
             if (
-                self.plain
-                and type(x) is type(d) is np.ndarray
+                type(x) is type(d) is np.ndarray
                 and x.dtype is d.dtype is dtype
-                and x.strides == d.strides == (dtype.itemsize,)
-                and len(x) == len(d) <= self.slice
+                and (x.strides, d.strides) == self.strides
+                and (samples := len(x)) == len(d) <= self.slice
+                and (x.size, d.size) == (samples * inputs, samples * outputs)
             ):
-                x, d, results = x[:, None], d[:, None], np.empty((2, len(x), 1), dtype)
+                x, d, results = x.reshape(-1, inputs), d.reshape(-1, outputs), np.empty((2, samples, outputs), dtype)
                 check_finite(x, d)
                 self.adapting[()] = True
-                self.runner.adapt(x, d, results[0], results[1], ALWAYS, self.no_history, 0)
-                return results[0, :, 0], results[1, :, 0]
+                self.runner.adapt(x, d, y := results[0], e := results[1], ALWAYS, self.no_history, 0)
+                return (y, e) if outputs > 1 else (y.ravel(), e.ravel())
         except Diverged:
             raise self._divergence() from None
         return None

@@ -38,6 +38,9 @@ class Source(NamedTuple):
     def narrow(self) -> bool:
         return self.gain.size == 1
 
+    def has_spline(self) -> bool:
+        return False
+
     def gather(self, above: Part, ages: int, full: bool) -> float:
         return 0.0
 
@@ -89,6 +92,9 @@ class Layer(NamedTuple):
     def narrow(self) -> bool:
         one_unit = len(self.table) == 1 and self.memory.channels == PARTIALS + self.activation.width()
         return one_unit and self.line.channels == 1 and self.below.narrow()
+
+    def has_spline(self) -> bool:
+        return self.activation.width() > 1 or self.below.has_spline()
 
     def weighted_sum(self, weights: Array, age: int) -> Scalar:
         # A vector load would wait for the stores that wrote the newest inputs, so those go one by one.
@@ -161,15 +167,11 @@ class Layer(NamedTuple):
         return power
 
     def descend(self, ages: int, full: bool) -> float:
-        """The exact gradient, through the window or all taps, and its energy. `incoming` is (ages, units)."""
+        """The exact gradient, given `incoming` as (ages, units): through the window, or all taps. Returns as `pull`."""
         power = 0.0
         for unit in range(len(self.table)):
             power += self.pull(unit, ages, 0)
-        power += self.below.gather(self, ages, full)
-        if self.activation.width() > 1:
-            for unit in range(len(self.table)):
-                power += energy(self.curve(row(self.slopes, unit)))
-        return power
+        return power + self.below.gather(self, ages, full)
 
     def gather(self, above: Part, ages: int, full: bool) -> float:
         units, window = len(self.table), above.taps if full else above.window

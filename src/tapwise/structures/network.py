@@ -30,7 +30,8 @@ class Exact(NamedTuple):
             amount = like(errors, network.seed(errors) ** 0.5)
             if amount != 0:
                 set_scaled(seeds, 1 / amount, seeds)
-        return like(errors, amount), network.slopes, network.top.descend(1, self.full)
+        power = network.top.descend(1, self.full)
+        return like(errors, amount), network.slopes, energy(network.slopes) if network.top.has_spline() else power
 
 
 @part
