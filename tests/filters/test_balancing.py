@@ -3,12 +3,14 @@
 import itertools
 import json
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from signals import nmse_db, noise, path, through
 
 import tapwise as tw
+from tapwise.filters.runner import Diverged
 
 PATHS = np.array([path(8, seed) for seed in (1, 2)])
 KINDS = [tw.NLMS, tw.RLS, tw.AffineProjection, tw.IPNLMS, tw.FrequencyDomainFilter]
@@ -70,6 +72,16 @@ def test_a_dead_input_that_was_raised_wakes_without_a_burst(kind, cause):
     error = kind(8).adapt(x * [1, 0.01 if cause == "a weak neighbour" else 1, 1], d).error
     assert abs(error[8000:]).max() < 3 * abs(d).max()
     assert nmse_db(error[-1000:], d[-1000:]) < -29  # the noise is at -35
+
+
+def test_a_copy_that_diverges_loses_its_trial_and_harms_nothing(monkeypatch):
+    x, f = noise((12_000, 2)), tw.NLMS(8)
+    x, d = x * [1, 1e-3], mixed(x)
+    f.adapt(x[:100], d[:100])
+    monkeypatch.setattr(f._stream.runner.copy, "adapt", Mock(side_effect=Diverged))
+    error = f.adapt(x[100:], d[100:]).error
+    assert nmse_db(error[1000:2000], d[1100:2100]) > -10
+    assert nmse_db(error[-500:], d[-500:]) < -58  # a later trial is won
 
 
 def test_a_pause_in_learning_costs_no_trial():

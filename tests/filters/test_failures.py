@@ -72,8 +72,9 @@ def test_a_million_samples_stay_at_the_noise_floor(make, dtype):
 
 
 @every
-def test_a_vanishing_input_leaves_the_model_alone(make):
-    f, x = make(), np.r_[noise(8000), 1e-7 * noise(8000, 1)]
+@pytest.mark.parametrize(("level", "samples"), [(1e-7, 8000), (1e-4, 100_000)], ids=["vanishing", "noise floor"])
+def test_a_pause_in_the_input_leaves_the_model_alone(make, level, samples):
+    f, x = make(), np.r_[noise(8000), level * noise(samples, 1)]
     f.adapt(x, through(H, x))
     probe = noise(2000, 2)
     assert nmse_db(f.predict(probe) - lfilter(H, 1, probe), probe) < -30
@@ -196,14 +197,6 @@ def test_only_the_results_are_allocated(make):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * x.nbytes
-
-
-@every
-def test_a_long_pause_over_a_noise_floor_leaves_the_model_alone(make):
-    f, x = make(), np.r_[noise(8000), 1e-4 * noise(100_000, 1)]
-    f.adapt(x, through(H, x))
-    probe = noise(2000, 2)
-    assert nmse_db(f.predict(probe) - lfilter(H, 1, probe), probe) < -30
 
 
 @pytest.mark.parametrize("rule", [tw.Kalman(), tw.Gradient()])

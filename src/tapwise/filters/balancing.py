@@ -14,7 +14,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.drivers import first_beyond
-from tapwise.filters.runner import Diverged, Learner, Runner, later_rows
+from tapwise.filters.runner import Diverged, Learner, Wrapper, later_rows
 
 UNLIKE = 3.0  # a ratio of amplitudes
 LARGEST_GAIN = 2.0**40
@@ -26,14 +26,15 @@ FIRST_WAIT, USUAL_WAIT, MEMORY = 32, 1 << 12, 1 << 18  # samples
 HEADROOM = 16.0  # an input that is raised by more than this wakes when it passes its greatest rms by as much
 
 
-class Balancing(Runner):
+class Balancing(Wrapper):
     """For one output. It decides at the ends of stretches, each a wait or a round of a trial. They are counted in
     samples learned from, so nothing depends on the calls."""
 
     def __init__(self, build: Callable[[], Learner]) -> None:
-        self.build, self.members = build, [build()]  # the filter, and during a trial its copy
-        weights, inputs = self.leader.structure.weights, self.leader.structure.line.channels
-        self.cost, self.size = 2 * self.leader.cost, weights.size
+        self.build, self.inner = build, build()
+        self.copy: Learner | None = None  # during a trial
+        weights, inputs = self.inner.structure.weights, self.inner.structure.line.channels
+        self.cost, self.size = 2 * self.inner.cost, weights.size
         self.gains = np.ones((2, inputs), weights.real.dtype)  # of each member; powers of two, which round nothing
         self.energies, self.levels = np.zeros((2, inputs))  # in this stretch, and over MEMORY
         self.ceilings, self.origin = np.zeros(inputs), np.zeros(inputs, weights.dtype)
@@ -43,32 +44,24 @@ class Balancing(Runner):
         self.now["stretch"] = FIRST_WAIT
 
     @property
-    def leader(self) -> Learner:
-        return self.members[0]
-
-    @property
-    def samples(self) -> int:
-        return self.leader.samples
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.leader.samples = count
+    def members(self) -> list[Learner]:
+        return [self.inner, self.copy] if self.copy else [self.inner]
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         now, start, first = self.now, 0, self.samples
         places = np.flatnonzero(learn) if len(learn) else range(len(x))
         while start < len(x):
+            if now["heard"] == now["stretch"]:
+                self._judge()
             last = bisect_left(places, start) + int(now["stretch"] - now["heard"]) - 1
-            stop = max(places[last] + 1 if 0 <= last < len(places) else len(x), start + 1)
+            stop = places[last] + 1 if last < len(places) else len(x)
             part = slice(start, start + self._calm(x[start:stop], learn[start:stop]))
             rows = later_rows(history, every, first, self.samples)
-            self.leader.adapt(self._scaled(x[part], 0), d[part], y[part], e[part], learn[part], rows, every)
+            self.inner.adapt(self._scaled(x[part], 0), d[part], y[part], e[part], learn[part], rows, every)
             if every:
                 rows[: self.samples // every - (first + start) // every] *= self._units()
             self._observe(x[part], d[part], e[part], learn[part])
-            if now["heard"] >= now["stretch"]:
-                self._judge()
-            elif part.stop < stop:
+            if part.stop < stop:
                 self._wake(abs(x[part.stop]))
             start = part.stop
 
@@ -78,7 +71,7 @@ class Balancing(Runner):
 
     def _units(self) -> Array:
         """What turns the weights into those for the inputs as they come."""
-        bias = self.leader.structure.constant.size
+        bias = self.inner.structure.constant.size
         return np.r_[np.ones(bias), np.resize(self.gains[0], self.size - bias)]
 
     def _calm(self, x: Array, learn: Array) -> int:
@@ -91,9 +84,9 @@ class Balancing(Runner):
         """What was raised may have been noise or hum after all. Its weights would make this sample a burst."""
         woken = sizes > self.ceilings / 2
         self.ceilings[woken] = HEADROOM / 4 * sizes[woken]
-        taps, bias = self.leader.response()
+        taps, bias = self.inner.response()
         if (cleared := woken & (self.gains[0] > HEADROOM)).any():
-            self.leader.begin_from(np.where(cleared[:, None], 0, taps), bias)
+            self.inner.begin_from(np.where(cleared[:, None], 0, taps), bias)
             self.gains[0, cleared] = 1
         self.now["losses"] = 0
         self._wait(FIRST_WAIT)
@@ -102,12 +95,12 @@ class Balancing(Runner):
         now, used = self.now, learn if len(learn) else slice(None)
         self.energies += _energy(heard := x[used])
         now["heard"] += len(heard)
-        if len(self.members) == 1:
+        if not self.copy:
             return
         y, error = np.empty((2, *d.shape), d.dtype)
         mask = learn if now["rounds"] else np.zeros(len(x), bool)
         try:
-            self.members[1].adapt(self._scaled(x, 1), d, y, error, mask, np.zeros((0, self.size), d.dtype), 0)
+            self.copy.adapt(self._scaled(x, 1), d, y, error, mask, np.zeros((0, self.size), d.dtype), 0)
         except Diverged:
             self._lose()
             return
@@ -121,24 +114,24 @@ class Balancing(Runner):
         self.ceilings[:], self.energies[:], now["heard"] = np.maximum(self.ceilings, HEADROOM * rms), 0, 0
         ratios = self.levels.max() / np.where(self.levels > 0, self.levels, np.inf)
         wanted = np.where(ratios > UNLIKE, 2 ** np.log2(ratios.clip(1, LARGEST_GAIN)).round(), 1)
-        if len(self.members) > 1:
-            self._judge_round(wanted)
-        elif self.leader.meter.guarding and _unlike(wanted, self.gains[0]):
+        if self.copy:
+            self._judge_round(self.copy, wanted)
+        elif self.inner.meter.guarding and _unlike(wanted, self.gains[0]):
             copy, (taps, bias) = self.build(), self.response()
             copy.begin_from(taps / wanted[:, None], bias)
-            self.members, self.gains[1], self.scores[:] = [self.leader, copy], wanted, 0
+            self.copy, self.gains[1], self.scores[:] = copy, wanted, 0
             now["stretch"], now["rounds"] = taps.shape[1], 0
         else:
             self._wait(min(2 * heard, USUAL_WAIT))
 
-    def _judge_round(self, wanted: Array) -> None:
+    def _judge_round(self, copy: Learner, wanted: Array) -> None:
         now, bar = self.now, TIE if self.gains[1].max() < self.gains[0].max() else WIN
         now["rounds"], now["stretch"] = now["rounds"] + 1, self._round()
         if _unlike(wanted, self.gains[1]):  # the levels have moved, so the trial says nothing
             self._wait(self._round())
         elif now["rounds"] > 3 and self.scores[1] < bar * self.scores[0]:
-            self.members[1].samples = self.samples
-            self.members, self.gains[0], now["losses"] = self.members[1:], self.gains[1], 0
+            copy.samples = self.samples
+            self.inner, self.copy, self.gains[0], now["losses"] = copy, None, self.gains[1], 0
         elif now["rounds"] >= ROUNDS:
             self._lose()
         self.scores /= 2
@@ -152,15 +145,15 @@ class Balancing(Runner):
 
     def _wait(self, samples: int) -> None:
         """End any trial, and begin a stretch without one."""
-        self.members, self.gains[1], self.energies[:] = self.members[:1], self.gains[0], 0
+        self.copy, self.gains[1], self.energies[:] = None, self.gains[0], 0
         self.now["heard"], self.now["stretch"] = 0, samples
 
     def response(self) -> tuple[Array, Array]:
-        taps, bias = self.leader.response()
+        taps, bias = self.inner.response()
         return taps * self.gains[0][:, None], bias
 
     def filter(self, x: Array, y: Array) -> None:
-        for member in reversed(range(len(self.members))):  # the leader writes last
+        for member in reversed(range(len(self.members))):  # the filter itself writes last
             self.members[member].filter(self._scaled(x, member), y)
 
     def rest(self) -> None:
@@ -173,7 +166,7 @@ class Balancing(Runner):
         return {"members": members, **own, **fields_of(self.status)}
 
     def expect(self, saved: State) -> None:
-        self.members[1:] = [self.build()] if "1" in saved["members"] else []
+        self.copy = self.build() if "1" in saved["members"] else None
 
     def verify(self) -> None:
         now = self.now

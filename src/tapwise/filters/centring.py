@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.filters.runner import ALWAYS, Runner, later_rows
+from tapwise.filters.runner import ALWAYS, Runner, Wrapper, later_rows
 from tapwise.filters.signals import Layout
 
 OPENING = 256  # samples that decide the offsets, from the first input that is not zero
@@ -20,7 +20,7 @@ def large_offset(signal: Array) -> Array:
     return np.where(abs(mean) > DWARFING * signal.std(0), mean, 0)
 
 
-class Centring(Runner):
+class Centring(Wrapper):
     def __init__(self, build: Callable[[], Runner], layout: Layout) -> None:
         self.build, self.inner = build, build()
         self.cost, self.size = self.inner.cost, self.inner.size
@@ -28,14 +28,6 @@ class Centring(Runner):
         self.input_offset, self.target_offset = self.x[0].copy(), self.d[0].copy()
         self.heard = np.array(0)
         self.shifted = False
-
-    @property
-    def samples(self) -> int:
-        return self.inner.samples
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.inner.samples = count
 
     def settle(self, x: Array, d: Array) -> None:
         """Fix the offsets from these signals."""

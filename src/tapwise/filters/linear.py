@@ -136,7 +136,7 @@ class LinearFilter(Filter):
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (each, noise) in enumerate(zip(_outputs(runner), equations.error(weights), strict=True)):
-            learner = each.leader if isinstance(each, Balancing) else each
+            learner = each.inner if isinstance(each, Balancing) else each
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])

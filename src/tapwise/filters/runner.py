@@ -77,6 +77,20 @@ class KernelRunner(Runner):
         self.count[0] = count
 
 
+class Wrapper(Runner):
+    """A runner that prepares the signals for another."""
+
+    inner: Any
+
+    @property
+    def samples(self) -> int:
+        return self.inner.samples
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.inner.samples = count
+
+
 class Learner(KernelRunner):
     """One structure under one rule."""
 
