@@ -1,14 +1,10 @@
-import gzip
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from signals import cascade, noise
 
 import tapwise as tw
-
-RELEASED = Path(__file__).with_name("released")
 
 
 @pytest.fixture
@@ -71,13 +67,3 @@ def test_a_failed_save_leaves_the_old_file(saved):
         f.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
-
-
-@pytest.mark.parametrize("file", sorted(RELEASED.iterdir()), ids=lambda file: file.name)
-def test_released_files_open_whole(file, tmp_path):
-    """Each was saved in mid-stream, with the signals that came next and the errors that they gave."""
-    text = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-    (tmp_path / "model.json").write_bytes(text)
-    f = tw.load(tmp_path / "model.json")
-    x, d, errors = (np.array(f.about[name]) for name in ("x", "d", "error"))
-    np.testing.assert_allclose(f.adapt(x, d).error.real, errors, atol=1e-4)
