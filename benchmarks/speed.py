@@ -235,15 +235,15 @@ def calls():
 
 @section
 def fit():
-    from tapwise.fitting.network import Job
-    from tapwise.fitting.record import Record
-    from tapwise.structures.design import Design
+    from tapwise.fitting.network.fitter import NetworkFitter
+    from tapwise.fitting.records import Record, Records
     from tapwise.structures.levels import measure
+    from tapwise.structures.network.design import Design
 
     for taps, branches, dtype in (((48, 96), 1, "float64"), ((9, 24), 3, "complex128")):
         x, d = (signal[:, None] for signal in record(50_000, dtype))
         design = Design((1, branches, 1), taps, (tw.Spline(), None), "complex" in dtype)
-        job = Job(Record.whole(x, d, design.memory), (measure(x), measure(d)))
+        job = NetworkFitter(Records.whole([Record(x, d)], design.memory), (measure(x), measure(d)))
         trial = job.blank(design)
         trial.network.weights[:] += 0.1 * noise(design.size, dtype)
         jacobian = noise((len(x) * (1 + design.complex), design.unknowns))
@@ -251,7 +251,7 @@ def fit():
         race(
             work,
             len(x),
-            lambda t=trial, j=job: t.descend(j.record, 1),
+            lambda t=trial, j=job: t.descend(j.records, 1),
             "J'J by BLAS",
             lambda j=jacobian: j.T @ j,
             1 / 3,

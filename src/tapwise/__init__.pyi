@@ -8,6 +8,7 @@ from .activations import Spline as Spline
 from .experiments.ensembles import ensemble as ensemble
 from .filters.base import Filter as Filter
 from .filters.base import Result as Result
+from .filters.base import ResultWithHistory as ResultWithHistory
 from .filters.base import load as load
 from .filters.echo import EchoCanceller as EchoCanceller
 from .filters.frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
@@ -22,13 +23,14 @@ from .filters.network import WienerHammerstein as WienerHammerstein
 from .filters.scalar import LogFilter as LogFilter
 from .filters.scalar import ProductFilter as ProductFilter
 from .filters.scalar import UnreachableGainWarning as UnreachableGainWarning
-from .filters.stream import DivergenceError as DivergenceError
 from .identification.job import identify as identify
 from .identification.result import Identification as Identification
 from .io.signals import read as read
+from .model.frozen import FrozenModel as FrozenModel
 from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman
 from .rules import Projection as Projection
 from .rules import Proportionate as Proportionate
+from .runtime.stream import DivergenceError as DivergenceError
 
 __version__: str

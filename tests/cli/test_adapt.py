@@ -6,8 +6,8 @@ from signals import noise, through
 
 import tapwise as tw
 from tapwise.cli.settings import make_filter, public
-from tapwise.identification.view import settings_text
 from tapwise.io.source import BLOCK
+from tapwise.report.settings import settings_text
 
 
 def record(samples=3000):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tapwise as tw
-from tapwise.engine.compiler import Kernel
+from tapwise.engine.kernel import Kernel
 from tapwise.engine.vectors import dot, span
 
 x = np.random.default_rng(0).normal(size=(3000, 2))

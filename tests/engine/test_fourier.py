@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from signals import noise
 
-from tapwise.engine.compiler import Kernel
 from tapwise.engine.fourier import fourier
+from tapwise.engine.kernel import Kernel
 
 
 @Kernel

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tapwise.engine.compiler import Kernel
+from tapwise.engine.kernel import Kernel
 from tapwise.engine.scalars import tanh
 
 

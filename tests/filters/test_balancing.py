@@ -10,7 +10,7 @@ import pytest
 from signals import nmse_db, noise, path, through
 
 import tapwise as tw
-from tapwise.filters.runner import Diverged
+from tapwise.runtime.runner import Diverged
 
 PATHS = np.array([path(8, seed) for seed in (1, 2)])
 KINDS = [tw.NLMS, tw.RLS, tw.AffineProjection, tw.IPNLMS, tw.FrequencyDomainFilter]

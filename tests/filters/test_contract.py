@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from signals import nmse_db, noise, through
+from stages import run_stages
 
 import tapwise as tw
 
@@ -230,6 +231,31 @@ def test_fit_or_its_refusal(example):
     assert f.samples == 1500
     assert nmse_db((f.predict(x) - d)[:-20], d) < -50
     assert nmse_db(f.adapt(x[2000:2020], d[2000:2020]).error, d[2000:2020]) < -45
+
+
+def test_fit_takes_several_records_each_with_its_own_start(example):
+    f, (x, d) = example.make(), record(example)
+    if f.traits.batch_fit:
+        assert f.fit(records=[(x[at : at + 150], d[at : at + 150]) for at in range(2700, 0, -300)]).samples == 1350
+        assert nmse_db((f.predict(x) - d)[:-20], d) < -50
+        assert nmse_db(f.adapt(x[450:470], d[450:470]).error, d[450:470]) < -45  # it goes on from the last
+        before = f.predict(x)
+        for records, cause in (([(x, d), (x, d[1:])], r"records\[1\]: x has"), ([], "one or more"), ((x, d), "pairs")):
+            with pytest.raises(ValueError, match=cause):
+                f.fit(records=records)
+        with pytest.raises(ValueError, match="either"):
+            f.fit(x, d, records=[(x, d)])
+        np.testing.assert_array_equal(f.predict(x), before)
+
+
+def test_the_frozen_model_is_the_filters(example):
+    f, (x, d) = example.make(), record(example)
+    f.adapt(x, d)
+    model = f.freeze()
+    y = run_stages(model.stages, x[:, None])[:, 0]
+    # The canceller freezes its room alone, and not its loudspeaker or the fraction of its delay.
+    assert nmse_db((y - f.predict(x))[50:-50], d) < (-20 if isinstance(f, tw.EchoCanceller) else -200)
+    assert (model.samples, model.parameter_count) == (len(x), f.parameter_count)
 
 
 def test_reset_forgets_everything(example):

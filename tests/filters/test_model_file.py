@@ -60,6 +60,17 @@ def test_a_foreign_or_truncated_file_gets_a_clear_error(tmp_path, text):
         tw.load(tmp_path / "model.json")
 
 
+def test_a_large_covariance_takes_little_more_than_the_bytes_of_its_half(tmp_path):
+    f, x = tw.RLS(200), noise(600, dtype=complex)
+    f.adapt(x[:500], x[1:501])
+    f.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 1.5 * 16 * 200 * 201 / 2
+    np.testing.assert_allclose(tw.load(tmp_path / "model.json").adapt(x, x).error, f.adapt(x, x).error, atol=1e-9)
+    (tmp_path / "model.json").write_text((tmp_path / "model.json").read_text().replace("[200, 200]", "[90000, 90000]"))
+    with pytest.raises(ValueError, match="has 20,100 numbers"):
+        tw.load(tmp_path / "model.json")
+
+
 def test_a_failed_save_leaves_the_old_file(saved):
     before, f = saved.read_bytes(), tw.load(saved)
     f.about["bad"] = object()

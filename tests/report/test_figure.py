@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from signals import noise, through
 
 import tapwise as tw
-from tapwise.identification.view import view_of
+from tapwise.model.stages import Curves, Taps
 from tapwise.report.figure import model_figure
-from tapwise.report.view import Curves, Taps, View
+from tapwise.report.view import View
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # such as a layout that collapsed
 
@@ -16,9 +18,7 @@ def panels(figure):
 
 
 def drawn(*stages):
-    facts = {"settings": ""}
-    view = View(name="", facts=facts, stages=list(stages), record={}, rate=None, targets=[], scores=None, evidence=None)
-    return panels(model_figure(view))
+    return panels(model_figure(View.of(replace(tw.NLMS(1).freeze(), stages=stages), {})))
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +55,13 @@ def test_a_linear_model_with_several_channels_has_no_rival_and_no_curve():
 
 
 def test_complex_curves_are_amplitude_and_phase():
-    amplitude = np.linspace(0, 2, 41)[None]
+    amplitude, spline = np.linspace(0, 2, 129), tw.Spline(200)
+    gains = np.exp((1j - 0.3) * spline.centres(True) + 3j)
     taps = Taps(np.ones((1, 1, 1), complex), np.zeros(1), 0)
-    shown = drawn(taps, Curves(amplitude, np.tanh(amplitude) * np.exp(1j * (3 + amplitude)), True), taps)
-    np.testing.assert_allclose(shown["AM/AM, as far as the data went"].lines[0].get_ydata(), np.tanh(amplitude[0]))
-    np.testing.assert_allclose(shown["AM/PM"].lines[0].get_ydata(), np.degrees(amplitude[0, :-1]), atol=1e-9)
+    shown = drawn(taps, Curves(spline, gains[None], np.array([[0.0, 2.0]])), taps)
+    heights, turns = (shown[name].lines[0].get_ydata() for name in ("AM/AM, as far as the data went", "AM/PM"))
+    np.testing.assert_allclose(heights, amplitude * np.exp(-0.3 * amplitude), atol=1e-4)
+    np.testing.assert_allclose(turns, np.degrees(amplitude[:-1]), atol=1e-4)
 
 
 def test_taps_stand_at_their_lags():
@@ -68,11 +70,13 @@ def test_taps_stand_at_their_lags():
 
 
 def test_a_deep_network_has_a_panel_for_each_layer():
-    shown = panels(model_figure(view_of(tw.FIRNetwork((1, 2, 2, 2, 1), (2, 2, 2, 2)), {})))
+    shown = panels(model_figure(View.of(tw.FIRNetwork((1, 2, 2, 2, 1), (2, 2, 2, 2)).freeze(), {})))
     assert {f"Filter of layer {layer}" for layer in (1, 2, 3, 4)} <= shown.keys()
 
 
 def test_names_are_not_read_as_mathematics(found):
     name = r"$\frac{$ _x"
-    shown = panels(model_figure(view_of(found.model, {**found.model.about, "input": [name], "target": ["$^$"]})))
+    shown = panels(
+        model_figure(View.of(replace(found.model.freeze(), inputs=(name,), targets=("$^$",)), found.model.about))
+    )
     assert name in shown["Filter before the curve"].figure.texts[1].get_text()

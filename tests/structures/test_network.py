@@ -7,8 +7,9 @@ from signals import cascade, nmse_db, noise
 from structures import reference
 
 import tapwise as tw
-from tapwise.fitting.record import Record
-from tapwise.structures.design import Design
+from tapwise.fitting.records import Record, Records
+from tapwise.fitting.simulation import SimulationError, response
+from tapwise.structures.network.design import Design
 
 UNITS, TAPS = (2, 3, 2, 2), (4, 3, 2)
 
@@ -36,20 +37,20 @@ def test_gradients_match_finite_differences(activations, dtype):
     for taps, biases, curves in design.split(network.weights):
         taps[:], biases[:] = 0.4 * noise(taps.shape, 1, dtype), 0.2 * noise(biases.shape, 2, dtype)
         curves += 0.02 * noise(curves.shape, 3, dtype if curves.shape[1] > 1 else float)
-    record = Record.whole(noise((30, 2), 4, dtype), noise((30, 2), 5, dtype), design.memory)
+    record = Record(noise((30, 2), 4, dtype), noise((30, 2), 5, dtype))
 
     columns = []
     for k in range(design.unknowns):
         outputs = []
         for change in (1e-6, -2e-6):
             network.coordinates[k] += change
-            outputs.append(record.respond(network, record.x)[design.memory :])
+            outputs.append(response(network, record.x, 2)[design.memory :])
         network.coordinates[k] += 1e-6
         columns.append(((outputs[0] - outputs[1]) / 2e-6).ravel())
     jacobian = np.array(columns).T
-    error = (record.d - record.respond(network, record.x))[design.memory :].ravel()
+    error = (record.d - response(network, record.x, 2))[design.memory :].ravel()
 
-    gram, gradient = record.linearise(network)
+    gram, gradient = SimulationError(network, Records.whole([record], design.memory)).linearise()
     np.testing.assert_allclose(gram, (jacobian.conj().T @ jacobian).real, atol=1e-6)
     np.testing.assert_allclose(gradient, (jacobian.conj().T @ error).real, atol=1e-6)
 
@@ -111,7 +112,7 @@ def test_layers_are_plain_arrays_in_the_signals_units():
         s = inner.biases[unit] + lfilter(inner.taps[unit, 0], 1, x)
         y = y + lfilter(outer.taps[0, unit], 1, inner.activation(s, inner.parameters[unit]))
     np.testing.assert_allclose(f.predict(x)[15:], y[15:], atol=1e-9)
-    assert np.ptp(f.predict(np.full(50, f._stream.runner.offset()[0]))) < 1e-9  # rest is a steady state
+    assert np.ptp(f.predict(np.full(50, f.freeze().resting_input[0]))) < 1e-9  # rest is a steady state
 
 
 @pytest.mark.parametrize("rule", [tw.Kalman(), tw.Gradient(), tw.Gradient(reading="wan")])

@@ -6,26 +6,23 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part, Scalar
+from tapwise.engine.arrays import Array, Scalar
 from tapwise.engine.checks import check_flag, check_number
-from tapwise.engine.compiler import Kernel, inline, part
+from tapwise.engine.compiler import inline, part_of
+from tapwise.engine.kernel import Kernel
+from tapwise.engine.protocols import Nonlinearity
 from tapwise.engine.scalars import like
 from tapwise.engine.settings import Settings
 from tapwise.engine.vectors import row
 
 
 class Activation(Settings):
-    """A curve with parameters of which each unit has its own copy.
-
-    Its compiled part has three methods. `width()` is how many parameters one sample can depend on.
-    `clamp(parameters)` keeps them in range. `evaluate(s, parameters, partials)` writes the derivatives
-    by those parameters and returns the value, dz/ds, dz/d(conj s) and the first parameter's index.
-    """
+    """A curve with parameters of which each unit has its own copy. It compiles to a `Nonlinearity`."""
 
     adaptive: bool
     span: float | None = None  # how far the curve is flexible, if a network must keep its input inside
 
-    def compiled(self, complex_signals: bool) -> Part:
+    def compiled(self, complex_signals: bool) -> Nonlinearity:
         raise NotImplementedError
 
     def initial(self, complex_signals: bool) -> Array:
@@ -69,13 +66,13 @@ class Activation(Settings):
 
 @Kernel
 def _tabulate(
-    kernel: Part, s: Array, parameters: Array, value: Array, slope: Array, partials: Array, first: Array
+    kernel: Nonlinearity, s: Array, parameters: Array, value: Array, slope: Array, partials: Array, first: Array
 ) -> None:
     for n in range(s.size):
         value[n], slope[n], _, first[n] = kernel.evaluate(s[n], parameters, row(partials, n))
 
 
-@part
+@part_of(Nonlinearity)
 class Identity(NamedTuple):
     """The activation of a linear layer."""
 
@@ -91,7 +88,7 @@ class Identity(NamedTuple):
         pass
 
 
-@part
+@part_of(Nonlinearity)
 class RealCurve(NamedTuple):
     low: float
     high: float
@@ -166,7 +163,7 @@ class Curve(Activation):
         """The value and its derivatives by s and by a."""
         raise NotImplementedError
 
-    def compiled(self, complex_signals: bool) -> Part:
+    def compiled(self, complex_signals: bool) -> Nonlinearity:
         return (self.Radial if complex_signals else self.Real)(*map(float, self._range()))
 
     def initial(self, complex_signals: bool) -> Array:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.activations.base import Activation
-from tapwise.engine.arrays import Array, Part, Scalar
+from tapwise.engine.arrays import Array, Scalar
 from tapwise.engine.checks import check_count, check_flag, check_number
-from tapwise.engine.compiler import inline, part
+from tapwise.engine.compiler import inline, part_of
+from tapwise.engine.protocols import Nonlinearity
 from tapwise.engine.scalars import like, square
 
 
@@ -24,7 +25,7 @@ def _basis(position: float, intervals: int) -> tuple[int, tuple[float, ...], tup
     return first, values, slopes, position - inside
 
 
-@part
+@part_of(Nonlinearity)
 class RealSpline(NamedTuple):
     intervals: int
     density: float  # knots per unit of s
@@ -89,7 +90,7 @@ class Spline(Activation):
         low = 0.0 if complex_signals else -self.span
         return low + (self.span - low) / self.intervals * np.arange(-1, self.intervals + 2)
 
-    def compiled(self, complex_signals: bool) -> Part:
+    def compiled(self, complex_signals: bool) -> Nonlinearity:
         if complex_signals:
             return GainSpline(int(self.intervals), self.intervals / self.span)
         return RealSpline(int(self.intervals), self.intervals / (2 * self.span))

@@ -4,7 +4,6 @@ A file can be read twice, so both first learn from its opening. The result is th
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ import numpy as np
 from tapwise.cancellation.inputs import Inputs
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
-from tapwise.filters.alignment import overlap
-from tapwise.filters.centring import large_offset
 from tapwise.filters.echo import HIGHEST_RATE, LOWEST_RATE, EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
+from tapwise.fitting.records import Record
+from tapwise.runtime.centring import large_offset
 
 DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this for the whole file
 FARTHEST_AHEAD = 1.0  # seconds
@@ -87,10 +86,10 @@ class LeastSquares(Method):
         self.gains = 1 / np.where(x.std(0) > 0, x.std(0), 1.0)  # references may come in different units
         # Offsets would dominate the fit, but a bias would take the signal's own away if the references have none.
         self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay, bias=bool(large_offset(x).any()))
-        self.model._fit_by(partial(self.model._fit, ridge=RIDGE), self.gains * x, d).restart()
+        self.model.fit(self.gains * x, d, ridge=RIDGE).restart()
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
 
-        x, d = overlap(x - x.mean(0), d.reshape(len(d), -1), delay)
+        x, d = Record(x - x.mean(0), d.reshape(len(d), -1)).aligned(delay)
         products = abs(lagged_products(x, d, taps))
         chance = np.outer(x.std(0), d.std(0)) * len(x) ** 0.5
         self.delays = np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan).T

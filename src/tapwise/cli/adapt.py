@@ -62,8 +62,9 @@ def adapt(
         raise ValueError("a saved model is already a filter of some kind: give --resume or --filter, not both")
     check_outputs([*files, resume], output, save, plot=plot)
 
-    from tapwise.cli.models import aligned, check_suits, load_in_double, provenance
+    from tapwise.cli.models import aligned, check_suits, provenance
     from tapwise.cli.settings import make_filter, retune
+    from tapwise.filters.base import load
     from tapwise.io.pairs import open_pair
     from tapwise.io.writing import writing
     from tapwise.report.learning import LearningCurve
@@ -72,7 +73,7 @@ def adapt(
     shortcuts = [f"{key}={value}" for key, value in (("taps", taps), ("rule", rule)) if value is not None]
     assignments = shortcuts + (settings or [])
     if resume:
-        model = load_in_double(resume)
+        model = load(resume).in_double_precision()  # as files are read
         retune(model, assignments)
         check_suits(model, pair.input, pair.target)
     else:
@@ -106,9 +107,9 @@ def _results(model: Any, pair: "Pair") -> Iterator[Any]:
 
 
 def _report(model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool) -> None:
-    from tapwise.identification.view import settings_text
     from tapwise.io.images import save_figure
     from tapwise.report.learning import scores_text
+    from tapwise.report.settings import settings_text
 
     whole, final = curve.scores()
     scores = scores_text(whole, final, 2)

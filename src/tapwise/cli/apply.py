@@ -11,6 +11,7 @@ from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
+    from tapwise.filters.base import Filter
     from tapwise.io.signals import Signal
 
 
@@ -27,10 +28,11 @@ def apply(
     """
     check_outputs([model, file], output)
 
-    from tapwise.cli.models import aligned, check_suits, load_in_double
+    from tapwise.cli.models import aligned, check_suits
+    from tapwise.filters.base import load
     from tapwise.io.writing import writing
 
-    loaded = load_in_double(model)
+    loaded = load(model).in_double_precision()  # as files are read
     signal = _open_input(file, input, loaded)
     note(signal.notes + [f"{model} has not learned from any signal yet"] * (not loaded.samples))
     check_suits(loaded, signal)
@@ -42,21 +44,21 @@ def apply(
     print(f"Wrote {writer.length:,} samples to {typer.format_filename(output)}")
 
 
-def _open_input(file: Path, names: str | None, model: Any) -> "Signal":
+def _open_input(file: Path, names: str | None, model: "Filter") -> "Signal":
     """Unless told otherwise, the signals with the names that the model learned from."""
-    from tapwise.cli.models import if_held, input_count
-    from tapwise.identification.view import kept_names
+    from tapwise.cli.models import if_held
     from tapwise.io.signals import choose_signal, open_source
+    from tapwise.model.about import kept_names
 
     source = open_source(file)
     kept = None if names else if_held(source, kept_names(model.about, "input"))
-    signal = choose_signal(source, names or kept, "--input", input_count(model))
+    signal = choose_signal(source, names or kept, "--input", model.layout.inputs if model.layout else None)
     if kept and len(kept) < len(source.channels):
         signal.notes.append(f"using {signal}; --input chooses another signal")
     return signal
 
 
-def _responses(model: Any, signal: "Signal") -> Iterator[tuple[Any]]:
+def _responses(model: "Filter", signal: "Signal") -> Iterator[tuple[Any]]:
     """The model's output, block by block and late, and then a note if the input left its range."""
     from tapwise.cli.models import RangeWatch
 

@@ -1,27 +1,15 @@
 """Bringing a saved model and a file together."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tapwise.cli.terminal import note
-from tapwise.filters.base import _revive, load
-from tapwise.identification.view import kept_rate
+from tapwise.filters.base import Filter
 from tapwise.io.pairs import Pair
 from tapwise.io.signals import Signal
 from tapwise.io.source import Source, rates_differ
-
-
-def load_in_double(path: Path) -> Any:
-    """Files are read in double precision, so a single-precision model is widened, which loses nothing."""
-    model = load(path)
-    if not model._stream or np.finfo(dtype := model._stream.layout.dtype).bits == 64:
-        return model
-    contents = model._export()
-    contents["layout"]["dtype"] = np.result_type(dtype, float).name
-    return _revive(contents)
 
 
 def provenance(pair: Pair) -> dict[str, Any]:
@@ -29,19 +17,13 @@ def provenance(pair: Pair) -> dict[str, Any]:
     return {"input": pair.input.names, "target": pair.target.names} | ({"rate": pair.rate} if pair.rate else {})
 
 
-def input_count(model: Any) -> int | None:
-    """None until the model has seen a signal."""
-    return model._stream.layout.inputs if model._stream else None
-
-
-def check_suits(model: Any, input: Signal, target: Signal | None = None) -> None:
+def check_suits(model: Filter, input: Signal, target: Signal | None = None) -> None:
     """Refuse signals that the model cannot take, and remark on those that it may not have been made for."""
-    rate, kept = input.rate or (target.rate if target else None), kept_rate(model, model.about)
+    rate, kept = input.rate or (target.rate if target else None), model.freeze().rate
     if rates_differ(rate, kept):
         note([f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"])
-    if not model._stream:
+    if not (layout := model.layout):
         return
-    layout = model._stream.layout
     for signal, role, count in ((input, "input", layout.inputs), (target, "target", layout.outputs)):
         if signal and len(signal.names) != count:
             raise ValueError(
@@ -70,9 +52,9 @@ def aligned(results: Iterable[Sequence[np.ndarray]], latency: int) -> Iterator[l
 class RangeWatch:
     """Counts the input samples beyond those that a nonlinear model learned from."""
 
-    def __init__(self, model: Any) -> None:
-        self.limits: Any = getattr(model, "input_range", None)
-        self.amplitudes = self.limits is not None and model._stream.layout.dtype.kind == "c"
+    def __init__(self, model: Filter) -> None:
+        self.limits: Any = model.input_range
+        self.amplitudes = model.layout is not None and model.layout.dtype.kind == "c"
         self.count = 0
         self.worst = (0.0, 0.0, 0)  # how far outside, the value and the channel
 

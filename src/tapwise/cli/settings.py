@@ -9,7 +9,7 @@ import tapwise
 from tapwise.activations import Activation, Curve
 from tapwise.engine.settings import Settings
 from tapwise.filters.base import Filter
-from tapwise.identification.view import default_settings
+from tapwise.report.settings import default_settings
 from tapwise.rules import Rule
 
 DEFAULT_FILTER, LINEAR_TAPS, NETWORK_TAPS = "WienerHammerstein", 64, (16, 32)

@@ -2,9 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tapwise.cli.options import Json, Model, Plot, check_outputs
+
+if TYPE_CHECKING:
+    from tapwise.filters.base import Filter
 
 
 def show(model: Model, plot: Plot = None, as_json: Json = False) -> None:
@@ -19,15 +22,15 @@ def show(model: Model, plot: Plot = None, as_json: Json = False) -> None:
     present(load(model), plot, as_json)
 
 
-def present(model: Any, plot: Path | None, as_json: bool) -> None:
-    from tapwise.identification import view
+def present(model: "Filter", plot: Path | None, as_json: bool) -> None:
     from tapwise.io.images import save_figure
     from tapwise.report import figure, table
+    from tapwise.report.view import View
 
-    seen = view.view_of(model, model.about)
+    seen = View.of(model.freeze(), model.about)
     if plot:
         save_figure(figure.model_figure(seen), plot)
     if as_json:
-        print(json.dumps(view.as_json(seen), allow_nan=False))
+        print(json.dumps(seen.as_json(), allow_nan=False))
     else:
         table.print_view(seen)

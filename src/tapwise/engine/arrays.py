@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Scalar: TypeAlias = Any  # real or complex, single or double: fixed when a kernel is compiled
-Part: TypeAlias = Any  # a structure, rule or activation in its compiled form
 State: TypeAlias = dict[str, Any]  # names to live arrays, or to further states
 
 CACHE_LINE = 64

@@ -1,18 +1,33 @@
-"""The frequency-domain driver: it cuts a stream into a filter's blocks, whatever the size of the calls.
+"""The frequency-domain driver: it cuts a stream into a filter's blocks, whatever the size of the calls."""
 
-It runs a process, which has `block`, a `progress` record, and two methods:
+from typing import Protocol
 
-- `exchange(x, d, y, e, learning)` takes samples that lie within one block, fills in their results, and
-  returns how many it took.
-- `complete()` does the work of a block once it is full.
-
-Either may set `halt` to hand control back to Python.
-"""
-
-from tapwise.engine.arrays import Array, Part, record
-from tapwise.engine.compiler import Kernel
+from tapwise.engine.arrays import Array, State, record
 from tapwise.engine.drivers import next_run
+from tapwise.engine.kernel import Kernel
 from tapwise.engine.vectors import rows
+
+
+class BlockProcess(Protocol):
+    """A filter that works a block at a time. Either method may set `progress.halt` to hand control to Python."""
+
+    @property
+    def block(self) -> int: ...
+
+    @property
+    def progress(self) -> Array: ...
+
+    def exchange(self, x: Array, d: Array, y: Array, e: Array, learning: bool) -> int:
+        """Take samples that lie within one block, fill in their results, and return how many were taken."""
+
+    def complete(self) -> None:
+        """Do the work of a block that is full."""
+
+    def _state(self) -> State: ...
+
+    def _rest(self) -> None: ...
+
+    def _verify(self) -> None: ...
 
 
 def progress() -> Array:
@@ -20,7 +35,7 @@ def progress() -> Array:
 
 
 @Kernel
-def adapt_in_blocks(process: Part, x: Array, d: Array, y: Array, e: Array, learn: Array) -> int:
+def adapt_in_blocks(process: BlockProcess, x: Array, d: Array, y: Array, e: Array, learn: Array) -> int:
     """Run the stream, and return the number of samples taken. `learn` is a mask, or empty."""
     now = process.progress[0]
     start = 0

@@ -1,19 +1,31 @@
 """The sample loop, and the kernels that run a stream through it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from tapwise.engine.arrays import Array, Part
-from tapwise.engine.compiler import Kernel, inline, part
+from tapwise.engine.arrays import Array
+from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import ROOM
+from tapwise.engine.kernel import Kernel
 from tapwise.engine.meter import DIVERGED, Meter
+from tapwise.engine.protocols import Signals, Structure, Update
 from tapwise.engine.scalars import square
 from tapwise.engine.vectors import copy, dot, row, rows
 
 
+class Driver(Protocol):
+    """A way through the samples. It may know a short cut for some structure and rule."""
+
+    def confirm(self, structure: Any, signals: Signals) -> None:
+        """Assert what the compiler may take for granted."""
+
+    def sweep(self, structure: Any, rule: Any, meter: Meter, signals: Signals, start: int, stop: int) -> int:
+        """Learn from the samples that the short cut can take, and return where it stopped."""
+
+
 @inline
 def sample_loop(
-    structure: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int, learning: bool
+    structure: Structure, rule: Update, meter: Meter, signals: Signals, start: int, stop: int, learning: bool
 ) -> int:
     """Predict, compare, learn. Returns where it stopped: `stop`, or just past a divergence."""
     x, d, y, e = signals
@@ -31,7 +43,7 @@ def sample_loop(
 
 
 @inline
-def confirm_narrow(structure: Part, signals: tuple[Array, ...]) -> None:
+def confirm_narrow(structure: Structure, signals: Signals) -> None:
     """What is asserted is a constant to the compiler, which then drops every loop over channels and units."""
     x, d, y, e = signals
     assert x.shape[1] == 1 and d.shape[1] == 1 and y.shape[1] == 1 and e.shape[1] == 1
@@ -55,27 +67,25 @@ class SampleLoop(NamedTuple):
 
     unused: int = 0  # a part needs a field
 
-    def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
+    def confirm(self, structure: Structure, signals: Signals) -> None:
         pass
 
-    def sweep(
-        self, structure: Part, rule: Part, meter: Meter, signals: tuple[Array, ...], start: int, stop: int
-    ) -> int:
+    def sweep(self, structure: Structure, rule: Update, meter: Meter, signals: Signals, start: int, stop: int) -> int:
         return start
 
 
 class NarrowLoop(SampleLoop):
     """For one input, one output and one unit in each layer."""
 
-    def confirm(self, structure: Part, signals: tuple[Array, ...]) -> None:
+    def confirm(self, structure: Structure, signals: Signals) -> None:
         confirm_narrow(structure, signals)
 
 
 @Kernel
 def adapt(
-    driver: Part,
-    structure: Part,
-    rule: Part,
+    driver: Driver,
+    structure: Structure,
+    rule: Update,
     meter: Meter,
     x: Array,
     d: Array,
@@ -121,8 +131,13 @@ def adapt(
 
 
 @Kernel
-def simulate(structure: Part, x: Array, y: Array) -> None:
+def simulate(structure: Structure, x: Array, y: Array) -> None:
     structure.respond(x, y)
+
+
+@Kernel
+def constrain(structure: Structure) -> None:
+    structure.constrain()
 
 
 @Kernel

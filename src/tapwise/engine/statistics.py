@@ -1,7 +1,7 @@
 """Kernels for statistics across trials. The trials lie along the last axis, so that the loops vectorise."""
 
 from tapwise.engine.arrays import Array
-from tapwise.engine.compiler import Kernel
+from tapwise.engine.kernel import Kernel
 from tapwise.engine.scalars import square, widened
 from tapwise.engine.vectors import add, dot, row, span, total
 

@@ -149,8 +149,8 @@ def correlate(typing_context: Any, target: Any, gains: Any, source: Any, stride:
         index, count = registers.index, registers.count
         out, weights, data = arrays(context, builder, signature, values)
         last, power = builder.sub(weights.nitems, index(1)), Variable(registers)
-        reach = builder.mul(last, values[3])
-        require_length(context, builder, data.nitems, builder.add(out.nitems, reach))
+        longest_shift = builder.mul(last, values[3])
+        require_length(context, builder, data.nitems, builder.add(out.nitems, longest_shift))
 
         def block(at: Any, masks: list[Any]) -> None:
             places = [builder.add(at, index(k * count)) for k in range(len(masks))]

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count
+from tapwise.experiments.accumulator import Accumulator, Ensemble
 from tapwise.experiments.plants import Plant
-from tapwise.experiments.tally import Ensemble, Tally
-from tapwise.experiments.trials import Repeater, Subject, Trial, draw, each
+from tapwise.experiments.trials import Batches, Subject, Trial, draw, each
 from tapwise.filters.base import Filter
 
 # A batch is large enough to keep threads out of Python, and small enough for the processor's cache.
@@ -58,26 +58,26 @@ class _Plan:
         length = min(-(-len(batches) // FEWEST_TASKS), LONGEST_TASK)
         return [batches[start : start + length] for start in batches[::length]]
 
-    def tally(self) -> Tally:
-        return Tally(self.samples, self.every, self.window)
+    def accumulator(self) -> Accumulator:
+        return Accumulator(self.samples, self.every, self.window)
 
 
-def _run_task(plan: _Plan, subject: Subject, plant: Plant, batches: range) -> Tally:
-    tally, repeater = plan.tally(), Repeater(subject, plan.every if plan.weights else 0)
+def _run_task(plan: _Plan, subject: Subject, plant: Plant, batches: range) -> Accumulator:
+    accumulator, trials = plan.accumulator(), Batches(subject, plan.every if plan.weights else 0)
     for batch in batches:
         count = min(plan.batch, plan.trials - batch * plan.batch)
         generator = np.random.Generator(np.random.SFC64([plan.seed, batch]))  # NumPy's fastest
         x, d, *clean = draw(plant, generator, count, plan.samples)
-        runs, finished = repeater.run(x, d, generator)
-        tally.trials += count
+        runs, finished = trials.run(x, d, generator)
+        accumulator.trials += count
         if plan.score:
             scores = (np.array(plan.score(trial)) for trial in each(runs))
-            tally.scores += [next(scores) if ended else None for ended in finished]
+            accumulator.scores += [next(scores) if ended else None for ended in finished]
         if finished.any():
             if callable(plan.weights):
                 runs = runs._replace(weights=np.array([plan.weights(history) for history in runs.weights]))
-            tally.add(runs, (clean[0] if finished.all() else clean[0][finished]) if clean else None)
-    return tally
+            accumulator.add(runs, (clean[0] if finished.all() else clean[0][finished]) if clean else None)
+    return accumulator
 
 
 def _changed(thing: Any, path: str, value: Any) -> Any:
@@ -164,14 +164,14 @@ def ensemble(  # type: ignore[misc]
     cases, tasks = _cases(filter, plant, {} if grid is None else grid), plan.tasks()
 
     work = (delayed(_run_task)(plan, f, system, task) for _, f, system in cases for task in tasks)
-    tallies = Parallel(n_jobs=jobs, prefer="threads", batch_size=1, return_as="generator")(work)
+    accumulators = Parallel(n_jobs=jobs, prefer="threads", batch_size=1, return_as="generator")(work)
     results: list[Ensemble] = []
-    total = plan.tally()
-    for tally in tallies:
-        total.merge(tally)
+    total = plan.accumulator()
+    for accumulator in accumulators:
+        total.merge(accumulator)
         if progress:
             progress(len(results) * trials + total.trials, len(cases) * trials)
         if total.trials == trials:
             results.append(total.close(cases[len(results)][0]))
-            total = plan.tally()
+            total = plan.accumulator()
     return results[0] if grid is None else results

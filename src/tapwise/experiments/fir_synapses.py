@@ -8,10 +8,10 @@ import numpy as np
 
 from tapwise.activations import LinearTanh
 from tapwise.engine.arrays import Array
-from tapwise.experiments.laboratory import Laboratory, Study, Table, spread
+from tapwise.experiments.accumulator import Ensemble
 from tapwise.experiments.plants import CascadePlant
 from tapwise.experiments.scores import first_crossing, windowed_nmse
-from tapwise.experiments.tally import Ensemble
+from tapwise.experiments.studies import Reproduction, Study, Table, quartiles
 from tapwise.experiments.trials import Subject, Trial
 from tapwise.filters.linear import NLMS
 from tapwise.filters.network import WienerHammerstein
@@ -57,16 +57,16 @@ def milestones(trial: Trial) -> tuple[float, ...]:
     return curve[-1], *(first_crossing(curve, level, WINDOW) for level in (-20, -25, -40))
 
 
-def reproduce(laboratory: Laboratory) -> list[Table]:
-    runs = laboratory.run(_studies())
+def reproduce(reproduction: Reproduction) -> list[Table]:
+    runs = reproduction.run(_studies())
     short, long, sweep = (
         {key[1:]: run for key, run in runs.items() if key[0] == part} for part in ("short", "long", "sweep")
     )
     sweep |= {(50, *key): run for key, run in long.items() if key[0] in SHOWN}
-    _draw_activation(laboratory)
-    _draw_short(laboratory, short)
-    _draw_long(laboratory, long)
-    _draw_sweep(laboratory, sweep)
+    _draw_activation(reproduction)
+    _draw_short(reproduction, short)
+    _draw_long(reproduction, long)
+    _draw_sweep(reproduction, sweep)
     return [_short_table(short), _long_table(long), _readings_table(long), _sweep_table(sweep)]
 
 
@@ -77,11 +77,9 @@ def _studies() -> dict[tuple[Any, ...], Study]:
         "IC": (papers_method(taps, FIXED, PAPERS_RULE), 2),
         "VA 1": (papers_method(taps, ADAPTIVE, PAPERS_RULE), 2),
     }
-    for reading in ("literal", "exact", "Wan"):
-        methods[f"VA 3 {reading}"] = (
-            papers_method(taps, ADAPTIVE, Gradient(0.5, window=3, reading=reading.lower())),
-            2,
-        )
+    readings: dict[str, Any] = {"literal": "literal", "exact": "exact", "Wan": "wan"}
+    for name, reading in readings.items():
+        methods[f"VA 3 {name}"] = (papers_method(taps, ADAPTIVE, Gradient(0.5, window=3, reading=reading)), 2)
     methods["defaults, LinearTanh"] = WienerHammerstein(taps, activation=ADAPTIVE), 8
     methods["defaults"] = WienerHammerstein(taps), 12
     studies: dict[tuple[Any, ...], Study] = {
@@ -112,7 +110,7 @@ def _stalled(run: Ensemble) -> int:
 def _outcome(run: Ensemble) -> tuple[Any, ...]:
     final, t20, _, t40 = _scores(run)
     arrivals = t20[final <= STALLED]
-    return _stalled(run), spread(final), spread(arrivals) if len(arrivals) else None, spread(t40)
+    return _stalled(run), quartiles(final), quartiles(arrivals) if len(arrivals) else None, quartiles(t40)
 
 
 OUTCOME = ("Method", "Paper", "Stalled, %", "Final dB", "t20 unless stalled", "t40")
@@ -132,7 +130,7 @@ def _long_table(runs: Mapping[Any, Ensemble]) -> Table:
 
 def _comparison(fixed: Ensemble, adaptive: Ensemble) -> tuple[Any, ...]:
     def medians(row: int) -> list[float]:
-        return [spread(_scores(run)[row]).median for run in (fixed, adaptive)]
+        return [quartiles(_scores(run)[row]).median for run in (fixed, adaptive)]
 
     return _stalled(fixed), _stalled(adaptive), *medians(0), *medians(1)
 
@@ -164,9 +162,9 @@ def _sweep_table(runs: Mapping[Any, Ensemble]) -> Table:
     return Table("The first filter's length, 48,000 samples", ("Plants", "Taps", *COMPARISON), rows, "Medians.")
 
 
-def _draw_activation(laboratory: Laboratory) -> None:
+def _draw_activation(reproduction: Reproduction) -> None:
     s = np.linspace(-3, 3, 601)
-    with laboratory.figure("fir-synapses-2", "Figure 2: the activation of equation (12)", 3) as axes:
+    with reproduction.figure("fir-synapses-2", "Figure 2: the activation of equation (12)", 3) as axes:
         for a in (0, 0.5, 0.9):
             for panel, curve in zip(axes, (LinearTanh(a)(s), *LinearTanh(a).derivatives(s)), strict=True):
                 panel.plot(s, curve, label=f"a = {a}")
@@ -175,8 +173,8 @@ def _draw_activation(laboratory: Laboratory) -> None:
         axes[0].legend()
 
 
-def _draw_short(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
-    with laboratory.figure("fir-synapses-4", "Figure 4: random plants of 5 + 10 taps", 2, sharey=True) as axes:
+def _draw_short(reproduction: Reproduction, runs: Mapping[Any, Ensemble]) -> None:
+    with reproduction.figure("fir-synapses-4", "Figure 4: random plants of 5 + 10 taps", 2, sharey=True) as axes:
         for panel, share, title in zip(axes, (0.5, 0.25), ("Median", "Better quartile"), strict=True):
             for (name,), run in runs.items():
                 panel.plot(run.samples, run.quantile_db(share), "--" if "defaults" in name else "-", label=name)
@@ -186,9 +184,9 @@ def _draw_short(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
         axes[1].figure.legend(*axes[1].get_legend_handles_labels(), loc="outside right center", fontsize=9)
 
 
-def _draw_long(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
+def _draw_long(reproduction: Reproduction, runs: Mapping[Any, Ensemble]) -> None:
     title = "Figure 5: random plants of 50 + 10 taps, median and quartiles"
-    with laboratory.figure("fir-synapses-5", title, 2, sharey=True) as axes:
+    with reproduction.figure("fir-synapses-5", title, 2, sharey=True) as axes:
         for panel, reading in zip(axes, SHOWN, strict=True):
             for name in ("IC", "VA", "defaults"):
                 if run := runs.get((reading, name)):
@@ -201,12 +199,12 @@ def _draw_long(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
         axes[0].legend(loc="lower left")
 
 
-def _draw_sweep(laboratory: Laboratory, runs: Mapping[Any, Ensemble]) -> None:
+def _draw_sweep(reproduction: Reproduction, runs: Mapping[Any, Ensemble]) -> None:
     title = "Fixed (IC) against adaptive (VA) activation after 48,000 samples, median and quartiles"
-    with laboratory.figure("fir-synapses-sweep", title, 2, sharey=True) as axes:
+    with reproduction.figure("fir-synapses-sweep", title, 2, sharey=True) as axes:
         for panel, reading in zip(axes, SHOWN, strict=True):
             for name, nudge in (("IC", -0.05), ("VA", 0.05)):
-                ends = [spread(_scores(runs[first, reading, name])[0]) for first in FIRST_TAPS]
+                ends = [quartiles(_scores(runs[first, reading, name])[0]) for first in FIRST_TAPS]
                 median, lower, upper = np.transpose(np.array(ends))
                 places = np.arange(len(FIRST_TAPS))
                 panel.errorbar(places + nudge, median, (median - lower, upper - median), fmt="o-", label=name)

@@ -7,10 +7,10 @@ import numpy as np
 
 from tapwise import theory
 from tapwise.engine.arrays import Array
-from tapwise.experiments.laboratory import Laboratory, Study, Table, spread
+from tapwise.experiments.accumulator import Ensemble
 from tapwise.experiments.plants import LinearPlant
 from tapwise.experiments.scores import decibels, first_crossing
-from tapwise.experiments.tally import Ensemble
+from tapwise.experiments.studies import Reproduction, Study, Table, quartiles
 from tapwise.experiments.trials import Trial
 from tapwise.filters.scalar import LogFilter, ProductFilter, ScalarFilter
 
@@ -58,17 +58,17 @@ BASIN_STARTS = [complex(np.log(size), phase) for size in (0.1, 0.3, 1, 3, 8) for
 PATIENCE = 1000  # samples, for the map of basins
 
 
-def reproduce(laboratory: Laboratory) -> list[Table]:
-    runs = laboratory.run(_studies())
-    _draw_variance(laboratory, runs)
+def reproduce(reproduction: Reproduction) -> list[Table]:
+    runs = reproduction.run(_studies())
+    _draw_variance(reproduction, runs)
     for name, title, case in (
         ("3", "Figure 3", NEAR),
         ("6", "Figure 6", NEGATIVE),
         ("from-j", "Not shown in the paper", SIDEWAYS),
     ):
-        with laboratory.figure(f"log-filter-{name}", f"{title}: {case}") as (panel,):
+        with reproduction.figure(f"log-filter-{name}", f"{title}: {case}") as (panel,):
             _draw_excess(panel, case, runs[case], 400)
-    with laboratory.figure("log-filter-5", f"Figure 5: {PLATEAU}", 2, sharey=True) as axes:
+    with reproduction.figure("log-filter-5", f"Figure 5: {PLATEAU}", 2, sharey=True) as axes:
         for panel, samples, title in zip(
             axes,
             (1000, 2500),
@@ -77,9 +77,9 @@ def reproduce(laboratory: Laboratory) -> list[Table]:
         ):
             _draw_excess(panel, PLATEAU, runs[PLATEAU], samples)
             panel.set_title(title)
-    _draw_covariance(laboratory, runs[NEAR])
-    _draw_mean(laboratory, runs)
-    _draw_basins(laboratory, runs)
+    _draw_covariance(reproduction, runs[NEAR])
+    _draw_mean(reproduction, runs)
+    _draw_basins(reproduction, runs)
     return [_learning_table(runs), _depth_table(runs)]
 
 
@@ -113,7 +113,7 @@ def _learning_table(runs: Mapping[Any, Ensemble]) -> Table:
         gaps = decibels(predicted / run.excess_mse[: len(predicted)])
         flow, worst = float(theory.log_transit_time(case.gain, STEP, case.start)), int(abs(gaps).argmax())
         gap = f"{gaps[worst]:+.1f} dB at {worst}"
-        rows.append((str(case), figure, steady, simulated, flow, spread(run.scores), gap, len(predicted)))
+        rows.append((str(case), figure, steady, simulated, flow, quartiles(run.scores), gap, len(predicted)))
     columns = (
         "Case",
         "Figure",
@@ -150,11 +150,13 @@ def _depth_table(runs: Mapping[Any, Any]) -> Table:
     return Table("Depth of the linear multi-layer network, a = 7", columns, rows, note)
 
 
-def _draw_variance(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
+def _draw_variance(reproduction: Reproduction, runs: Mapping[Any, Any]) -> None:
     steps = np.geomspace(2e-4, theory.log_largest_step(GAIN) * (1 - 1e-9), 200)
     variances = np.array([theory.log_steady_state(GAIN, step).variance for step in steps])
     simulated = np.array([runs["variance", step].weight_covariance[-STEADY:, 0, 0].mean() for step in TOTAL_STEPS])
-    with laboratory.figure("log-filter-2", "Figure 2: a layer's steady variance, a = 7 (dots: simulation)") as (panel,):
+    with reproduction.figure("log-filter-2", "Figure 2: a layer's steady variance, a = 7 (dots: simulation)") as (
+        panel,
+    ):
         for layers in (1, 2, 4, 8):
             (line,) = panel.loglog(steps / layers, variances / layers**2, label=f"L = {layers}")
             panel.loglog(np.divide(TOTAL_STEPS, layers), simulated / layers**2, "o", color=line.get_color(), ms=4)
@@ -183,17 +185,17 @@ def _draw_excess(panel: Any, case: Case, run: Any, samples: int) -> None:
     _legend(panel)
 
 
-def _draw_covariance(laboratory: Laboratory, run: Any) -> None:
+def _draw_covariance(reproduction: Reproduction, run: Any) -> None:
     predicted, entries = NEAR.predict().covariance, {"$C_R$": (0, 0), "$C_I$": (1, 1), "$C_{RI}$": (0, 1)}
-    with laboratory.figure("log-filter-4", f"Figure 4: the weight's covariance, {NEAR}", 3) as axes:
+    with reproduction.figure("log-filter-4", f"Figure 4: the weight's covariance, {NEAR}", 3) as axes:
         for panel, (name, (i, j)) in zip(axes, entries.items(), strict=True):
             _overlay(panel, run.weight_covariance[:, i, j], predicted[:, i, j], 1)
             panel.set(title=name, xlim=(0, 200))
         _legend(axes[0])
 
 
-def _draw_mean(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
-    with laboratory.figure("log-filter-mean", "Not shown in the paper: the mean weight", 2) as axes:
+def _draw_mean(reproduction: Reproduction, runs: Mapping[Any, Any]) -> None:
+    with reproduction.figure("log-filter-mean", "Not shown in the paper: the mean weight", 2) as axes:
         for panel, part, title in zip(axes, (np.real, np.imag), ("Real part", "Imaginary part"), strict=True):
             for case in (NEAR, SIDEWAYS, NEGATIVE):
                 _overlay(panel, part(runs[case].mean_weights[:, 0]), part(case.predict().mean_log), 1, str(case))
@@ -201,7 +203,7 @@ def _draw_mean(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
         _legend(axes[1])
 
 
-def _draw_basins(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
+def _draw_basins(reproduction: Reproduction, runs: Mapping[Any, Any]) -> None:
     from matplotlib.colors import LogNorm
 
     basins, starts = theory.log_basins(GAIN, STEP), np.array(BASIN_STARTS)
@@ -210,7 +212,7 @@ def _draw_basins(laboratory: Laboratory, runs: Mapping[Any, Any]) -> None:
         f"Samples to reach each sign, by theory. White line: {PATIENCE:,}. Hatched: may overshoot.\n"
         f"Simulation: dots arrive within {PATIENCE:,} samples in most trials, and crosses do not."
     )
-    with laboratory.figure("log-filter-basins", title, 2, sharey=True) as axes:
+    with reproduction.figure("log-filter-basins", title, 2, sharey=True) as axes:
         for panel, gain, times in zip(axes, (GAIN, -GAIN), (basins.positive_time, basins.negative_time), strict=True):
             shown = times.clip(10, 1e5)
             image = panel.pcolormesh(phases, sizes, shown, norm=LogNorm(10, 1e5), cmap="viridis_r")

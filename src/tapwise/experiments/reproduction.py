@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tapwise.engine.checks import check_choice, check_number
 from tapwise.experiments import fir_synapses, log_filter
-from tapwise.experiments.laboratory import Laboratory, Table
+from tapwise.experiments.studies import Reproduction, Table
 from tapwise.io.atomic import replacing
 
 PAPERS = {"fir-synapses": fir_synapses.reproduce, "log-filter": log_filter.reproduce}
@@ -30,6 +30,6 @@ def reproduce(
     except OSError as error:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from error
     with replacing(Path(folder, f"{name}.md")) as report:  # first, so that a read-only folder fails at once
-        tables = PAPERS[name](Laboratory(Path(folder), progress or (lambda share: None), effort))
+        tables = PAPERS[name](Reproduction(Path(folder), progress or (lambda share: None), effort))
         report.write_text("\n".join(table.markdown() for table in tables), encoding="utf-8")
     return tables

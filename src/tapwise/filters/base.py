@@ -3,8 +3,8 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,37 +12,47 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count
 from tapwise.engine.settings import Settings
-from tapwise.filters import model_file
-from tapwise.filters.alignment import overlap
-from tapwise.filters.runner import ALWAYS, Runner
-from tapwise.filters.signals import (
+from tapwise.fitting.records import Record
+from tapwise.model.about import FINDINGS, kept_names, kept_rate
+from tapwise.model.encoding import decode
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Stage
+from tapwise.runtime import model_file
+from tapwise.runtime.repetition import Repeater
+from tapwise.runtime.runner import ALWAYS, Runner
+from tapwise.runtime.signals import (
     MOST_CHANNELS,
     PRECISIONS,
     Layout,
     block,
     channels,
     check_finite,
+    each_record,
+    given_records,
     learning_mask,
     numbers,
     precision,
 )
-from tapwise.filters.stream import Stream
+from tapwise.runtime.stream import Stream
 
-FINDINGS = ("identification", "evidence", "curve_ranges")  # entries of `about` that hold for one set of weights
 LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
+
+Pairs = Iterable[tuple[ArrayLike, ArrayLike]]  # an input and a target for each record
 
 
 class Result(NamedTuple):
     """The output and `d - output`, each formed before learning from its sample."""
 
-    output: Any
-    error: Any
+    output: Array
+    error: Array
 
 
 class ResultWithHistory(NamedTuple):
-    output: Any
-    error: Any
+    """A `Result`, from a call with `history`."""
+
+    output: Array
+    error: Array
     history: Array  # the weights after each `history`-th sample of the stream, along the first axis
 
 
@@ -80,9 +90,33 @@ class Filter(Settings):
     def _build(self, layout: Layout) -> Runner:
         raise NotImplementedError
 
-    def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
-        """A runner fitted to an aligned record, whose delay lines are at the record's end."""
+    @property
+    def weights(self) -> Any:
+        """A copy of what has been learned, in a shape that each kind of filter describes."""
         raise NotImplementedError
+
+    @property
+    def parameter_count(self) -> int:
+        """How many real numbers describe the model."""
+        stream = self._opened()
+        return stream.runner.size * (2 if stream.layout.dtype.kind == "c" else 1)
+
+    @property
+    def input_range(self) -> Array | None:
+        """The least and greatest input that a nonlinear model learned from, (2, inputs), or None. They are
+        amplitudes for complex signals. Beyond them a curve is a guess."""
+        return None
+
+    def _stages(self) -> list[Stage]:
+        raise ValueError(f"a {type(self).__name__} cannot be frozen: it does not say what stages it is made of")
+
+    def _fit(self, records: list[Record], layout: Layout) -> Runner:
+        """A runner fitted to aligned records, whose state is that at the end of the last."""
+        raise NotImplementedError
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        """A state that was saved in an earlier format, in the present one."""
+        return state
 
     def _layout(self, x: Array, d: Array | None) -> Layout:
         """The layout that a first call asks for."""
@@ -121,6 +155,20 @@ class Filter(Settings):
         """How many samples the filter has consumed."""
         return self._stream.runner.samples if self._stream else 0
 
+    @property
+    def layout(self) -> Layout | None:
+        """The precision and the numbers of inputs and outputs, once a call has fixed them."""
+        return self._stream.layout if self._stream else None
+
+    @overload
+    def adapt(  # type: ignore[overload-overlap]
+        self, x: ArrayLike, d: ArrayLike, *, learn: ArrayLike | None = None, history: Literal[0] = 0
+    ) -> Result: ...
+    @overload
+    def adapt(
+        self, x: ArrayLike, d: ArrayLike, *, learn: ArrayLike | None = None, history: int
+    ) -> ResultWithHistory: ...
+
     def adapt(self, x: ArrayLike, d: ArrayLike, *, learn: ArrayLike | None = None, history: int = 0) -> Any:
         """Learn to predict `d` from `x`, sample by sample.
 
@@ -154,7 +202,7 @@ class Filter(Settings):
             return ResultWithHistory(output, error, self._shape_history(trace, stream.layout))
         return Result(output, error)
 
-    def filter(self, x: ArrayLike) -> Any:
+    def filter(self, x: ArrayLike) -> Array:
         """Continue the stream without learning, and return the output."""
         signal = numbers("x", x)
         stream, x, _ = self._admit(signal, None)
@@ -162,13 +210,13 @@ class Filter(Settings):
         return stream.shaped(stream.filter(x), signal.ndim)
 
     def flush(self) -> Any:
-        """End the recording and return its last `latency` results, in the form of the call before."""
+        """End the recording and return its last `latency` results, as a `Result` if the call before was `adapt`."""
         stream = self._opened()
         adapting = bool(stream.adapting)
         y, e = (stream.shaped(result, 1) for result in stream.flush(self.latency))
         return Result(y, e) if adapting else y
 
-    def predict(self, x: ArrayLike) -> Any:
+    def predict(self, x: ArrayLike) -> Array:
         """The response to `x` from rest, aligned with the target and as long. The filter is untouched."""
         signal = numbers("x", x)
         stream, x, _ = self._admit(signal, None)
@@ -179,19 +227,14 @@ class Filter(Settings):
             y = np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :]
         return stream.shaped(y, signal.ndim)
 
-    def fit(self, x: ArrayLike, d: ArrayLike) -> Self:
-        """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end."""
-        if not self.traits.batch_fit:
-            raise ValueError(f"{type(self).__name__} has no batch fit: use adapt")
-        return self._fit_by(self._fit, x, d)
+    def fit(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None) -> Self:
+        """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end.
 
-    def _fit_by(self, method: Callable[[Array, Array, Layout], Runner], x: ArrayLike, d: ArrayLike) -> Self:
-        old, x, d = self._admit(numbers("x", x), numbers("d", d))
-        stream = Stream(method(*overlap(x, d, self.delay), old.layout), old.layout, self.delay, self._advice())
-        stream.skip_to_end(x, d)
-        self._stream = stream
-        self._forget_findings()
-        return self
+        Args:
+            x, d: The input and the target.
+            records: Instead of those, a list of pairs (x, d) from separate experiments, each with its own start.
+        """
+        return self._fit_by(self._fit, given_records(x, d, records))
 
     def restart(self) -> None:
         """Bring the delay lines to rest, for a new recording. What was learned is kept."""
@@ -207,18 +250,64 @@ class Filter(Settings):
         """Write a JSON file from which `load` resumes. An existing file is replaced whole or not at all."""
         model_file.write(path, self._export())
 
+    def freeze(self) -> FrozenModel:
+        """A copy of the model as plain stages in the signals' units."""
+        stream = self._opened()
+        return FrozenModel(
+            stages=tuple(self._stages()),
+            origin=dataclasses.replace(self),  # type: ignore[type-var]
+            parameter_count=self.parameter_count,
+            samples=self.samples,
+            latency=self.latency,
+            resting_input=np.full(stream.layout.inputs, stream.runner.offset(), stream.layout.dtype),
+            input_range=self.input_range,
+            rate=kept_rate(self.about),
+            inputs=kept_names(self.about, "input"),
+            targets=kept_names(self.about, "target"),
+        )
+
+    def in_double_precision(self) -> Self:
+        """A copy that goes on with float64 or complex128 signals."""
+        contents = self._export()
+        if self.layout:
+            contents["layout"]["dtype"] = np.result_type(self.layout.dtype, float).name
+        return _revive(contents)
+
+    def repeater(self, x: ArrayLike, d: ArrayLike) -> Repeater:
+        """Runs trials on signals like these, each from the present state, for `ensemble`. The filter is untouched."""
+
+        def opened_copy() -> Stream:
+            stream = copy.deepcopy(self)._admit(numbers("x", x), numbers("d", d))[0]
+            stream.runner.samples = 0  # so that its history is in step with the trial
+            return stream
+
+        return Repeater(opened_copy, self.latency, self._shape_history)
+
     # The machinery.
 
-    def _admit(self, x: Array, d: Array | None) -> tuple[Stream, Array, Array]:
+    def _admit(self, x: Array, d: Array | None, stream: Stream | None = None) -> tuple[Stream, Array, Array]:
         """Check a call's signals, changing nothing."""
         if d is not None and (lengths := (len(np.atleast_1d(x)), len(np.atleast_1d(d))))[0] != lengths[1]:
             raise ValueError(f"x has {lengths[0]} samples but d has {lengths[1]}")
-        stream = self._stream or self._open(self._layout(x, d))
+        stream = stream or self._stream or self._open(self._layout(x, d))
         layout = stream.layout
         x = block("x", x, layout.dtype, layout.inputs)
         d = x[:0] if d is None else block("d", d, layout.dtype, layout.outputs)
         check_finite(x, d)
         return stream, x, d
+
+    def _fit_by(self, method: Callable[[list[Record], Layout], Runner], given: list[tuple[Array, Array]]) -> Self:
+        if not self.traits.batch_fit:
+            raise ValueError(f"{type(self).__name__} has no batch fit: use adapt")
+        x, d = given[0]
+        widest = precision(*(signal for record in given for signal in record))
+        stream = self._stream or self._open(self._layout(np.zeros((0, channels(x)), widest), np.atleast_1d(d)))
+        records = each_record(lambda x, d: Record(*self._admit(x, d, stream)[1:]), given)
+        runner = method([record.aligned(self.delay) for record in records], stream.layout)
+        self._stream = Stream(runner, stream.layout, self.delay, self._advice())
+        self._stream.skip_to_end(records)
+        self._forget_findings()
+        return self
 
     def _forget_findings(self) -> None:
         for name in FINDINGS:
@@ -241,7 +330,7 @@ class Filter(Settings):
         """The stream, or before the first call a stand-in."""
         return self._stream or self._open(self._layout(np.zeros(0), None))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _assign(self, name: str, value: Any) -> None:
         if "_stream" in self.__dict__ and name in self.settings():
             if name not in self.tunable:
                 raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made")
@@ -250,11 +339,17 @@ class Filter(Settings):
                 self.__dict__.update(_revive(changed).__dict__)
             except KeyError as error:
                 raise ValueError(f"{name}={value!r} cannot take over in mid-stream") from error
+        elif isinstance(member := getattr(type(self), name, None), property) and member.fset:
+            member.fset(self, value)
         elif "_stream" in self.__dict__ and name != "about" and not name.startswith("_"):
             tunable = ", ".join(self.tunable) or "nothing"
-            raise AttributeError(f"{type(self).__name__} has no {name}; it can change {tunable}")
+            fault = f"'s {name} cannot be assigned" if member else f" has no {name}"
+            raise AttributeError(f"{type(self).__name__}{fault}; it can change {tunable}")
         else:
             self.__dict__[name] = value
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+        __setattr__ = _assign
 
     def _export(self) -> dict[str, Any]:
         contents: dict[str, Any] = {"filter": dataclasses.replace(self), "about": copy.deepcopy(self.about)}  # type: ignore[type-var]
@@ -271,7 +366,7 @@ class Filter(Settings):
 _new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor
 
 
-def _revive(contents: dict[str, Any]) -> Filter:
+def _revive(contents: dict[str, Any]) -> Any:
     revived = contents["filter"]
     if not isinstance(revived, Filter):
         raise ValueError("it holds no filter")
@@ -283,6 +378,8 @@ def _revive(contents: dict[str, Any]) -> Filter:
         dtype = PRECISIONS[np.dtype(layout["dtype"])]
         stream = revived._open(Layout(dtype, layout["inputs"], layout["outputs"], bool(layout["flat"])))
         saved: State = contents["state"]
+        if (version := contents.get("version", model_file.VERSION)) < model_file.VERSION:
+            saved = revived._upgraded(saved, version, stream.layout)
         stream.runner.expect(saved["learned"])
         model_file.restore(stream.state(), saved)
         stream.runner.verify()
@@ -294,12 +391,20 @@ def _unpickle(kind: type[Filter], settings: dict[str, Any], contents: dict[str, 
     return _revive({**contents, "filter": kind(**settings)})
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Filter:
     """The filter that `save` wrote, ready to go on where it was. Nothing in the file is imported or run."""
     contents = model_file.read(path)
     try:
-        return _revive({**model_file.decode({**contents, "about": None}), "about": contents["about"]})
+        return _revive({**decode({**contents, "about": None}), "about": contents["about"]})
     except KeyError as error:
         raise ValueError(f"cannot load {path}: it lacks {error}") from error
-    except (ValueError, TypeError, AttributeError, NotImplementedError, OverflowError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        NotImplementedError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"cannot load {path}: {error}") from error

@@ -1,54 +1,25 @@
 """The acoustic echo canceller."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
+from tapwise.echo.canceller import block_length, canceller, waiting_time
+from tapwise.echo.clock import STEPS
+from tapwise.echo.runner import EchoRunner
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count, check_number
 from tapwise.filters.base import Filter, Traits
-from tapwise.filters.blocks import BlockRunner
-from tapwise.filters.runner import Runner, banked, each_output
-from tapwise.filters.signals import Layout
-from tapwise.structures.echo import recovery
-from tapwise.structures.echo.canceller import LOOK, block_length, canceller, waiting_time
-from tapwise.structures.echo.clock import STEPS
-from tapwise.structures.echo.rooms import SLOW
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Stage, Taps
+from tapwise.runtime.runner import Runner, banked, each_output
+from tapwise.runtime.signals import Layout
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192_000
 REACH = 1.05  # seconds of delay that are searched
 MOST_PATHS = 64
-
-
-class EchoRunner(BlockRunner):
-    """One microphone. It works in double precision, whatever the signals have."""
-
-    def run(self, x: Array, d: Array, y: Array, e: Array, learn: Array) -> None:
-        if x.itemsize == 8:
-            super().run(x, d, y, e, learn)
-        else:
-            output, error = np.empty((2, *y.shape))
-            super().run(x.astype(float), d.astype(float), output, error, learn)
-            y[:], e[:] = output, error
-
-    def attend(self, halt: int, x: Array, d: Array) -> None:
-        (recovery.look_for_kept_room if halt == LOOK else recovery.make_room)(self.process)
-
-    def taps(self) -> Array:
-        """The response to small signals, (references, taps)."""
-        slopes = self.process.playback.speakers.slopes[:, :1]
-        return slopes * self.process._taps(self.process.rooms.pair[SLOW].weights)
-
-    def snapshot(self) -> Array:
-        return self.taps().ravel()
-
-    def lags(self) -> Array:
-        """The samples from each reference to its strongest echo, or NaN while none is cancelled."""
-        process, playback = self.process, self.process.playback
-        lags = playback.delay + playback.offsets + abs(self.taps()).argmax(1) - process.block // 2
-        return np.where(process.rooms.status["engaged"] & self.taps().any(1), lags, np.nan)
 
 
 @dataclass(eq=False)
@@ -70,12 +41,19 @@ class EchoCanceller(Filter):
         delay: Samples by which the reference is delayed first, for echo that is over a second late. If
             negative, the canceller looks ahead and its results come that much later: use it where the
             echo may come before the reference, as in files recorded by two clocks.
+
+    >>> far = np.random.default_rng(0).normal(size=32_000)
+    >>> microphone = np.r_[np.zeros(400), 0.5 * far[:-400]]
+    >>> canceller = tw.EchoCanceller(rate=8000)
+    >>> cleaned = canceller.adapt(far, microphone).error
+    >>> print(f"{canceller.echo_delay:.3f} s", cleaned[-4000:].std() < 0.01)
+    0.050 s True
     """
 
     rate: float
     _: KW_ONLY
     tail: float = 0.256
-    activation: str | None = "hinges"
+    activation: Literal["hinges"] | None = "hinges"
     delay: int = 0
 
     @property
@@ -112,6 +90,16 @@ class EchoCanceller(Filter):
         """How many real numbers describe the model."""
         curves = sum(runner.process.playback.speakers.slopes.size for runner in self._runners())
         return self._opened().runner.size + (curves if self.activation else 0)
+
+    def freeze(self) -> FrozenModel:
+        """The response to small signals."""
+        return replace(super().freeze(), rate=self.rate)
+
+    def _stages(self) -> list[Stage]:
+        """The taps follow a bulk delay, which the strongest echo gives away."""
+        taps, echo = np.array(self.weights, ndmin=3), np.ravel(self.echo_delay)[0]
+        first_lag = round(echo * self.rate) - int(abs(taps[0, 0]).argmax()) if np.isfinite(echo) else self.delay
+        return [Taps(taps, np.zeros(len(taps)), first_lag)]
 
     def _runners(self) -> list[Any]:
         return each_output(self._opened().runner)

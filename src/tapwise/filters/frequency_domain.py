@@ -2,38 +2,17 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
-from tapwise.engine.meter import DIVERGED, RUNNING, Meter
-from tapwise.filters.blocks import BlockRunner
+from tapwise.engine.meter import Meter
 from tapwise.filters.linear import LinearFilter
-from tapwise.filters.runner import Diverged, Learner
-from tapwise.filters.signals import Layout
 from tapwise.rules import Gradient, Rule
+from tapwise.runtime.blocks import BlockLearner
+from tapwise.runtime.runner import Learner
+from tapwise.runtime.signals import Layout
 from tapwise.structures.fir import FIR
-from tapwise.structures.long_fir import long_fir
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 16, 1 << 14
 LARGEST_SPECTRA = 1 << 26  # numbers, roughly
-
-
-class BlockLearner(BlockRunner, Learner):
-    """An FIR structure whose rule is the frequency-domain process."""
-
-    def __init__(self, structure: FIR, block: int, step: float, levels: Meter) -> None:
-        process = long_fir(structure, block, step, levels, 0.0 if levels.guarding else 1e-3)
-        cost = block * structure.line.channels + 64 * process.spectra.ring.size // block
-        super().__init__(process, structure.weights.size, cost)
-        self.structure, self.rule, self.meter = structure, process, levels
-
-    def attend(self, halt: int, x: Array, d: Array) -> None:
-        if halt == DIVERGED:
-            raise Diverged
-        self.meter.levels["halt"] = RUNNING
-        self.surge(x[0], d[0])
-
-    def snapshot(self) -> Array:
-        return self.structure.weights
 
 
 @dataclass(eq=False)
@@ -49,8 +28,18 @@ class FrequencyDomainFilter(LinearFilter):
             sooner, and powers of two waste least. None chooses the power of two near 8 sqrt(taps), which
             is about the cheapest, but no longer than the filter.
         step: In (0, 1]: 1 is fastest, and smaller steps settle lower.
+        bias: Must be False.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
-    See `LinearFilter` for the other arguments. There is no bias.
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=8000)
+    >>> f = tw.FrequencyDomainFilter(2)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
 
     Soo and Pang, "Multidelay block frequency domain adaptive filter", IEEE Trans. ASSP 38(2), 1990.
     """

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,40 +10,33 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
-from tapwise.engine.sweep import block_sweep
-from tapwise.filters.balancing import Balancing
-from tapwise.filters.base import Filter, Traits
-from tapwise.filters.centring import Centring
-from tapwise.filters.convolver import Convolver
-from tapwise.filters.runner import Learner, Runner, banked, each_output
-from tapwise.filters.signals import Layout, fixed_numbers
-from tapwise.fitting.linear import normal_equations
+from tapwise.filters.base import Filter, Pairs, Traits
+from tapwise.fitting.linear import pooled_equations
+from tapwise.fitting.records import Record, joined, require_samples
+from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import Problem
+from tapwise.runtime.balancing import Balancing
+from tapwise.runtime.centring import Centring
+from tapwise.runtime.convolver import Convolver
+from tapwise.runtime.runner import Learner, Runner, banked, each_output
+from tapwise.runtime.signals import Layout, fixed_numbers, given_records
 from tapwise.structures.fir import FIR, fir
+from tapwise.structures.sweep import block_sweep
 
 MOST_WEIGHTS = 1 << 22
 
 
 @dataclass(eq=False)
 class LinearFilter(Filter):
-    """What the linear filters share.
-
-    Args:
-        taps: The length of each FIR filter.
-        bias: Also learn a constant.
-        delay: Samples by which the input is delayed before the filter. If negative, the filter looks
-            ahead and its results come that much late.
-        initial_weights: In the shape of `weights`. They are zero by default.
-        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
-    """
+    """What the linear filters share."""
 
     taps: int
     _: KW_ONLY
     bias: bool = False
     delay: int = 0
     initial_weights: ArrayLike | None = None
-    scale: str | None = "auto"
+    scale: Literal["auto"] | None = "auto"
 
     def _rule(self) -> Rule:
         raise NotImplementedError
@@ -60,14 +53,23 @@ class LinearFilter(Filter):
         return _response(self._opened().runner)[1]
 
     @property
-    def parameter_count(self) -> int:
-        """How many real numbers describe the model."""
-        stream = self._opened()
-        return stream.runner.size * (2 if stream.layout.dtype.kind == "c" else 1)
-
-    @property
     def traits(self) -> Traits:
         return Traits(scale_free=self.scale == "auto" and not self._rule().absolute)
+
+    def fit(
+        self,
+        x: ArrayLike | None = None,
+        d: ArrayLike | None = None,
+        *,
+        records: Pairs | None = None,
+        ridge: float = 0.0,
+    ) -> Self:
+        """As `Filter.fit`. `ridge` pulls the taps towards zero, as if the input had that share of white noise."""
+        check_number("ridge", ridge, 0)
+        return self._fit_by(partial(self._fit, ridge=ridge), given_records(x, d, records))
+
+    def _stages(self) -> list[Stage]:
+        return [Taps(*_response(self._opened().runner), self.delay)]
 
     def _advice(self) -> str:
         return self._rule().advice
@@ -118,21 +120,23 @@ class LinearFilter(Filter):
 
     def _learner(self, structure: FIR, levels: Meter, layout: Layout) -> Learner:
         rule, size = self._rule(), structure.weights.size
-        compiled = rule.compiled(Problem(size, layout.dtype, scale_free=levels.guarding))
+        compiled = rule.compiled(Problem(structure, scale_free=levels.guarding))
         driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
         return Learner(structure, compiled, levels, rule.cost(size), driver)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
         return Convolver(*_response(runner), runner.offset())
 
-    def _fit(self, x: Array, d: Array, layout: Layout, ridge: float = 0.0) -> Runner:
-        if len(x) < (needed := self.taps * (layout.inputs + 1) - 1 + self.bias):
-            raise ValueError(f"x has {len(x)} usable samples, but fitting {self.taps} taps needs {needed}")
-        runner, tail = self._build(layout), x[-self.taps - 1 :]
+    def _fit(self, records: list[Record], layout: Layout, ridge: float = 0.0) -> Runner:
+        require_samples(
+            records, self.taps - 1, self.taps * layout.inputs + self.bias, f"fitting {self.taps} taps", "lower taps"
+        )
+        runner, tail = self._build(layout), records[-1].x[-self.taps - 1 :]
         if isinstance(runner, Centring):
-            runner.settle(x, d)
-            x, d = (x - runner.input_offset, d - runner.target_offset) if runner.shifted else (x, d)
-        equations = normal_equations(x, d, self.taps)
+            runner.settle(*joined(records))
+            if runner.shifted:
+                records = [Record(x - runner.input_offset, d - runner.target_offset) for x, d in records]
+        equations = pooled_equations(records, self.taps)
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
         for output, (each, noise) in enumerate(zip(_outputs(runner), equations.error(weights), strict=True)):
@@ -170,9 +174,23 @@ def _response(runner: Runner) -> tuple[Array, Array]:
 
 @dataclass(eq=False)
 class FIRFilter(LinearFilter):
-    """An FIR filter under any rule: `FIRFilter(64, rule=Gradient(0.1, loss="sign"))`.
+    """An FIR filter under any rule.
 
-    See `LinearFilter` for the other arguments.
+    Args:
+        taps: The length of each FIR filter.
+        rule: Such as `Gradient`, `Kalman`, `Projection` or `Proportionate`.
+        bias: Also learn a constant.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.FIRFilter(2, rule=tw.Gradient(0.1, loss="log-cosh"))
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
     """
 
     rule: Rule = field(default_factory=Gradient)
@@ -188,8 +206,22 @@ class FIRFilter(LinearFilter):
 class LMS(LinearFilter):
     """Least mean squares (Widrow and Hoff): w += step * error * conj(x).
 
-    `step` is in the signals' units: it must stay well below 2 / (taps x input power). `NLMS` needs no
-    such care. See `Gradient` for `leakage` and `LinearFilter` for the other arguments.
+    Args:
+        taps: The length of each FIR filter.
+        step: In the signals' units: it must stay well below 2 / (taps x input power). `NLMS` needs no such care.
+        leakage: The share of the weights lost at each sample.
+        bias: Also learn a constant.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.LMS(2, step=0.02)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
     """
 
     step: float = 0.01
@@ -205,8 +237,23 @@ class LMS(LinearFilter):
 class NLMS(LinearFilter):
     """Normalised LMS: w += step * error * conj(x) / (regulariser + |x|^2).
 
-    `step` is in (0, 2): 1 is fastest, and smaller steps settle lower. See `Gradient` for `leakage` and
-    `regulariser`, and `LinearFilter` for the other arguments.
+    Args:
+        taps: The length of each FIR filter.
+        step: In (0, 2): 1 is fastest, and smaller steps settle lower.
+        leakage: The share of the weights lost at each sample.
+        regulariser: Added to |x|^2. None follows the signals.
+        bias: Also learn a constant.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.NLMS(2)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
     """
 
     step: float = 0.5
@@ -223,8 +270,22 @@ class NLMS(LinearFilter):
 class RLS(LinearFilter):
     """Recursive least squares, with a covariance that stays bounded through silence and tones.
 
-    It remembers about 1 / (1 - `forgetting`) samples, which should be several times `taps`. `regulariser`
-    is the inverse of the initial covariance. See `LinearFilter` for the other arguments.
+    Args:
+        taps: The length of each FIR filter.
+        forgetting: In [0.5, 1]. It remembers about 1 / (1 - forgetting) samples, which should be several times `taps`.
+        regulariser: The inverse of the initial covariance. None follows the signals.
+        bias: Also learn a constant.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.RLS(2)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
     """
 
     forgetting: float = 0.999
@@ -241,7 +302,26 @@ class RLS(LinearFilter):
 
 @dataclass(eq=False)
 class AffineProjection(LinearFilter):
-    """The affine projection filter. See `Projection` and `LinearFilter` for the arguments."""
+    """The affine projection filter, which converges faster than `NLMS` on coloured input.
+
+    Args:
+        taps: The length of each FIR filter.
+        step: In (0, 2): 1 is fastest, and smaller steps settle lower.
+        order: How many samples each update satisfies, from 1 to 64. Order 1 is NLMS.
+        regulariser: Added to the Gram matrix's diagonal. None follows the signals.
+        bias: Must be False.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.AffineProjection(2)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
+    """
 
     step: float = 0.25
     _: KW_ONLY
@@ -255,9 +335,25 @@ class AffineProjection(LinearFilter):
 
 @dataclass(eq=False)
 class IPNLMS(LinearFilter):
-    """Improved proportionate NLMS, for sparse paths.
+    """Improved proportionate NLMS (Benesty and Gay), for sparse paths.
 
-    `alpha` is in [-1, 1): -1 is NLMS. See `Proportionate` and `LinearFilter` for the other arguments.
+    Args:
+        taps: The length of each FIR filter.
+        step: In (0, 2): 1 is fastest, and smaller steps settle lower.
+        alpha: How much larger a step the large taps take, in [-1, 1). -1 is NLMS.
+        regulariser: Added to the gain-weighted input power. None follows the signals.
+        bias: Must be False.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: In the shape of `weights`. They are zero by default.
+        scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
+
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.IPNLMS(2)
+    >>> output, error = f.adapt(x, np.convolve(x, [1, 0.5])[:-1])
+    >>> f.weights.round(2)
+    array([1. , 0.5])
     """
 
     step: float = 0.5

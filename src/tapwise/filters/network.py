@@ -1,6 +1,5 @@
 """Nonlinear filters: networks with FIR synapses and adaptive activations."""
 
-import functools
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,23 +10,26 @@ from numpy.typing import ArrayLike
 
 from tapwise.activations import Activation, Spline
 from tapwise.engine.arrays import Array
-from tapwise.engine.checks import check_choice, check_count, check_flag
+from tapwise.engine.checks import check_count, check_flag
 from tapwise.engine.meter import meter
-from tapwise.filters import model_file
-from tapwise.filters.base import Filter, Traits
-from tapwise.filters.race import Race
-from tapwise.filters.runner import Learner, Runner
-from tapwise.filters.signals import MOST_CHANNELS, Layout, fixed_numbers
-from tapwise.fitting.levenberg import Trial
-from tapwise.fitting.network import Job, fit_network
-from tapwise.rules import Gradient, Kalman, Rule
+from tapwise.filters.base import Traits
+from tapwise.filters.structured import RacingFilter
+from tapwise.fitting.network.fitter import fit_network
+from tapwise.fitting.records import Record
+from tapwise.fitting.simulation import Estimate
+from tapwise.model.about import kept_ranges
+from tapwise.model.stages import Curves, Stage, Taps
+from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
-from tapwise.structures import starts
-from tapwise.structures.design import PARTS, Design
-from tapwise.structures.levels import Level, set_levels, to_network_units, to_signal_units
-from tapwise.structures.network import Network
+from tapwise.runtime.runner import Learner
+from tapwise.runtime.signals import MOST_CHANNELS, Layout, fixed_numbers
+from tapwise.structures.levels import Level
+from tapwise.structures.network import starts
+from tapwise.structures.network.design import PARTS, Design
+from tapwise.structures.network.structure import Network
+from tapwise.structures.network.units import set_levels, to_network_units, to_signal_units
 
-MOST_LAYERS, MOST_TAPS, MOST_WEIGHTS, MOST_STARTS = 8, 1 << 16, 1 << 20, 32
+MOST_LAYERS, MOST_TAPS, MOST_WEIGHTS = 8, 1 << 16, 1 << 20
 
 
 class Layer(NamedTuple):
@@ -41,33 +43,12 @@ class Layer(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class NetworkFilter(Filter):
-    """What the nonlinear filters share.
+class NetworkFilter(RacingFilter):
+    """What the networks share."""
 
-    Args:
-        rule: `Kalman()`, or `Gradient()`, which is cheaper and slower to converge.
-        starts: How many starts race at first, and again when the level or the plant changes. A race takes
-            100 samples for each parameter, at `starts` times the cost at first and half that on average.
-        conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
-        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
-            come that much late.
-        initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
-        frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
-            as in "taps[0]".
-        scale: "auto" works in any units, by listening to the first 100 samples or so before it learns
-            from them. None gives the textbook equations, for signals of order one.
-        seed: Of the starts that are random.
-    """
-
-    rule: Rule = field(default_factory=Kalman)
-    starts: int = 8
     conjugate: bool = False
-    delay: int = 0
     initial_weights: Sequence[ArrayLike | None] | None = None
     frozen: Sequence[str] = ()
-    scale: str | None = "auto"
-    seed: int = 0
-    tunable = ("rule",)
 
     def _shape(self, layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Activation | None, ...]]:
         """The units, taps and activations of the layers."""
@@ -78,7 +59,7 @@ class NetworkFilter(Filter):
         """What has been learned, as plain arrays."""
         stream = self._opened()
         design = self._design(stream.layout)
-        pieces = to_signal_units(design, _leader(stream.runner).structure)
+        pieces = to_signal_units(design, self._leader().structure)
         return [Layer(t, b, activation, p) for (t, b, p), activation in zip(pieces, design.activations, strict=True)]
 
     @property
@@ -87,34 +68,23 @@ class NetworkFilter(Filter):
         return tuple(layer.taps[0, 0] if layer.taps.shape[:2] == (1, 1) else layer.taps for layer in self.layers)
 
     @property
-    def input_range(self) -> Array | None:
-        """The least and greatest input learned from, (2, inputs); amplitudes for complex signals. Beyond
-        them the curve is a guess. None before learning, and with `scale=None, starts=1`."""
-        runner = self._opened().runner
-        return runner.seen.copy() if isinstance(runner, Race) and runner.seen.any() else None
-
-    @property
-    def parameter_count(self) -> int:
-        """How many real numbers describe the model."""
-        return self._design(self._opened().layout).unknowns
-
-    @property
     def traits(self) -> Traits:
         return Traits(scale_free=self.scale == "auto" and self._shape(self._plainest())[2][-1] is None)
 
-    def _advice(self) -> str:
-        return self.rule.advice
+    def _stages(self) -> list[Stage]:
+        stages: list[Stage] = []
+        for number, (taps, biases, activation, parameters) in enumerate(self.layers):
+            stages.append(Taps(taps, biases) if number else Taps(taps, biases, self.delay, self.conjugate))
+            if activation:
+                stages.append(Curves(activation, parameters, None if number else kept_ranges(self.about, len(taps))))
+        return stages
 
     def _plainest(self) -> Layout:
         return self._layout(np.zeros(0), None)
 
     def _check(self) -> None:
-        if not isinstance(self.rule, Rule):
-            raise ValueError(f"rule must be Gradient() or Kalman(), not {self.rule!r}")
-        check_count("starts", self.starts, 1, MOST_STARTS)
-        check_count("seed", self.seed, 0, 1 << 63)
+        super()._check()
         check_flag("conjugate", self.conjugate)
-        check_choice("scale", self.scale, ("auto", None))
         self.frozen = (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen)
         if self.initial_weights is not None:
             given = self.initial_weights
@@ -153,16 +123,20 @@ class NetworkFilter(Filter):
                 raise ValueError(f"frozen taps need values: give initial_weights[{layer}]")
         return design
 
-    def _learner(self, design: Design, layout: Layout) -> Learner:
+    def _structure(self, layout: Layout) -> Network:
         rule, exact = self.rule, (None, "exact")
-        network = design.build(layout.dtype, *((rule.window, rule.reading) if isinstance(rule, Gradient) else exact))
-        curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
-        problem = Problem(design.size, layout.dtype, layout.outputs, prior=design.prior, curves=curves)
-        cost = rule.cost(design.unknowns) * network.scale.size + 4 * design.size * (design.memory + 10)
-        return Learner(network, rule.compiled(problem), meter(relative=bool(self.scale), guarding=False), cost)
+        way_back = (rule.window, rule.reading) if isinstance(rule, Gradient) else exact
+        return self._design(layout).build(layout.dtype, *way_back)
 
-    def _start(self, design: Design, layout: Layout, index: int, levels: tuple[Level, Level] | None) -> Learner:
-        learner = self._learner(design, layout)
+    def _learner(self, layout: Layout) -> Learner:
+        design, network = self._design(layout), self._structure(layout)
+        curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
+        rule = self.rule.compiled(Problem(network, layout.outputs, curves=curves))
+        cost = self.rule.cost(design.unknowns) * layout.outputs + 4 * design.size * (design.memory + 10)
+        return Learner(network, rule, meter(relative=bool(self.scale), guarding=False), cost)
+
+    def _start(self, layout: Layout, index: int, levels: tuple[Level, Level] | None) -> Learner:
+        design, learner = self._design(layout), self._learner(layout)
         if levels:
             set_levels(learner.structure, *levels)
         if self.scale is None and self.starts == 1:
@@ -180,47 +154,17 @@ class NetworkFilter(Filter):
         """Whether offsets may be taken out, which would change what given taps and frozen biases mean."""
         return not self._given() and not any(entry.startswith("biases") for entry in self.frozen)
 
-    def _build(self, layout: Layout) -> Runner:
-        design = self._design(layout)
-        starter = functools.partial(self._start, design, layout)
-        count = 1 if len(self._given()) == len(design.taps) else int(self.starts)
-        if self.scale is None and count == 1:
-            return starter(0, None)
-        return Race(starter, count, layout, design.memory, design.unknowns, bool(self.scale), self._centred)
+    def _memory(self, layout: Layout) -> int:
+        return self._design(layout).memory
 
-    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        network = self._design(layout).build(layout.dtype)
-        _copy_model(_leader(runner).structure, network)
-        return Learner(network, None, meter(False, False), 2 * network.weights.size)
+    def _start_count(self, layout: Layout) -> int:
+        return 1 if len(self._given()) == len(self._design(layout).taps) else int(self.starts)
 
-    def _fit(self, x: Array, d: Array, layout: Layout) -> Runner:
-        job, trial = fit_network(self._design(layout), x, d, self._given(), self._centred, self.seed)
-        return self._adopt(job, trial, x, layout)
+    def _estimate(self, records: list[Record], layout: Layout) -> Estimate:
+        return fit_network(self._design(layout), records, self._given(), self._centred, self.seed)
 
-    def _adopt(self, job: Job, trial: Trial, x: Array, layout: Layout) -> Runner:
-        """A runner that goes on from a batch fit, at the end of its aligned input `x`."""
-        learner, record = self._learner(self._design(layout), layout), job.record
-        _copy_model(trial.network, learner.structure)
-        learner.structure.quiet[:] = trial.network.quiet
-        learner.rest()
-        tail = x[-4 * record.memory - 1 :]
-        learner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
-        powers = [float(np.mean(level.rms**2 + abs(level.offset) ** 2)) for level in job.levels]
-        learner.meter._prime(powers[0], powers[1], trial.error * float(np.mean(trial.network.scale**2)))
-        learner.rule._fitted(lambda: job.information(trial), trial.error, record.samples)
-        runner = self._build(layout)
-        if not isinstance(runner, Race):
-            return learner
-        runner.install(learner, x, job.levels, trial.error)
-        return runner
-
-
-def _leader(runner: Any) -> Learner:
-    return runner.leader if isinstance(runner, Race) else runner
-
-
-def _copy_model(source: Network, target: Network) -> None:
-    model_file.restore(target._model(), source._model())
+    def _run_in(self, learner: Learner, estimate: Estimate, x: Array) -> Array:
+        return super()._run_in(learner, estimate, x)[-4 * sum(layer.taps for layer in learner.structure._layers()) :]
 
 
 def _counts(name: str, values: Any, lengths: range, most: int) -> tuple[int, ...]:
@@ -246,8 +190,25 @@ class FIRNetwork(NetworkFilter):
         taps: The length of each layer's filters.
         activation: For every hidden layer, with a linear output. Or one entry for each layer, where
             None is linear; an output activation works in the target's own units.
+        rule: `Kalman()`, or `Gradient()`, which is cheaper and slower to converge.
+        starts: How many starts race at first, and again when the level or the plant changes. A race takes
+            100 samples for each parameter, at `starts` times the cost at first and half that on average.
+        conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
+        frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
+            as in "taps[0]".
+        scale: "auto" works in any units, by listening to the first 100 samples or so before it learns
+            from them. None gives the textbook equations, for signals of order one.
+        seed: Of the starts that are random.
 
-    See `NetworkFilter` for the other arguments.
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=4000)
+    >>> d = np.convolve(np.tanh(x), [1, 0.5])[:-1]
+    >>> f = tw.FIRNetwork(units=(1, 1, 1), taps=(2, 3))
+    >>> print(f.adapt(x, d).error[-500:].std() < 0.01)
+    True
     """
 
     units: Sequence[int]
@@ -283,8 +244,25 @@ class WienerHammerstein(NetworkFilter):
         taps: The lengths of the two filters. (1, n) is a Hammerstein model and (n, 1) a Wiener model.
         branches: How many such chains are summed.
         activation: The curve.
+        rule: `Kalman()`, or `Gradient()`, which is cheaper and slower to converge.
+        starts: How many starts race at first, and again when the level or the plant changes. A race takes
+            100 samples for each parameter, at `starts` times the cost at first and half that on average.
+        conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
+        initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
+        frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
+            as in "taps[0]".
+        scale: "auto" works in any units, by listening to the first 100 samples or so before it learns
+            from them. None gives the textbook equations, for signals of order one.
+        seed: Of the starts that are random.
 
-    See `NetworkFilter` for the other arguments.
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=4000)
+    >>> d = np.convolve(np.tanh(x), [1, 0.5])[:-1]
+    >>> f = tw.WienerHammerstein(taps=(2, 3))
+    >>> print(f.adapt(x, d).error[-500:].std() < 0.01)
+    True
     """
 
     taps: Sequence[int]

@@ -4,24 +4,28 @@ Rakijas and Bershad, "Log adaptive filters - structures and analysis for the sca
 """
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array, Part
+from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.meter import meter
 from tapwise.filters.base import Filter, Traits
-from tapwise.filters.runner import Learner, Runner
-from tapwise.filters.signals import Layout, fixed_numbers
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
-from tapwise.structures.log import log
-from tapwise.structures.log_bank import log_bank
-from tapwise.structures.product import product
-from tapwise.structures.reach import STATUSES
+from tapwise.runtime.repetition import Repeater
+from tapwise.runtime.runner import Learner, Runner
+from tapwise.runtime.signals import Layout, fixed_numbers
+from tapwise.structures.scalar.log import log
+from tapwise.structures.scalar.log_bank import log_bank
+from tapwise.structures.scalar.one_tap import OneTap
+from tapwise.structures.scalar.product import product
+from tapwise.structures.scalar.reachability import STATUSES
 
 MOST_LAYERS = 4096
 LARGEST_START = 40.0  # of the gain's logarithm, so that single precision can hold the gain's square
@@ -33,14 +37,7 @@ class UnreachableGainWarning(RuntimeWarning):
 
 @dataclass(eq=False)
 class ScalarFilter(Filter):
-    """What the one-tap filters share.
-
-    Args:
-        layers: How many weights make up the gain.
-        step: Each layer's step, in the signals' units.
-        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
-            come that much late.
-    """
+    """What the one-tap filters share."""
 
     layers: int = 1
     step: float = 0.003
@@ -51,7 +48,7 @@ class ScalarFilter(Filter):
     def _start(self) -> Array:
         raise NotImplementedError
 
-    def _structure(self, dtype: np.dtype) -> Part:
+    def _structure(self, dtype: np.dtype) -> OneTap:
         raise NotImplementedError
 
     def _remedy(self, status: str) -> str:
@@ -69,17 +66,17 @@ class ScalarFilter(Filter):
         "learning" includes a plateau that will end. "wrong sign" means that zero bars the way, and
         "collapsed" that the updates have all but vanished. It is renewed at least every 256 samples.
         """
-        return STATUSES[self._live().outlook.evidence["status"][0]]
+        return STATUSES[self._live().reachability.evidence["status"][0]]
 
     @property
     def traits(self) -> Traits:
         return Traits(channels=False, scale_free=False, batch_fit=False)
 
-    def adapt(self, x: ArrayLike, d: ArrayLike, *, learn: ArrayLike | None = None, history: int = 0) -> Any:
+    def _adapt(self, x: ArrayLike, d: ArrayLike, *, learn: ArrayLike | None = None, history: int = 0) -> Any:
         """As `Filter.adapt`. Warns, once in the filter's life, when `status` first leaves "learning"."""
         before = self.samples
         result = super().adapt(x, d, learn=learn, history=history)
-        evidence = self._live().outlook.evidence[0]
+        evidence = self._live().reachability.evidence[0]
         if evidence["first_stuck"] > before:
             status, best = STATUSES[evidence["first_cause"]], np.real_if_close(evidence["first_best"])
             warnings.warn(
@@ -90,7 +87,16 @@ class ScalarFilter(Filter):
             )
         return result
 
-    def _live(self) -> Part:
+    if not TYPE_CHECKING:  # which keeps the overloads of `Filter.adapt`
+        adapt = _adapt
+
+    def freeze(self) -> FrozenModel:
+        return replace(super().freeze(), remarks={"gain": f"{self.weights[0]:.6g} ({self.status})"})
+
+    def _stages(self) -> list[Stage]:
+        return [Taps(np.array(self.weights, ndmin=3), np.zeros(1), self.delay)]
+
+    def _live(self) -> OneTap:
         runner: Any = self._opened().runner
         return runner.structure
 
@@ -108,11 +114,11 @@ class ScalarFilter(Filter):
     def _build(self, layout: Layout) -> Runner:
         return self._learner(self._structure(layout.dtype))
 
-    def _learner(self, structure: Part, outputs: int = 1) -> Learner:
+    def _learner(self, structure: Any, outputs: int = 1) -> Learner:
         rule, weights = Gradient(self.step, normalised=False), structure.weights
         return Learner(
             structure,
-            rule.compiled(Problem(weights.size, weights.dtype, outputs)),
+            rule.compiled(Problem(structure, outputs)),
             meter(False, False),
             8 * weights.size,
         )
@@ -129,10 +135,19 @@ class LogFilter(ScalarFilter):
     the largest step to use.
 
     Args:
+        layers: How many weights make up the gain.
+        step: Each layer's step, in the signals' units.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
         initial_log: The starting sum of the layers' weights. A complex start gives complex output and,
             off the real axis, reaches gains of either sign. A real one reaches only positive gains.
 
-    See `ScalarFilter` for the other arguments.
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.LogFilter(layers=2, step=0.01)
+    >>> output, error = f.adapt(x, -0.7 * x)
+    >>> f.weights.real.round(2)
+    array([-0.7])
     """
 
     initial_log: complex = 1j
@@ -155,12 +170,14 @@ class LogFilter(ScalarFilter):
     def _start(self) -> Array:
         return np.array(self.initial_log)
 
-    def _structure(self, dtype: np.dtype) -> Part:
+    def _structure(self, dtype: np.dtype) -> OneTap:
         return log(self.initial_log, int(self.layers), dtype)
 
-    def _bank(self, count: int) -> Learner:
-        """So many copies of this filter as the channels of one. Their gains end each row of history."""
-        return self._learner(log_bank(self.weights, count, self.layers, self.step), count)
+    def repeater(self, x: ArrayLike, d: ArrayLike) -> Repeater:
+        repeater = super().repeater(x, d)
+        gain = self.weights.astype(repeater.stream.layout.dtype)
+        repeater.bank = lambda count: self._learner(log_bank(gain, count, self.layers, self.step), count)
+        return repeater
 
     def _remedy(self, status: str) -> str:
         if status == "wrong sign":
@@ -173,10 +190,19 @@ class ProductFilter(ScalarFilter):
     """The linear multi-layer network: the gain is h = v_1 ... v_L, and all layers descend at once.
 
     Args:
+        layers: How many weights make up the gain.
+        step: Each layer's step, in the signals' units.
+        delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
+            come that much late.
         initial_factors: One for each layer. By default the first is 0 and the others are 1, which reaches
             gains of either sign. Equal factors cannot cross zero.
 
-    See `ScalarFilter` for the other arguments.
+    >>> import numpy as np, tapwise as tw
+    >>> x = np.random.default_rng(0).normal(size=2000)
+    >>> f = tw.ProductFilter(layers=2, step=0.01)
+    >>> output, error = f.adapt(x, -0.7 * x)
+    >>> f.weights.real.round(2)
+    array([-0.7])
     """
 
     layers: int = 2
@@ -202,7 +228,7 @@ class ProductFilter(ScalarFilter):
         given = self.initial_factors
         return np.r_[0.0, np.ones(self.layers - 1)] if given is None else np.asarray(given)
 
-    def _structure(self, dtype: np.dtype) -> Part:
+    def _structure(self, dtype: np.dtype) -> OneTap:
         return product(self._start(), dtype)
 
     def _remedy(self, status: str) -> str:

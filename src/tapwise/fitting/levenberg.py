@@ -1,86 +1,100 @@
-"""Levenberg-Marquardt for a network, with a prior that weighs as much as the noise left does."""
+"""Levenberg-Marquardt for any model, with a prior that weighs as much as the noise left does."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.fitting.geometry import Geometry
-from tapwise.fitting.record import Record
-from tapwise.structures.design import Design
-from tapwise.structures.network import Network
 
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
+FIRST_DAMPING = 1e-3
+
+Start = TypeVar("Start")
 
 
-def work(design: Design, record: Record) -> float:
-    """Roughly the multiplications in one iteration, or their worth in time."""
-    jacobian = 3 * design.unknowns * min(design.taps)
-    return record.samples * record.d.shape[1] * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
+class Objective(Protocol):
+    """The cost |e|^2 + (|e|^2 / values) p' prior p of real parameters p, which `minimise` changes in place."""
+
+    parameters: Array
+    free: Array  # a mask of those that may change
+    values: int  # the length of e
+
+    def error(self) -> float:
+        """|e|^2. It is NaN or infinite where the parameters are not acceptable."""
+
+    def linearise(self) -> tuple[Array, Array]:
+        """J'J and J'e, where J is the derivative of the model's output by p."""
+
+    def prior(self) -> Array: ...
+
+    def stiffness(self, gram: Array) -> Array:
+        """The positive definite matrix that the damping multiplies, given J'J."""
+
+    def constrain(self) -> None:
+        """Bring the parameters back into their allowed range."""
 
 
-class Trial:
-    """A network on its way down. `regularisation` multiplies the prior."""
+class Descent(NamedTuple):
+    error: float  # |e|^2 / values
+    damping: float  # with which to go on
+    iterations: int
 
-    def __init__(self, design: Design, network: Network, regularisation: float = 1.0) -> None:
-        self.design, self.network, self.regularisation = design, network, regularisation
-        self.damping = 1e-3
-        self.work = 0.0  # roughly, the multiplications spent on it and on the starts that it beat
-        self.error = np.inf  # the mean error power on the last record, relative to the target's level
 
-    def descend(self, record: Record, iterations: int, tolerance: float = 1e-3) -> Self:
-        """Iterate, or stop once the last three steps together gain less than `tolerance`."""
-        network, free = self.network, self.design.learned()
-        theta, values = network.coordinates, record.samples * record.d.shape[1]
-        geometry = Geometry(self.design, network, record)
-        prior = geometry.penalty(self.regularisation)[np.ix_(free, free)]
-        error, gains = record.errors(network).sum(), []
-        for _ in range(iterations if free.any() else 0):
-            gram, gradient = record.linearise(network)
-            self.work += work(self.design, record)
-            stiffness = geometry.stiffness(gram)[np.ix_(free, free)]
-            penalty, start = error / values * prior, theta.copy()
-            curvature = gram[np.ix_(free, free)] + penalty
-            gradient = gradient[free] - penalty @ start[free]
-            cost = error + start[free] @ penalty @ start[free]
-            for _ in range(12):
-                step = self._step(curvature, gradient, stiffness)
-                theta[free] = start[free] + step
-                network._constrain()
-                tried = record.errors(network).sum()
-                gain = cost - tried - theta[free] @ penalty @ theta[free]
-                if gain > 0:
-                    promised = step @ (2 * gradient - curvature @ step)
-                    self.damping *= max(0.2, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
-                    break
-                self.damping *= 4
-            else:
-                theta[:], self.damping = start, 1e-3
+def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, damping: float = FIRST_DAMPING) -> Descent:
+    """Iterate, or stop once the last three steps together gain less than the share `tolerance`."""
+    theta, free, values = objective.parameters, objective.free, objective.values
+    among_free = np.ix_(free, free)
+    prior, error, done = objective.prior()[among_free], objective.error(), 0
+    gains: list[float] = []
+    while done < iterations and free.any() and np.isfinite(error):
+        done += 1
+        gram, gradient = objective.linearise()
+        if not np.isfinite(gram).all():
+            break
+        stiffness = objective.stiffness(gram)[among_free]
+        penalty, start = error / values * prior, theta.copy()
+        curvature = gram[among_free] + penalty
+        gradient = gradient[free] - penalty @ start[free]
+        cost = error + start[free] @ penalty @ start[free]
+        for _ in range(12):
+            step, damping = _step(curvature, gradient, stiffness, damping)
+            theta[:] = start
+            theta[free] += step
+            objective.constrain()
+            tried = objective.error()
+            gain = cost - tried - theta[free] @ penalty @ theta[free]
+            if gain > 0:  # Nielsen's rule: the better the quadratic model held, the less damping
+                promised = step @ (2 * gradient - curvature @ step)
+                damping *= max(0.2, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
                 break
-            error = tried
-            gains.append(gain / cost)
-            if error < ROUNDING * values or (len(gains) >= 3 and sum(gains[-3:]) < tolerance):
-                break
-        self.error = error / values
-        return self
-
-    def _step(self, curvature: Array, gradient: Array, stiffness: Array) -> Array:
-        from scipy.linalg import LinAlgError, cho_factor, cho_solve
-
-        self.damping = max(self.damping, 1e-15)
-        while True:
-            damped = curvature + self.damping * stiffness
-            try:
-                return cho_solve(cho_factor(damped, overwrite_a=True, check_finite=False), gradient, check_finite=False)
-            except LinAlgError:
-                self.damping *= 10
+            damping *= 4
+        else:
+            theta[:], damping = start, FIRST_DAMPING
+            break
+        error = tried
+        gains.append(gain / cost)
+        if error < ROUNDING * values or (len(gains) >= 3 and sum(gains[-3:]) < tolerance):
+            break
+    return Descent(error / values if error < np.inf else np.inf, damping, done)
 
 
-def race(trials: list[Trial], record: Record, iterations: int = 6) -> Trial:
-    """The best of several starts, halving the field every few iterations."""
-    field = trials
-    while len(trials) > 1:
-        trials = sorted((trial.descend(record, iterations) for trial in trials), key=lambda trial: trial.error)
-        trials = trials[: (len(trials) + 1) // 2]
-    trials[0].work = sum(trial.work for trial in field)
-    return trials[0]
+def _step(curvature: Array, gradient: Array, stiffness: Array, damping: float) -> tuple[Array, float]:
+    """The damped Gauss-Newton step, and the damping, which is raised until the matrix is positive definite."""
+    from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+    damping = max(damping, 1e-15)
+    while True:
+        try:
+            factor = cho_factor(curvature + damping * stiffness, overwrite_a=True, check_finite=False)
+        except LinAlgError:
+            damping *= 10
+        else:
+            return cho_solve(factor, gradient, check_finite=False), damping
+
+
+def successive_halving(starts: list[Start], advance: Callable[[Start], float]) -> Start:
+    """The best of several starts. In each round `advance` takes each one further and returns its cost."""
+    while len(starts) > 1:
+        starts = sorted(starts, key=advance)[: (len(starts) + 1) // 2]
+    return starts[0]

@@ -1,5 +1,7 @@
 """The least-squares FIR filter, from normal equations built out of correlations."""
 
+import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -81,3 +83,14 @@ def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
     kept = d[taps - 1 :]
     cross = np.vstack([kept.sum(0, dtype=wide), lagged_products(x, d, taps).reshape(size, -1)])
     return NormalEquations(gram, cross, np.sum(abs(kept) ** 2, axis=0, dtype=float), rows, inputs)
+
+
+def pooled_equations(records: Iterable[tuple[Array, Array]], taps: int) -> NormalEquations:
+    """The sum over the records that are as long as the filter. There must be one."""
+    each = (normal_equations(x, d, taps) for x, d in records if len(x) >= taps)
+    return functools.reduce(
+        lambda a, b: NormalEquations(
+            a.gram + b.gram, a.cross + b.cross, a.energy + b.energy, a.samples + b.samples, a.inputs
+        ),
+        each,
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,22 @@ from tapwise.activations import Spline
 from tapwise.engine.arrays import Array
 from tapwise.filters.linear import NLMS
 from tapwise.filters.network import WienerHammerstein
-from tapwise.fitting.curves import curve_inputs, extent
-from tapwise.identification.candidates import Candidate, Workshop
+from tapwise.fitting.network.curves import curve_inputs, extent
+from tapwise.fitting.simulation import response
 from tapwise.identification.delay import likely_lags
-from tapwise.identification.linear import Window, search_windows, smallest
+from tapwise.identification.families.fir.candidates import Candidate, ShapeFitter
+from tapwise.identification.families.fir.search import SLACK, Search
+from tapwise.identification.families.fir.shapes import first_shapes
+from tapwise.identification.families.linear import Window, search_windows, smallest
 from tapwise.identification.options import Options
-from tapwise.identification.parts import Parts
-from tapwise.identification.search import SLACK, Search
-from tapwise.identification.shapes import first_shapes
+from tapwise.identification.split import Split
 
 PIECES = 8  # of the choosing stretch, to tell a gain from chance
 
 
 @dataclass(frozen=True)
 class Choice:
-    parts: Parts
+    split: Split
     options: Options
     flat: bool  # the target has one axis
     peak: int  # the lag at which the response is strongest
@@ -34,13 +34,13 @@ class Choice:
 
     def fit(self, stop: int, last: bool) -> tuple[Any, NLMS]:
         """The chosen model and the linear one, fitted to the record up to `stop`."""
-        signals = self.parts.x[:stop], self.parts.d[:stop, 0] if self.flat else self.parts.d[:stop]
+        signals = self.split.x[:stop], self.split.d[:stop, 0] if self.flat else self.split.d[:stop]
         linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.window.first)
-        linear._fit_by(partial(linear._fit, ridge=self.window.ridge), *signals)
+        linear.fit(*signals, ridge=self.window.ridge)
         if not self.candidate:
             return linear, linear
-        shape, trial, _ = self.candidate
-        job = Workshop(self.parts, self.options).conclude(self.candidate, stop, 12 if last else 4)
+        shape, fit, _ = self.candidate
+        fitter = ShapeFitter(self.split, self.options).conclude(self.candidate, stop, 12 if last else 4)
         model = WienerHammerstein(
             shape.taps,
             branches=shape.branches,
@@ -48,8 +48,8 @@ class Choice:
             conjugate=shape.conjugate,
             delay=shape.delay,
         )
-        model._fit_by(lambda x, d, layout: model._adopt(job, trial, x, layout), *signals)
-        model.about["curve_ranges"] = extent(curve_inputs(trial.design, trial.network, job.record)[0]).tolist()
+        model.adopt(fitter.estimate(fit), [signals])
+        model.about["curve_ranges"] = extent(curve_inputs(fit.design, fit.network, fitter.records)[0]).tolist()
         return model, linear
 
     def scorable(self, start: int, length: int) -> tuple[int, int]:
@@ -80,48 +80,48 @@ class Choice:
 
 
 def choose(x: Array, d: Array, options: Options, hold_out: bool, flat: bool, report: Callable[[float], None]) -> Choice:
-    peaks = _peaks(Parts.of(x, d, hold_out), options)
-    parts = Parts.of(x, d, hold_out, lags=(min(peaks), max(peaks)))
-    windows = {peak: search_windows(parts, peak, options.around(peak)) for peak in peaks}
+    peaks = _peaks(Split.of(x, d, hold_out), options)
+    split = Split.of(x, d, hold_out, lags=(min(peaks), max(peaks)))
+    windows = {peak: search_windows(split, peak, options.around(peak)) for peak in peaks}
     errors = {peak: smallest(found, 1.0).error for peak, found in windows.items()}
     peak = next(peak for peak in peaks if errors[peak] <= 1.1 * min(errors.values()))
-    linear = Choice(parts, options.around(peak), flat, peak, smallest(windows[peak], SLACK))
-    if options.branches == 0 or not parts.alive:
+    linear = Choice(split, options.around(peak), flat, peak, smallest(windows[peak], SLACK))
+    if options.branches == 0 or not split.alive:
         return linear
 
-    workshop, insisted = Workshop(parts, linear.options), bool(options.branches or options.taps)
-    shapes = list(filter(workshop.allowed, first_shapes(linear.window, peak, linear.options, workshop.complex)))
+    fitting, insisted = ShapeFitter(split, linear.options), bool(options.branches or options.taps)
+    shapes = list(filter(fitting.allowed, first_shapes(linear.window, peak, linear.options, fitting.complex)))
     if not shapes and insisted:
         raise ValueError("the record is too short, or the model too large, for these taps and branches")
     if not shapes or (linear.window.error < 1e-11 and not insisted):
         return linear
-    candidate = Search(workshop, report).run(shapes)
-    return replace(linear, candidate=candidate) if insisted or _beats(workshop, candidate, linear) else linear
+    candidate = Search(fitting, report).run(shapes)
+    return replace(linear, candidate=candidate) if insisted or _beats(fitting, candidate, linear) else linear
 
 
-def _peaks(parts: Parts, options: Options) -> list[int]:
+def _peaks(split: Split, options: Options) -> list[int]:
     """The lags around which to look, the likeliest first."""
     if options.delay is not None:
-        if abs(options.delay) > len(parts.x) // 4:
-            raise ValueError(f"delay must be within a quarter of the record's {len(parts.x)} samples")
+        if abs(options.delay) > len(split.x) // 4:
+            raise ValueError(f"delay must be within a quarter of the record's {len(split.x)} samples")
         return [options.delay]
     peaks: list[int] = []
-    for lag in [*likely_lags(parts.x[: parts.fitting[1]], parts.d[: parts.fitting[1]]), 0]:
+    for lag in [*likely_lags(split.x[: split.fitting[1]], split.d[: split.fitting[1]]), 0]:
         lag = max(lag, options.lookahead or 0) if options.causal else lag
         if all(abs(lag - peak) > 32 for peak in peaks):
             peaks.append(lag)
     return peaks
 
 
-def _beats(workshop: Workshop, candidate: Candidate, linear: Choice) -> bool:
+def _beats(fitting: ShapeFitter, candidate: Candidate, linear: Choice) -> bool:
     """Whether the candidate is better by more than chance, or the best of many tries, would explain:
     by three standard errors overall, and by two piece by piece."""
-    parts = linear.parts
-    record = workshop.job(candidate.shape, parts.choosing).record
-    ((start, stop),), shift = record.stretches, max(candidate.shape.delay, 0)
-    y = record.respond(candidate.trial.network, record.x[start - record.memory : stop])[record.memory :]
-    rival = predict(linear.fit(parts.fitting[1], last=False)[1], parts.x, start + shift, stop + shift)
-    errors = [(record.d[start:stop] - each) / parts.levels[1].scale for each in (y, rival)]
+    split = linear.split
+    record = fitting.fitter(candidate.shape, split.choosing).records
+    ((aligned, start, stop),), shift = record.segments, max(candidate.shape.delay, 0)
+    y = response(candidate.fit.network, aligned.x[start - record.memory : stop], record.outputs)[record.memory :]
+    rival = predict(linear.fit(split.fitting[1], last=False)[1], split.x, start + shift, stop + shift)
+    errors = [(aligned.d[start:stop] - each) / split.levels[1].scale for each in (y, rival)]
     ours, theirs = (
         np.array([np.mean(abs(piece) ** 2, axis=0) + 1e-12 for piece in np.array_split(e, min(PIECES, len(e)))])
         for e in errors

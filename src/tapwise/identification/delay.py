@@ -18,11 +18,11 @@ def likely_lags(x: Array, d: Array) -> list[int]:
     Whitening sharpens the peak under a coloured input. Magnitudes find it behind an even curve, such as
     a rectifier, which leaves the signals themselves uncorrelated.
     """
-    reach = min(len(x) // 4, FARTHEST)
+    farthest = min(len(x) // 4, FARTHEST)
     if len(x) > MOST_SAMPLES:
         start = max(range(0, len(x) - MOST_SAMPLES + 1, MOST_SAMPLES // 2), key=lambda at: x[at:][:MOST_SAMPLES].var())
         x, d = x[start:][:MOST_SAMPLES], d[start:][:MOST_SAMPLES]
-    lags = np.arange(-reach, reach + 1)
+    lags = np.arange(-farthest, farthest + 1)
     swing_x, swing_d = x - x.mean(0), d - d.mean(0)
     pairs = ((swing_x, swing_d), (abs(swing_x), swing_d), (abs(swing_x), abs(swing_d)))
     strengths = (strength for pair in pairs for strength in _correlations(*pair, lags))

@@ -7,14 +7,13 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_flag
-from tapwise.filters.signals import block, channels, check_finite, numbers, precision
 from tapwise.fitting.threads import one_blas_thread
 from tapwise.identification.choice import Choice, choose, predict
 from tapwise.identification.options import Options
 from tapwise.identification.result import Identification
 from tapwise.identification.verdict import nmse_db, remarks, why_nothing
-from tapwise.identification.view import findings
 from tapwise.report.progress import share_bar
+from tapwise.runtime.signals import block, channels, check_finite, numbers, precision
 
 FEWEST_SAMPLES, MOST_CHANNELS = 64, 16
 
@@ -80,16 +79,16 @@ def identify(
 
 
 def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
-    parts = choice.parts
-    model, linear = choice.fit(parts.known[1], last=test is not None)
-    x, d = test or (parts.x, parts.d)
-    start, stop = choice.scorable(0 if test else parts.scoring[0], len(x))
+    split = choice.split
+    model, linear = choice.fit(split.known[1], last=test is not None)
+    x, d = test or (split.x, split.d)
+    start, stop = choice.scorable(0 if test else split.scoring[0], len(x))
     measured, predicted, linear_predicted = (d[start:stop], *(predict(f, x, start, stop) for f in (model, linear)))
     score, linear_score = nmse_db(measured, predicted), nmse_db(measured, linear_predicted)
-    constant_score = nmse_db(measured, parts.d[: parts.known[1]].mean(0))
+    constant_score = nmse_db(measured, split.d[: split.known[1]].mean(0))
 
-    learned = parts.alive and score < constant_score - 0.5
-    notes = list(remarks(choice, score - linear_score)) if learned else [why_nothing(parts)]
+    learned = split.alive and score < constant_score - 0.5
+    notes = list(remarks(choice, score - linear_score)) if learned else [why_nothing(split)]
     if test:
         notes.append("Fitted on the whole record, and scored on the test record.")
     else:
@@ -113,7 +112,7 @@ def _score(choice: Choice, test: tuple[Array, Array] | None) -> Identification:
         predicted=shaped(predicted),
         linear_predicted=shaped(linear_predicted),
     )
-    model.about |= findings(found)
+    model.about |= found.findings()
     return found
 
 

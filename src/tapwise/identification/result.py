@@ -1,11 +1,15 @@
 """What `identify` returns."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_number
+from tapwise.filters.base import Filter
+from tapwise.filters.linear import NLMS
+from tapwise.report.evidence import Evidence
+from tapwise.report.view import View
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +30,8 @@ class Identification:
         measured, predicted, linear_predicted: The target there, and what each model made of it.
     """
 
-    model: Any
-    linear_model: Any
+    model: Filter
+    linear_model: NLMS
     nmse_db: float
     linear_nmse_db: float
     constant_nmse_db: float
@@ -54,6 +58,13 @@ class Identification:
             "notes": list(self.notes),
         }
 
+    def findings(self) -> dict[str, Any]:
+        """The entries of the model's `about` from which the scores and the upper half of the figure are drawn."""
+        evidence = Evidence.of(
+            self.measured, self.predicted, self.linear_predicted, self.scored[0] if self.scored else 0
+        )
+        return {"identification": self.summary(), "evidence": evidence.packed()}
+
     def plot(self, path: str | os.PathLike[str] | None = None, rate: float | None = None) -> Any:
         """The report as a Matplotlib `Figure`: prediction, error spectra, filters and curves.
 
@@ -61,15 +72,14 @@ class Identification:
             path: Also save it, in the format that the suffix names.
             rate: The sample rate, for frequencies in hertz.
         """
-        from tapwise.identification.view import findings, view_of
         from tapwise.io.images import save_figure
         from tapwise.report.figure import model_figure
 
-        about = {**self.model.about, **findings(self)}
+        model = self.model.freeze()
         if rate is not None:
             check_number("rate", rate, 0, ends="()")
-            about["rate"] = float(rate)
-        figure = model_figure(view_of(self.model, about))
+            model = replace(model, rate=float(rate))
+        figure = model_figure(View.of(model, self.findings()))
         if path is not None:
             save_figure(figure, path)
         return figure

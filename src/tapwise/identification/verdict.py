@@ -7,9 +7,9 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.identification.choice import Choice
 from tapwise.identification.delay import likely_lags
-from tapwise.identification.linear import search_windows, smallest
+from tapwise.identification.families.linear import search_windows, smallest
 from tapwise.identification.options import Options
-from tapwise.identification.parts import Parts
+from tapwise.identification.split import Split
 
 
 def nmse_db(target: Array, prediction: Array) -> float:
@@ -27,13 +27,13 @@ def remarks(choice: Choice, excess_db: float) -> Iterator[str]:
         yield f"The target comes {-choice.peak} samples before the input. If that is a surprise, they may be swapped."
 
 
-def why_nothing(parts: Parts) -> str:
-    for name, level in zip(("input", "target"), parts.levels, strict=True):
+def why_nothing(split: Split) -> str:
+    for name, level in zip(("input", "target"), split.levels, strict=True):
         if not level.rms.any():
             return f"Nothing was learned: the {name} is constant."
-    lag = next(iter(likely_lags(parts.d, parts.x)), 0)
-    backwards = Parts.of(parts.d, parts.x, hold_out=False, lags=(lag, lag))
+    lag = next(iter(likely_lags(split.d, split.x)), 0)
+    backwards = Split.of(split.d, split.x, hold_out=False, lags=(lag, lag))
     error = smallest(search_windows(backwards, lag, Options()), 1.0).error
-    if error < 0.5 * np.mean(parts.x.var(0) / backwards.levels[1].scale ** 2):
+    if error < 0.5 * np.mean(split.x.var(0) / backwards.levels[1].scale ** 2):
         return "Nothing was learned: the target predicts the input but not the reverse, so they may be swapped."
     return "Nothing was learned: the signals seem unrelated, or the system changes or has too long a memory."

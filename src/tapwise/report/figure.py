@@ -3,18 +3,20 @@
 import math
 from typing import Any
 
+from tapwise.model.stages import Curves
 from tapwise.report import style
 from tapwise.report.evidence import Evidence
 from tapwise.report.stages import draw_curves, draw_taps
-from tapwise.report.view import Curves, View, decibels
+from tapwise.report.style import decibels
+from tapwise.report.view import View
 
 EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
 
 
 def model_figure(view: View) -> Any:
     """A Matplotlib `Figure`. Without evidence it has only the stages."""
-    rows = math.ceil(len(view.stages) / STAGES_IN_A_ROW)
-    heights = [STAGE_HEIGHT if view.stages[1:] else 3.0] * rows
+    rows = math.ceil(len(view.model.stages) / STAGES_IN_A_ROW)
+    heights = [STAGE_HEIGHT if view.model.stages[1:] else 3.0] * rows
     if view.evidence:
         heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
     figure = style.canvas(*_heading(view), sum(heights))
@@ -22,11 +24,11 @@ def model_figure(view: View) -> Any:
     if view.evidence:
         left, right = places.pop(0).subgridspec(1, 2, width_ratios=(1.25, 1))
         nonlinear = bool(view.scores and view.scores.nonlinear)
-        _draw_excerpt(figure, left, view.evidence, view.targets, nonlinear)
-        _draw_spectra(figure, right, view.evidence, view.rate, nonlinear)
-    columns = min(len(view.stages), STAGES_IN_A_ROW)
+        _draw_excerpt(figure, left, view.evidence, view.model.targets, nonlinear)
+        _draw_spectra(figure, right, view.evidence, view.model.rate, nonlinear)
+    columns = min(len(view.model.stages), STAGES_IN_A_ROW)
     cells = [cell for place in places for cell in place.subgridspec(1, columns)]
-    for at, (stage, cell) in enumerate(zip(view.stages, cells, strict=False)):
+    for at, (stage, cell) in enumerate(zip(view.model.stages, cells, strict=False)):
         if isinstance(stage, Curves):
             draw_curves(figure, cell, stage)
         else:
@@ -51,7 +53,7 @@ def _heading(view: View) -> tuple[str, str]:
     )
 
 
-def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: list[str], nonlinear: bool) -> None:
+def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str, ...], nonlinear: bool) -> None:
     measured, predicted, linear = evidence.excerpt
     samples = range(evidence.start, evidence.start + measured.shape[1])
     *rows, last = place.subgridspec(len(measured) + 1, 1, height_ratios=[2] * len(measured) + [1])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tapwise.report import style
-from tapwise.report.view import decibels
+from tapwise.report.style import decibels
 
 BINS, NARROWEST = 1024, 16
 FINAL_SHARE = 0.1

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tapwise.model.stages import Curves, Taps
 from tapwise.report import style
-from tapwise.report.view import Curves, Taps, View, decibels
+from tapwise.report.style import decibels
+from tapwise.report.view import View
 
 MOST_LINES, MOST_STEMS, MOST_POINTS = len(style.PALETTE), 80, 4096
 DASHES = ("-", "--", ":", "-.")
@@ -14,7 +16,7 @@ DASHES = ("-", "--", ":", "-.")
 
 def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
     """The impulse and magnitude responses of the strongest paths of stage `at`."""
-    stage: Any = view.stages[at]
+    stage: Any = view.model.stages[at]
     _, inputs, length = stage.taps.shape
     paths, is_complex = stage.taps.reshape(-1, length), np.iscomplexobj(stage.taps)
     shown = np.sort(np.argsort(-np.linalg.norm(paths, axis=1))[:MOST_LINES])
@@ -25,7 +27,7 @@ def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
     for rank, path in enumerate(shown):
         output, input = divmod(int(path), inputs)
         # A path has the colour of the curve that it feeds, or else of the one that feeds it.
-        hue, dash = (output, input) if view.stages[at + 1 :] else (input, output) if at else (rank, 0)
+        hue, dash = (output, input) if view.model.stages[at + 1 :] else (input, output) if at else (rank, 0)
         look: dict[str, Any] = {"color": style.PALETTE[hue % MOST_LINES], "linestyle": DASHES[dash % len(DASHES)]}
         look["zorder"] = 2.9 - rank / 10  # the first branch, usually the main one, lies on top
         heights = abs(paths[path]) if is_complex else paths[path]
@@ -35,7 +37,7 @@ def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
         else:
             impulse.plot(lags, heights, marker="." if length < 40 else "", linewidth=1, markersize=4, **look)
         frequencies, gain = response(paths[path])
-        frequencies = style.frequency_axis(magnitude, frequencies, view.rate)
+        frequencies = style.frequency_axis(magnitude, frequencies, view.model.rate)
         magnitude.plot(frequencies, gain, linewidth=1.3, label=_path_name(stage, output, input), **look)
         gains.append(gain)
     impulse.axhline(0, color=style.TARGET, linewidth=0.8, zorder=1)
@@ -52,11 +54,11 @@ def draw_taps(figure: Any, places: Any, view: View, at: int) -> None:
 
 
 def _filter_title(view: View, at: int) -> str:
-    if len(view.stages) == 1:
+    if len(view.model.stages) == 1:
         return "Filter"
-    if [type(stage) for stage in view.stages] == [Taps, Curves, Taps]:
+    if [type(stage) for stage in view.model.stages] == [Taps, Curves, Taps]:
         return "Filter after the curve" if at else "Filter before the curve"
-    return f"Filter of layer {sum(isinstance(stage, Taps) for stage in view.stages[: at + 1])}"
+    return f"Filter of layer {sum(isinstance(stage, Taps) for stage in view.model.stages[: at + 1])}"
 
 
 def _shade_noise(axes: Any, view: View) -> None:
@@ -66,7 +68,7 @@ def _shade_noise(axes: Any, view: View) -> None:
     window = np.ones(len(view.evidence.frequencies) // 20 + 1)
     target, error = (np.convolve(power, window, "same") for power in view.evidence.spectra[:2])
     if (noise := target < 2 * error).any():
-        frequencies = style.frequency_axis(axes, view.evidence.frequencies, view.rate)
+        frequencies = style.frequency_axis(axes, view.evidence.frequencies, view.model.rate)
         across = {"transform": axes.get_xaxis_transform(), "linewidth": 0}
         axes.fill_between(frequencies, 0, 1, where=noise, color="white", alpha=0.6, zorder=3, **across)
         axes.fill_between(frequencies, 0, 1, where=noise, color=style.TARGET, alpha=0.2, zorder=3, **across)
@@ -91,20 +93,21 @@ def _path_name(stage: Taps, output: int, input: int) -> str:
 
 def draw_curves(figure: Any, place: Any, stage: Curves) -> None:
     """Output against input, or for complex signals AM/AM above AM/PM."""
-    extent = "as far as the data went" if stage.covered else "data's range unknown"
-    if np.iscomplexobj(stage.outputs):
+    points, outputs = stage.table()
+    extent = "data's range unknown" if stage.ranges is None else "as far as the data went"
+    if np.iscomplexobj(outputs):
         upper, lower = place.subgridspec(2, 1)
         main = style.panel(figure, upper, f"AM/AM, {extent}", "amplitude in", "amplitude out")
         phase = style.panel(figure, lower, "AM/PM", "amplitude in", "phase shift (degrees)")
-        heights = abs(stage.outputs)
+        heights = abs(outputs)
         # Zero has no phase, and a constant phase may as well belong to the filters.
-        turns = np.degrees(np.unwrap(np.angle(stage.outputs[:, 1:])))
-        for inputs, turn, colour in zip(stage.inputs, turns, cycle(style.PALETTE)):
+        turns = np.degrees(np.unwrap(np.angle(outputs[:, 1:])))
+        for inputs, turn, colour in zip(points, turns, cycle(style.PALETTE)):
             phase.plot(inputs[1:], turn - turn[0], color=colour, linewidth=1.8)
         phase.set_xlim(left=0)
     else:
-        main, heights = style.panel(figure, place, f"Curve, {extent}", "in", "out"), stage.outputs
-    for unit, (inputs, height, colour) in enumerate(zip(stage.inputs, heights, cycle(style.PALETTE))):
+        main, heights = style.panel(figure, place, f"Curve, {extent}", "in", "out"), outputs
+    for unit, (inputs, height, colour) in enumerate(zip(points, heights, cycle(style.PALETTE))):
         main.plot(inputs, height, color=colour, linewidth=2, label=f"unit {unit + 1}")
     if 1 < len(heights) <= MOST_LINES:
         style.legend(main, columns=1 + len(heights) // 4)

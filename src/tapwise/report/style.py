@@ -68,3 +68,7 @@ def limit_decibels(axes: Any, levels: np.ndarray, depth: float, least: float = 6
     top, bottom = levels.max(), max(levels.min(), levels.max() - depth)
     margin = max(0.06 * (top - bottom), (least - (top - bottom)) / 2)
     axes.set_ylim(bottom - margin, top + margin)
+
+
+def decibels(power: Any) -> Any:
+    return 10 * np.log10(np.maximum(power, 1e-300))

@@ -1,28 +1,13 @@
 """All that a report says about a model, as plain data."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
+from tapwise.model.encoding import encode
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Stage, Taps
 from tapwise.report.evidence import Evidence
-
-
-class Taps(NamedTuple):
-    """A layer of FIR filters."""
-
-    taps: np.ndarray  # (outputs, inputs, taps)
-    biases: np.ndarray
-    first_lag: int
-    conjugate: bool = False  # whether the second half of the inputs are the conjugates of the first
-
-
-class Curves(NamedTuple):
-    """A layer of curves, each tabulated as (units, points). Complex curves are given against amplitude."""
-
-    inputs: np.ndarray
-    outputs: np.ndarray
-    covered: bool  # whether the inputs span what the data covered, and not merely a likely range
+from tapwise.report.settings import settings_text
 
 
 class Scores(NamedTuple):
@@ -36,19 +21,83 @@ class Scores(NamedTuple):
     notes: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class View:
-    """`stages` are in the signal's order. `facts` are for reading, and `record` is for the JSON report."""
+    """A model, and what `identify` found of it."""
 
-    name: str
-    facts: dict[str, str]
-    stages: list[Taps | Curves]
-    record: dict[str, Any]
-    rate: float | None
-    targets: list[str]
+    model: FrozenModel
+    summary: dict[str, Any]
     scores: Scores | None
     evidence: Evidence | None
 
+    @classmethod
+    def of(cls, model: FrozenModel, about: dict[str, Any]) -> Self:
+        try:
+            summary = dict(about.get("identification", {}))
+            scores = _scores(summary) if summary else None
+            evidence = Evidence.unpacked(about["evidence"]) if scores and "evidence" in about else None
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the scores or ranges in the model's 'about' are damaged: {error!r}") from error
+        return cls(model, summary, scores, evidence)
 
-def decibels(power: Any) -> Any:
-    return 10 * np.log10(np.maximum(power, 1e-300))
+    @property
+    def name(self) -> str:
+        return type(self.model.origin).__name__
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For reading."""
+        model, limits = self.model, self.model.input_range
+        ahead = model.latency == -model.origin.settings()["delay"]
+        facts = {
+            "input": ", ".join(model.inputs),
+            "target": ", ".join(model.targets),
+            "rate": f"{model.rate:,.10g} Hz" if model.rate else "",
+            "samples": f"{model.samples:,}",
+            "input range": "" if limits is None else ", ".join(f"{a:.4g} to {b:.4g}" for a, b in limits.T),
+            "settings": settings_text(model.origin) or "the defaults",
+            "look-ahead" if ahead else "latency": (
+                f"{model.latency:,} sample{'s' * (model.latency > 1)}" if model.latency else ""
+            ),
+            "parameters": "" if self.scores else f"{model.parameter_count:,}",
+            **model.remarks,
+        }
+        return {name: value for name, value in facts.items() if value}
+
+    def as_json(self) -> dict[str, Any]:
+        model = self.model
+        return encode(
+            {
+                **self.summary,
+                "filter": self.name,
+                "settings": model.origin.settings(),
+                "parameters": model.parameter_count,
+                "samples": model.samples,
+                "latency": model.latency,
+                "rate": model.rate,
+                "input": model.inputs,
+                "target": model.targets,
+                "input_range": model.input_range,
+                "stages": [_stage_json(stage) for stage in model.stages],
+            }
+        )
+
+
+def _stage_json(stage: Stage) -> dict[str, Any]:
+    if isinstance(stage, Taps):
+        return {"kind": "taps", **vars(stage)}
+    inputs, outputs = stage.table()
+    return {"kind": "curves", "inputs": inputs, "outputs": outputs, "covered": stage.ranges is not None}
+
+
+def _scores(summary: dict[str, Any]) -> Scores:
+    return Scores(
+        nmse_db=float(summary["nmse_db"]),
+        linear_nmse_db=float(summary["linear_nmse_db"]),
+        constant_nmse_db=float(summary["constant_nmse_db"]),
+        parameters=int(summary["parameters"]),
+        linear_parameters=int(summary["linear_parameters"]),
+        nonlinear=summary["model"] == "nonlinear",
+        learned=bool(summary["learned"]),
+        notes=[str(note) for note in summary["notes"]],
+    )

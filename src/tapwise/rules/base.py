@@ -1,12 +1,12 @@
 """What every rule offers, and what it is told about the structure that it will train."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part
+from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_number
+from tapwise.engine.protocols import Structure, Update
 from tapwise.engine.settings import Settings
 
 LARGEST_STEP = 1e60  # of an update's energy: beyond it single-precision weights could overflow
@@ -14,25 +14,30 @@ LARGEST_STEP = 1e60  # of an update's energy: beyond it single-precision weights
 
 @dataclass(frozen=True)
 class Problem:
-    size: int  # the number of weights
-    dtype: np.dtype
+    structure: Structure
     outputs: int = 1
     scale_free: bool = False  # the meter supplies a regulariser in the signals' own units
-    prior: Callable[[], Array] | None = None  # a network's: the covariance of its real parameters
     curves: Array = field(default_factory=lambda: np.zeros(0, int))  # which weights shape activations
+
+    @property
+    def size(self) -> int:
+        return self.structure.weights.size
+
+    @property
+    def linear(self) -> bool:
+        return self.structure._linear()
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.structure.weights.dtype
 
 
 class Rule(Settings):
-    """Settings that compile to a part with `update(structure, errors, meter)`.
-
-    `update` returns False, with the weights unchanged, if it has diverged. In Python the part has
-    `_state()`, `_begin(meter)` for when the signal starts, and `_fitted(information, noise, samples)` for
-    after a batch fit, where `information()` gives the normal equations' matrix.
-    """
+    """Settings that compile to an `Update`."""
 
     advice = "lower step"  # for the message on divergence
 
-    def compiled(self, problem: Problem) -> Part:
+    def compiled(self, problem: Problem) -> Update:
         raise NotImplementedError
 
     def check(self, linear: bool, bias: bool, size: int, copies: int = 1) -> None:

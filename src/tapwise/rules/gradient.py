@@ -2,46 +2,47 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part, Scalar, State, record
+from tapwise.engine.arrays import Array, Scalar, State, record
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
-from tapwise.engine.compiler import part
+from tapwise.engine.compiler import part_of
 from tapwise.engine.meter import Meter
+from tapwise.engine.protocols import Structure, Update
 from tapwise.engine.scalars import square, times, widened
 from tapwise.engine.vectors import set_scaled, span
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
-from tapwise.rules.headings import Signs, Straight
-from tapwise.rules.losses import LOSSES, loss_part
-from tapwise.rules.paces import Steady, Varied
+from tapwise.rules.directions import AlongGradient, AlongSigns
+from tapwise.rules.losses import LOSSES, Loss, Shaped, Square, loss_part
+from tapwise.rules.step_sizes import FixedStep, VariableStep
 
 
-@part
-class Descent(NamedTuple):
-    loss: Part
-    pace: Part
-    heading: Part
+@part_of(Update)
+class GradientUpdate(NamedTuple):
+    loss: Square | Shaped
+    step_size: FixedStep | VariableStep
+    direction: AlongGradient
     influences: Array
     boosted: Array  # the weights whose step is 1 + boost times the others'
     boost: float
     regulariser: float
-    floors: float  # how many times the meter's floor is added to the regulariser
+    weight_count: float  # how many times the meter's floor is added to the regulariser
     leakage: float
 
-    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+    def update(self, structure: Structure, errors: Array, meter: Meter) -> bool:
         influences = span(self.influences, 0, errors.size)
         for channel in range(errors.size):
             influences[channel] = self.loss.influence(errors[channel], meter)
         amount, row, power = structure.backward(influences)
-        rate, sound = self.rate_for(amount, power, self.pace.consult(structure), meter)
+        rate, sound = self.rate_for(amount, power, self.step_size.last_overlap(structure), meter)
         if not sound:
             return False
         weights, gain = structure.weights, times(amount, rate)
         if self.leaks():
             set_scaled(weights, self.retention(power, meter), weights)
-        self.heading.move(weights, gain, row)
+        self.direction.move(weights, gain, row)
         for k in range(self.boosted.size):
             weights[self.boosted[k]] += self.boost * gain * row[self.boosted[k]].conjugate()
         structure.constrain()
@@ -49,9 +50,9 @@ class Descent(NamedTuple):
 
     def rate_for(self, amount: Scalar, power: float, overlap: Scalar, meter: Meter) -> tuple[float, bool]:
         """What multiplies `amount` and the conjugate row, and whether that is safe to apply."""
-        regulariser = self.regulariser + self.floors * meter.levels[0].floor
-        rate = self.pace.rate(amount, power, overlap, regulariser, meter)
-        rate *= self.heading.stride(power, meter.relative)
+        regulariser = self.regulariser + self.weight_count * meter.levels[0].floor
+        rate = self.step_size.rate(amount, power, overlap, regulariser, meter)
+        rate *= self.direction.size_factor(power, meter.relative)
         return rate, square(widened(times(amount, rate))) * power < LARGEST_STEP
 
     def leaks(self) -> bool:
@@ -59,7 +60,7 @@ class Descent(NamedTuple):
 
     def retention(self, power: float, meter: Meter) -> float:
         """The share of the weights that leakage leaves. With a floor, silence leaks nothing."""
-        floor = self.floors * meter.levels[0].floor
+        floor = self.weight_count * meter.levels[0].floor
         return 1 - self.leakage * (power / (power + floor) if floor > 0 else 1.0)
 
     def _begin(self, meter: Meter) -> None:
@@ -70,10 +71,10 @@ class Descent(NamedTuple):
         pass
 
     def _state(self) -> State:
-        return self.pace._state()
+        return self.step_size._state()
 
 
-class LeakyDescent(Descent):
+class LeakyUpdate(GradientUpdate):
     def leaks(self) -> bool:
         return True
 
@@ -106,14 +107,14 @@ class Gradient(Rule):
     _: KW_ONLY
     normalised: bool = True
     window: int | None = None
-    reading: str = "exact"
+    reading: Literal["exact", "wan", "literal"] = "exact"
     activation_step: float | None = None
-    loss: str = "square"
+    loss: Loss = "square"
     width: float = 1.0
     exponent: float = 2.0
     sign_data: bool = False
     leakage: float = 0.0
-    vary: str | None = None
+    vary: Literal["gngd", "mathews"] | None = None
     vary_rate: float = 0.1
     regulariser: float | None = None
 
@@ -152,23 +153,25 @@ class Gradient(Rule):
             if getattr(self, name) != getattr(Gradient, name):
                 raise ValueError(f"{name} applies only to {'networks' if linear else 'linear filters'}")
 
-    def compiled(self, problem: Problem) -> Descent:
-        pace: Part = Steady(float(self.step), self.normalised)
+    def compiled(self, problem: Problem) -> GradientUpdate:
+        step_size: FixedStep | VariableStep = FixedStep(float(self.step), self.normalised)
         if self.vary:
             last = record(error=complex if problem.dtype.kind == "c" else float, power=float, change=float)
-            pace = Varied(float(self.step), self.normalised, self.vary == "gngd", float(self.vary_rate), last)
+            step_size = VariableStep(
+                float(self.step), self.normalised, self.vary == "gngd", float(self.vary_rate), last
+            )
         regulariser = self.regulariser
         if regulariser is None:
-            regulariser = 0.0 if problem.scale_free or problem.prior else 1e-3
+            regulariser = 0.0 if problem.scale_free or not problem.linear else 1e-3
         apart = self.activation_step is not None
-        return (LeakyDescent if self.leakage else Descent)(
+        return (LeakyUpdate if self.leakage else GradientUpdate)(
             loss=loss_part(self.loss, self.width, self.exponent),
-            pace=pace,
-            heading=(Signs if self.sign_data else Straight)(problem.size),
+            step_size=step_size,
+            direction=(AlongSigns if self.sign_data else AlongGradient)(problem.size),
             influences=np.zeros(problem.outputs, problem.dtype),
             boosted=problem.curves if apart else problem.curves[:0],
             boost=(self.activation_step or 0.0) / self.step - 1,
             regulariser=float(regulariser),
-            floors=float(problem.size),
+            weight_count=float(problem.size),
             leakage=float(self.leakage),
         )

@@ -2,35 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part, State, double
+from tapwise.engine.arrays import Array, State, double
 from tapwise.engine.checks import check_number
-from tapwise.engine.compiler import inline, part
+from tapwise.engine.compiler import complete, inline, part_of
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import FLOOR, Meter
+from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import square, times, widened
-from tapwise.engine.vectors import add_conjugate, copy, energy, span
+from tapwise.engine.vectors import add_conjugate, copy, energy
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
-from tapwise.rules.covariance import Covariance, covariance
+from tapwise.rules.covariance import Covariance, tiled_covariance
 
 MOST_UNKNOWNS, MOST_ENTRIES = 4096, 1 << 28
-YOUTH = 100  # samples for each unknown, over which a network's default drift is high
-GAUGE_INTERVAL, GAUGE_VARIANCE = 32, 0.01
+# The default drift is 1e-8 + 1e-4 / (1 + t^2), where t counts this many samples for each unknown as 1.
+DRIFT_DECAY = 100
+CONSTRAINT_INTERVAL, CONSTRAINT_VARIANCE = 32, 0.01
 
 
 @lanewise(sums=1)
-def _moved(jacobian: Stretch, now: Vector, before: Stretch) -> Vector:
+def _output_change(jacobian: Stretch, now: Vector, before: Stretch) -> Vector:
     return jacobian * (now - before)
 
 
 @inline
-def _correct(unknowns: Array, spread: Covariance, innovation: complex, noise: float) -> bool:
+def _correct(unknowns: Array, covariance: Covariance, innovation: complex, noise: float) -> bool:
     """Absorb the measurement whose Jacobian is in place."""
-    product, gain = spread.absorb(noise)
+    product, gain = covariance.absorb(noise)
     amount = times(widened(innovation), gain)
     if not (gain >= 0 and square(amount) < LARGEST_STEP**4):
         return False
@@ -38,47 +40,52 @@ def _correct(unknowns: Array, spread: Covariance, innovation: complex, noise: fl
     return True
 
 
-@part
+@part_of(Update)
 class LinearKalman(NamedTuple):
-    spread: Covariance
+    """For weights that enter linearly. Without drift it is RLS."""
+
+    covariance: Covariance
     inflation: float
     drift: float
     noise: float
     start: float
 
-    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
-        spread, levels = self.spread, meter.levels[0]
-        question, jacobian, bias = spread.question(), structure.jacobian(0), structure.constant.size
-        # In a pause nothing new is heard, so nothing is forgotten.
-        if energy(span(jacobian, bias, jacobian.size - bias)) >= levels.floor * jacobian.size:
+    def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
+        covariance, levels = self.covariance, meter.levels[0]
+        row, jacobian = covariance.jacobian_row(), structure.jacobian(0)
+        if not structure.paused(meter):  # a pause brings nothing new, so nothing is forgotten in it
             bounded = levels.floor > 0 and levels.heard > 2 * jacobian.size  # not while the prior still rules
-            spread.forget(self.inflation, self.noise / levels.floor if bounded else np.inf)
+            covariance.forget(self.inflation, self.noise / levels.floor if bounded else np.inf)
             if self.drift and levels.recent > 0:
-                spread.widen(self.drift * self.noise / max(levels.recent, levels.floor))
-        copy(question, jacobian)
-        sound = _correct(structure.unknowns(), spread, errors[0], self.noise)
-        if meter.guarding and spread.spent(self.noise):  # the input has leapt: begin again at its new level
-            spread.restart(self.noise * question.size / max(FLOOR * energy(question), levels.floor))
+                covariance.add_variance(self.drift * self.noise / max(levels.recent, levels.floor))
+        copy(row, jacobian)
+        sound = _correct(structure.unknowns(), covariance, errors[0], self.noise)
+        if meter.guarding and covariance.lost_precision(
+            self.noise
+        ):  # the input has leapt: begin again at its new level
+            covariance.restart(self.noise * row.size / max(FLOOR * energy(row), levels.floor))
             return True
         return sound
 
     def _begin(self, meter: Meter) -> None:
         floor = meter.levels["floor"][0]
-        self.spread._set(np.eye(self.spread.diagonal.size) * (self.start or self.noise / floor))
+        self.covariance._set(np.eye(self.covariance.diagonal.size) * (self.start or self.noise / floor))
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples
         strengths, directions = np.linalg.eigh(information())
         strengths = np.maximum(strengths, 1e-8 * strengths[-1])  # a tone leaves most directions unknown
-        self.spread._set(directions / strengths @ directions.conj().T * (self.noise * samples / remembered))
+        self.covariance._set(directions / strengths @ directions.conj().T * (self.noise * samples / remembered))
 
     def _state(self) -> State:
-        return self.spread._state()
+        return self.covariance._state()
 
 
-@part
-class NetworkKalman(NamedTuple):
-    spread: Covariance
+@part_of(Update)
+class ExtendedKalman(NamedTuple):
+    """For weights that enter nonlinearly, on signals of order one."""
+
+    covariance: Covariance
     noises: Array  # the running error power of each equation
     scratch: Array  # the unknowns before this sample
     age: Array
@@ -87,9 +94,9 @@ class NetworkKalman(NamedTuple):
     tracking: float  # how fast the noises follow the errors
     most: float  # the variance beyond which nothing more is forgotten
 
-    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
-        spread, unknowns, question = self.spread, structure.unknowns(), self.spread.question()
-        if structure.paused():
+    def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
+        covariance, unknowns, row = self.covariance, structure.unknowns(), self.covariance.jacobian_row()
+        if structure.paused(meter):
             return True
         equations = structure.equations()
         if equations > 1:
@@ -100,34 +107,37 @@ class NetworkKalman(NamedTuple):
             self.noises[index] += self.tracking * (residual * residual - self.noises[index])
             noise = self.noises[index] + (1e-6 if self.tracking else 0.0)
             mean_noise += noise / equations
-            copy(question, structure.jacobian(index))
+            copy(row, structure.jacobian(index))
             if index:  # the equations before have already moved the output
-                residual -= _moved(question, unknowns, self.scratch)
-            if not _correct(unknowns, spread, residual, noise):
+                residual -= _output_change(row, unknowns, self.scratch)
+            if not _correct(unknowns, covariance, residual, noise):
                 return False
 
         self.age[0] += 1
-        maturity = self.age[0] / (YOUTH * unknowns.size)
-        drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + maturity * maturity)
-        spread.widen(drift * min(mean_noise, 100.0))
-        if self.age[0] % GAUGE_INTERVAL == 0 and (maturity < 2 or self.drift > 1e-6):
-            for index in range(len(structure.gauged)):
-                _correct(unknowns, spread, structure.gauge(index, question), GAUGE_VARIANCE)
-        spread.forget(self.inflation, self.most)
+        t = self.age[0] / (DRIFT_DECAY * unknowns.size)
+        drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + t * t)
+        covariance.add_variance(drift * min(mean_noise, 100.0))
+        if self.age[0] % CONSTRAINT_INTERVAL == 0 and (t < 2 or self.drift > 1e-6):
+            for index in range(structure.constraints()):
+                _correct(unknowns, covariance, structure.constraint(index, row), CONSTRAINT_VARIANCE)
+        covariance.forget(self.inflation, self.most)
         structure.constrain()
         return True
+
+    def _begin(self, meter: Meter) -> None:
+        pass
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         # The prior shrinks with the noise: directions that are flat to first order are curved beyond it,
         # and a long step along one would undo a close fit.
-        prior = self.spread._whole()
-        self.spread._set((noise + 1e-6) * np.linalg.solve(np.eye(len(prior)) + prior @ information(), prior))
-        self.age[0] = max(samples, 1000 * YOUTH * len(prior))  # past the drift of youth
+        prior = self.covariance._whole()
+        self.covariance._set((noise + 1e-6) * np.linalg.solve(np.eye(len(prior)) + prior @ information(), prior))
+        self.age[0] = max(samples, 1000 * DRIFT_DECAY * len(prior))  # so that the default drift is at its least
         if self.tracking:
             self.noises[:] = noise
 
     def _state(self) -> State:
-        return {**self.spread._state(), "noise": self.noises, "age": self.age.reshape(())}
+        return {**self.covariance._state(), "noise": self.noises, "age": self.age.reshape(())}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,11 +148,11 @@ class Kalman(Rule):
     Args:
         forgetting: The weight of each sample relative to the next, in [0.5, 1].
         drift: How fast the plant is expected to change: each weight's variance grows by `drift` times the
-            noise at every sample. 1e-3 tracks fast. None is 0 for a linear filter; for a network it
+            noise at every sample. 1e-3 tracks fast. None is 0 for a linear filter; for any other it
             starts at 1e-4 and falls to 1e-8.
-        noise: The measurement variance. None is 1 for a linear filter; a network follows its error.
+        noise: The measurement variance. None is 1 for a linear filter; any other follows its error.
         covariance: The initial variance of the taps. None follows the signals; with `scale=None` it is
-            1000 for a linear filter and 0.1 for a network.
+            1000 for a linear filter and 0.1 for any other.
     """
 
     forgetting: float = 1.0
@@ -178,19 +188,20 @@ class Kalman(Rule):
     def cost(self, size: int) -> int:
         return 8 * size * size
 
-    def compiled(self, problem: Problem) -> Part:
+    def compiled(self, problem: Problem) -> Update:
+        complete(type(problem.structure), Differentiable)
         inflation = 1 / self.forgetting
-        if problem.prior is None:
+        if problem.linear:
             start = float(self.covariance or (0.0 if problem.scale_free else 1000.0))
-            spread = covariance(problem.size, double(problem.dtype))
-            spread._set(start * np.eye(problem.size))
-            return LinearKalman(spread, inflation, float(self.drift or 0), float(self.noise or 1), start)
-        prior = problem.prior() * ((self.covariance or 0.1) / 0.1)
-        spread = covariance(len(prior), float)
-        spread._set(prior)
+            covariance = tiled_covariance(problem.size, double(problem.dtype))
+            covariance._set(start * np.eye(problem.size))
+            return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start)
+        prior = cast(Differentiable, problem.structure)._prior() * ((self.covariance or 0.1) / 0.1)
+        covariance = tiled_covariance(len(prior), float)
+        covariance._set(prior)
         equations = problem.outputs * (2 if problem.dtype.kind == "c" else 1)
-        return NetworkKalman(
-            spread=spread,
+        return ExtendedKalman(
+            covariance=covariance,
             noises=np.full(equations, float(self.noise or 1)),
             scratch=np.zeros(len(prior)),
             age=np.zeros(1, int),

@@ -1,14 +1,15 @@
 """The losses of `Gradient`, each given by its influence: the derivative, scaled to act like an error."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from tapwise.engine.arrays import Part, Scalar
+from tapwise.engine.arrays import Scalar
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import Meter
 from tapwise.engine.scalars import magnitude, resized, tanh, times, widened
 
-LOSSES = ("square", "sign", "fourth", "log-cosh", "correntropy")
+Loss = Literal["square", "sign", "fourth", "log-cosh", "correntropy"]
+LOSSES = get_args(Loss)
 SIGN, FOURTH, LOG_COSH = range(1, 4)
 
 
@@ -23,11 +24,11 @@ class Square(NamedTuple):
 @part
 class Shaped(NamedTuple):
     kind: int
-    breadth: float
+    relative_width: float
     exponent: float
 
     def influence(self, error: Scalar, meter: Meter) -> Scalar:
-        width = self.breadth * meter.levels[0].spread
+        width = self.relative_width * meter.levels[0].spread
         if error == 0 or width == 0:
             return error
         u = magnitude(times(widened(error), 1 / width))
@@ -45,5 +46,5 @@ class Shaped(NamedTuple):
         return times(resized(error, width), size)
 
 
-def loss_part(loss: str, width: float, exponent: float) -> Part:
+def loss_part(loss: str, width: float, exponent: float) -> Square | Shaped:
     return Square() if loss == "square" else Shaped(LOSSES.index(loss), float(width), float(exponent))

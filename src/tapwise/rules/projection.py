@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, Part, State, aligned_rows, double
+from tapwise.engine.arrays import Array, State, aligned_rows, double
 from tapwise.engine.checks import check_count
-from tapwise.engine.compiler import inline, part
+from tapwise.engine.compiler import inline, part_of
 from tapwise.engine.meter import Meter
+from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.scalars import square, times
 from tapwise.engine.vectors import add_conjugate, copy, inner, row
 from tapwise.rules.base import PlainFIRRule, Problem
@@ -43,8 +44,8 @@ def _solve(gram: Array, regulariser: float, factor: Array, solution: Array) -> b
     return True
 
 
-@part
-class Projector(NamedTuple):
+@part_of(Update)
+class ProjectionUpdate(NamedTuple):
     regressors: Array  # a ring of the last `order` windows
     errors: Array  # their errors under the present weights
     slot: Array
@@ -55,7 +56,7 @@ class Projector(NamedTuple):
     regulariser: float
     rounding: float
 
-    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+    def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
         order, slot, weights = len(self.gram), self.slot[0] % len(self.gram), structure.weights
         self.slot[0] = slot + 1
         newest = structure.jacobian(0)
@@ -108,10 +109,10 @@ class Projection(PlainFIRRule):
     def cost(self, size: int) -> int:
         return self.order * (3 * size + 4 * self.order**2)
 
-    def compiled(self, problem: Problem) -> Projector:
+    def compiled(self, problem: Problem) -> ProjectionUpdate:
         order, wide = int(self.order), double(problem.dtype)
         default = 0.0 if problem.scale_free else 1e-3
-        return Projector(
+        return ProjectionUpdate(
             regressors=aligned_rows(order, problem.size, problem.dtype),
             errors=np.zeros(order, wide),
             slot=np.zeros(1, int),

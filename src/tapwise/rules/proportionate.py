@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from tapwise.engine.arrays import Array, Part, State, aligned_zeros
+from tapwise.engine.arrays import Array, State, aligned_zeros
 from tapwise.engine.checks import check_count, check_number
-from tapwise.engine.compiler import part
+from tapwise.engine.compiler import part_of
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
+from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import times
 from tapwise.rules.base import PlainFIRRule, Problem
@@ -35,15 +36,15 @@ def _move(weights: Stretch, even: Vector, proportional: Vector, sizes: Stretch, 
     weights.store(weights + (even + proportional.scaled(sizes)) * x.conjugate())
 
 
-@part
-class Apportioner(NamedTuple):
+@part_of(Update)
+class ProportionateUpdate(NamedTuple):
     sizes: Array  # scratch: |w| to the exponent
     step: float
     share: float
     squared: bool
     regulariser: float
 
-    def update(self, structure: Part, errors: Array, meter: Meter) -> bool:
+    def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
         weights, x, sizes = structure.weights, structure.jacobian(0), self.sizes
         sums = _weigh_by_square(sizes, weights, x) if self.squared else _weigh_by_magnitude(sizes, weights, x)
         total, power, weighted = sums[0].real, sums[1].real, sums[2].real
@@ -91,8 +92,8 @@ class Proportionate(PlainFIRRule):
         check_number("share", self.share, 0, 1)
         check_count("exponent", self.exponent, 1, 2)
 
-    def compiled(self, problem: Problem) -> Apportioner:
+    def compiled(self, problem: Problem) -> ProportionateUpdate:
         default = 0.0 if problem.scale_free else 1e-3 / problem.size
         regulariser = float(default if self.regulariser is None else self.regulariser)
         sizes = aligned_zeros(problem.size, problem.dtype)
-        return Apportioner(sizes, float(self.step), float(self.share), self.exponent == 2, regulariser)
+        return ProportionateUpdate(sizes, float(self.step), float(self.share), self.exponent == 2, regulariser)

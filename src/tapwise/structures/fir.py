@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, Scalar, State, aligned_zeros
-from tapwise.engine.compiler import part
+from tapwise.engine.compiler import part_of
 from tapwise.engine.delay_line import ROOM, DelayLine, delay_line
 from tapwise.engine.meter import Meter
-from tapwise.engine.sweep import LONGEST_BLOCK
+from tapwise.engine.protocols import Differentiable
 from tapwise.engine.vectors import correlate, dot, energy, inner, span
 
+LONGEST_BLOCK = 16  # numbers in the widest register
 
-@part
+
+@part_of(Differentiable)
 class FIR(NamedTuple):
     """Weights are the bias, if any, then (taps, inputs). The bias multiplies `constant`, which has the
     input's size so that it learns as fast as a tap does."""
@@ -87,6 +89,10 @@ class FIR(NamedTuple):
     def residual(self, errors: Array, index: int) -> Scalar:
         return errors[0]
 
+    def paused(self, meter: Meter) -> bool:
+        window = span(self.line.buffer, self.line.head[0], self.weights.size - self.constant.size)
+        return energy(window) < meter.levels[0].floor * self.weights.size
+
     def constrain(self) -> None:
         pass
 
@@ -107,6 +113,12 @@ class FIR(NamedTuple):
         level = meter.levels["input"][0] ** 0.5 or 1.0
         self.weights[: self.constant.size] *= self.constant / level
         self.constant[:] = level
+
+    def _model(self) -> State:
+        return {"weights": self.weights, "bias_input": self.constant}
+
+    def _linear(self) -> bool:
+        return True
 
     def _offset(self) -> float:
         return 0.0

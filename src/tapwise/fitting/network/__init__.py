@@ -1,0 +1,1 @@
+"""Batch fitting of networks with FIR synapses."""

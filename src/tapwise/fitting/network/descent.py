@@ -1,0 +1,61 @@
+"""One network's descent by Levenberg-Marquardt."""
+
+from typing import Self
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
+from tapwise.fitting.network.geometry import Geometry
+from tapwise.fitting.records import Records
+from tapwise.fitting.simulation import SimulationError
+from tapwise.structures.network.design import Design
+from tapwise.structures.network.structure import Network
+
+
+def work(design: Design, records: Records) -> float:
+    """Roughly the multiplications in one iteration, or their worth in time."""
+    jacobian = 3 * design.unknowns * min(design.taps)
+    return records.samples * records.outputs * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
+
+
+class NetworkError(SimulationError):
+    def __init__(self, network: Network, records: Records) -> None:
+        super().__init__(network, records, network.scale)
+
+    def rest(self) -> None:
+        """The samples before a segment fill all its delay lines."""
+
+
+class NetworkObjective(NetworkError):
+    def __init__(self, fit: "NetworkFit", records: Records) -> None:
+        super().__init__(fit.network, records)
+        self.free, self.regularisation = fit.design.learned(), fit.regularisation
+        self.geometry = Geometry(fit.design, fit.network, records)
+
+    def prior(self) -> Array:
+        return self.geometry.penalty(self.regularisation)
+
+    def stiffness(self, gram: Array) -> Array:
+        return self.geometry.stiffness(gram)
+
+
+class NetworkFit:
+    """A network that is being fitted. `regularisation` multiplies the prior."""
+
+    def __init__(self, design: Design, network: Network, regularisation: float = 1.0) -> None:
+        self.design, self.network, self.regularisation = design, network, regularisation
+        self.damping = FIRST_DAMPING
+        self.work = 0.0  # roughly, the multiplications spent on it and on the starts that it beat
+        self.error = np.inf  # the mean error power on the last records, relative to the target's level
+
+    def descend(self, records: Records, iterations: int, tolerance: float = 1e-3) -> Self:
+        self.error, self.damping, done = minimise(NetworkObjective(self, records), iterations, tolerance, self.damping)
+        self.work += done * work(self.design, records)
+        return self
+
+
+def race(fits: list[NetworkFit], records: Records, iterations: int = 6) -> NetworkFit:
+    best = successive_halving(fits, lambda fit: fit.descend(records, iterations).error)
+    best.work = sum(fit.work for fit in fits)
+    return best

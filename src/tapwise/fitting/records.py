@@ -1,0 +1,94 @@
+"""Recordings to fit to, and the segments of them whose errors count."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, double
+from tapwise.structures.levels import Level, measure
+
+
+class Record(NamedTuple):
+    """One experiment. Both signals are (samples, channels)."""
+
+    x: Array
+    d: Array
+
+    def aligned(self, delay: int) -> "Record":
+        """The part in which x[n] stands beside d[n + delay]."""
+        length = max(len(self.x) - abs(delay), 0)
+        return Record(self.x[max(-delay, 0) :][:length], self.d[max(delay, 0) :][:length])
+
+
+def joined(records: Sequence[Record]) -> Record:
+    """End to end, for statistics in which time plays no part."""
+    return records[0] if len(records) == 1 else Record(*map(np.concatenate, zip(*records, strict=True)))
+
+
+def levels_of(records: Sequence[Record], centre: bool = True) -> tuple[Level, Level]:
+    x, d = joined(records)
+    return measure(x, centre), measure(d, centre)
+
+
+def require_samples(records: Sequence[Record], memory: int, equations: int, model: str, remedy: str) -> None:
+    """Refuse records that leave fewer than so many samples once each has given `memory` to set the state."""
+    if sum(max(len(x) - memory, 0) for x, _ in records) < max(equations, 1):
+        samples = sum(len(x) for x, _ in records)
+        needed = max(equations, 1) + memory * len(records)
+        raise ValueError(f"x has {samples} usable samples, but {model} needs {needed}: {remedy}")
+
+
+class Segment(NamedTuple):
+    record: Record
+    start: int
+    stop: int
+
+    def signals(self, lead: int = 0) -> Record:
+        """Its own samples, after so many of those before it."""
+        return Record(*(signal[self.start - lead : self.stop] for signal in self.record))
+
+
+@dataclass(frozen=True)
+class Records:
+    """Segments of aligned records. Each has `memory` samples before it, which set a model's state."""
+
+    segments: tuple[Segment, ...]
+    memory: int
+
+    @classmethod
+    def whole(cls, records: Sequence[Record], memory: int) -> Self:
+        return cls(tuple(Segment(each, memory, len(each.x)) for each in records if len(each.x) > memory), memory)
+
+    @property
+    def samples(self) -> int:
+        return sum(stop - start for _, start, stop in self.segments)
+
+    @property
+    def outputs(self) -> int:
+        return self.segments[0].record.d.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return double(self.segments[0].record.x.dtype)
+
+    def signals(self) -> Iterator[Record]:
+        """Each segment with the samples before it."""
+        return (segment.signals(self.memory) for segment in self.segments)
+
+    def excerpt(self, samples: int) -> Self:
+        """About so many samples: the loudest piece, and others spread over what is not silent."""
+        if self.samples <= 1.5 * samples:
+            return self
+        length = min(max(8 * self.memory, samples // 8), samples)
+        pieces = [
+            Segment(record, at, min(at + length, stop))
+            for record, start, stop in self.segments
+            for at in range(start, stop, length)
+        ]
+        swings = np.array([record.x[start:stop].var(0).sum() * (stop - start) for record, start, stop in pieces])
+        alive = np.flatnonzero(swings >= 0.01 * np.quantile(swings, 0.95))
+        usual = min(length, max(stop - start for _, start, stop in pieces))  # records may be shorter than a piece
+        spread = alive[np.linspace(0, len(alive) - 1, max(samples // usual - 1, 1)).astype(int)]
+        return replace(self, segments=tuple(pieces[k] for k in sorted({*spread, swings.argmax()})))

@@ -1,0 +1,105 @@
+"""The error of a structure's free run over some records, and the sums that Gauss-Newton needs of it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.engine.drivers import constrain, simulate
+from tapwise.engine.kernel import Kernel
+from tapwise.engine.protocols import Differentiable, Structure
+from tapwise.engine.vectors import copy, row, span
+from tapwise.fitting.records import Record, Records
+from tapwise.structures.levels import Level
+
+BLOCK = 1 << 14  # samples simulated at once
+JACOBIAN_NUMBERS = 1 << 17  # held at once: few enough to stay in the cache
+
+
+@Kernel
+def _linearise(structure: Differentiable, x: Array, d: Array, y: Array, rows: Array) -> None:
+    """Fill `rows` with [Jacobian, residual] for each equation of each sample."""
+    equations = structure.equations()
+    for n in range(len(x)):
+        structure.forward(row(x, n), y)
+        for channel in range(y.size):
+            y[channel] = d[n, channel] - y[channel]
+        for index in range(equations):
+            jacobian, target = structure.jacobian(index), row(rows, n * equations + index)
+            copy(span(target, 0, jacobian.size), jacobian)
+            target[jacobian.size] = structure.residual(y, index)
+
+
+def response(structure: Structure, x: Array, outputs: int) -> Array:
+    """Of a structure in double precision, from the state that it is in."""
+    y = np.empty((len(x), outputs), structure.weights.dtype)
+    simulate(structure, np.ascontiguousarray(x, y.dtype), y)
+    return y
+
+
+class Estimate(NamedTuple):
+    """What a batch fit found, from which a filter can go on."""
+
+    structure: Differentiable
+    levels: tuple[Level, Level]  # of input and target
+    error: float  # the mean power of the structure's residuals
+    noise: float  # the same in the target's units
+    samples: int
+    information: Callable[[], Array]  # J'J
+
+
+class SimulationError:
+    """An `Objective` for any structure. Each segment starts from rest. `scale` is the unit of each residual."""
+
+    def __init__(self, structure: Differentiable, records: Records, scale: Array | float = 1.0) -> None:
+        self.structure, self.records, self.scale = structure, records, scale
+        self.parameters = structure.unknowns()
+        self.values = records.samples * records.outputs
+        self.free = np.ones(self.parameters.size, bool)
+
+    def prior(self) -> Array:
+        return np.zeros((self.parameters.size, self.parameters.size))
+
+    def stiffness(self, gram: Array) -> Array:
+        """Marquardt's: a step in each parameter counts by how much it alone changes the output."""
+        return np.diag(gram.diagonal() + 1e-9 * gram.diagonal().max() + 1e-300)
+
+    def constrain(self) -> None:
+        constrain(self.structure)
+
+    def error(self) -> float:
+        return self.errors().sum()
+
+    def errors(self) -> Array:
+        """The error energy of each output."""
+        total = np.zeros(self.records.outputs)
+        for x, d in self._blocks(BLOCK):
+            e = d - response(self.structure, x, d.shape[1])
+            total += np.vecdot(e.T, e.T).real
+        return total / self.scale**2
+
+    def linearise(self) -> tuple[Array, Array]:
+        size, dtype = self.parameters.size, self.records.dtype
+        equations = self.records.outputs * (2 if dtype.kind == "c" else 1)
+        length = max(JACOBIAN_NUMBERS // (size + 1), 512, 4 * size) // equations + 1
+        rows, y = np.empty((length * equations, size + 1)), np.empty(self.records.outputs, dtype)
+        fill = _linearise.bind(self.structure, y[None], y[None], y, rows)
+        products = np.zeros((size + 1, size + 1))
+        for x, d in self._blocks(length):
+            fill(self.structure, x, d, y, rows)
+            used = rows[: len(x) * equations]
+            products += used.T @ used
+        return products[:size, :size], products[:size, size]
+
+    def rest(self) -> None:
+        self.structure._rest()
+
+    def _blocks(self, length: int) -> Iterator[Record]:
+        """Each segment in blocks, after running the structure over the samples before it."""
+        memory, dtype = self.records.memory, self.records.dtype
+        for x, d in self.records.signals():
+            self.rest()
+            response(self.structure, x[:memory], d.shape[1])
+            for at in range(memory, len(x), length):
+                yield Record(*(np.ascontiguousarray(signal[at : at + length], dtype) for signal in (x, d)))

@@ -1,0 +1,1 @@
+"""The kinds of model that `identify` searches. `base` has the interface that each offers."""

@@ -1,0 +1,247 @@
+"""What stands between a public filter and the kernels."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine import drivers
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.compiler import complete
+from tapwise.engine.meter import DIVERGED, RUNNING, Meter
+from tapwise.engine.protocols import Structure, Update
+
+ALWAYS = np.zeros(0, bool)  # the mask that learns from every sample
+
+
+class Diverged(Exception):
+    """Raised by a runner that has consumed the sample at which it diverged."""
+
+
+def later_rows(history: Array, every: int, first: int, now: int) -> Array:
+    """The rows still to be filled after `now` samples, of a history that began after `first`."""
+    return history[now // every - first // every :] if every else history
+
+
+class Runner:
+    """A filter's live state. Signals are checked, contiguous (samples, channels) arrays."""
+
+    cost: int  # rough multiplications a sample, so that calls can be kept short
+    size: int  # the length of a row of history
+    samples: int
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        """Fill y and e. If `every`, also a row of `history` whenever `samples` is a multiple of it."""
+        raise NotImplementedError
+
+    def filter(self, x: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    def drain(self, x: Array, d: Array) -> tuple[Array, Array]:
+        """Outputs and errors for the padding that ends a recording, which does not count as samples."""
+        y, samples = np.empty_like(d), self.samples
+        self.filter(x, y)
+        self.samples = samples
+        return y, d - y
+
+    def rest(self) -> None:
+        raise NotImplementedError
+
+    def offset(self) -> Array | float:
+        """The input at rest."""
+        return 0.0
+
+    def response(self) -> tuple[Array, Array]:
+        """Of a linear filter: copies of its taps (inputs, taps) and its bias, for the signals as they come."""
+        raise NotImplementedError
+
+    def state(self) -> State:
+        """Live views of all that must be saved."""
+        raise NotImplementedError
+
+    def expect(self, saved: State) -> None:
+        """Take the shape of a saved state that is about to be copied in."""
+
+    def verify(self) -> None:
+        """Raise ValueError if a state that was copied in could not have been saved."""
+
+
+class KernelRunner(Runner):
+    """A runner whose kernel counts the samples, so that the count is right wherever it is interrupted."""
+
+    count: Array
+
+    @property
+    def samples(self) -> int:
+        return int(self.count[0])
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.count[0] = count
+
+
+class Wrapper(Runner):
+    """A runner that prepares the signals for another."""
+
+    inner: Any
+
+    @property
+    def samples(self) -> int:
+        return self.inner.samples
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.inner.samples = count
+
+
+class Learner(KernelRunner):
+    """One structure under one rule."""
+
+    def __init__(
+        self, structure: Any, rule: Update, meter: Meter, cost: int, driver: drivers.Driver | None = None
+    ) -> None:
+        complete(type(structure), Structure)
+        complete(type(rule), Update)
+        self.structure, self.rule, self.meter = structure, rule, meter
+        driver = driver or (drivers.NarrowLoop() if structure.narrow() else drivers.SampleLoop())
+        self.parts = (driver, structure, rule, meter)
+        self.cost, self.size = cost + 100, structure.weights.size
+        self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
+        self.kernel: Any = None
+        self.simulator: Any = None
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        if self.kernel is None:
+            self.kernel = drivers.adapt.bind(*self.parts, x, d, y, e, learn, history, every)
+        while (done := self.kernel(*self.parts, x, d, y, e, learn, history, every)) >= 0:
+            halt, self.halt[0] = self.halt[0], RUNNING
+            if halt == DIVERGED:
+                raise Diverged
+            self.surge(x[done], d[done])
+            history = later_rows(history, every, self.samples - done, self.samples)
+            x, d, y, e, learn = x[done:], d[done:], y[done:], e[done:], learn[done:]
+
+    def surge(self, x: Array, d: Array) -> None:
+        """A far louder sample has come. If the signal only now begins, whatever was learned is noise."""
+        begins, noise = self.meter._surge(x, d)
+        if noise:
+            self.structure.weights[:] = 0
+        if begins:
+            self.structure._begin(self.meter)
+            self.rule._begin(self.meter)
+
+    def begin_from(self, taps: Array, bias: Array) -> None:
+        """The reverse of `response`. The rule forgets what it knew of the weights before."""
+        self.structure._taps()[:] = taps
+        self.structure.weights[: self.structure.constant.size] = bias / self.structure.constant
+        self.meter.levels["proven"] = True  # so that the next surge does not clear them
+        if self.meter.levels["floor"][0]:
+            self.rule._begin(self.meter)
+
+    def filter(self, x: Array, y: Array) -> None:
+        if self.simulator is None:
+            self.simulator = drivers.simulate.bind(self.structure, x, y)
+        self.count[0] += len(x)
+        self.simulator(self.structure, x, y)
+
+    def rest(self) -> None:
+        self.structure._rest()
+
+    def offset(self) -> Array | float:
+        return self.structure._offset()
+
+    def response(self) -> tuple[Array, Array]:
+        return self.structure._taps().copy(), self.structure._bias()
+
+    def state(self) -> State:
+        return {"structure": self.structure._state(), "rule": self.rule._state(), "levels": self.meter._state()}
+
+    def verify(self) -> None:
+        self.meter._verify()
+        self.structure._verify()
+
+
+class Simulator(Runner):
+    """A structure that learns nothing."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure, self.cost, self.size, self.samples = structure, 2 * structure.weights.size + 100, 0, 0
+
+    def filter(self, x: Array, y: Array) -> None:
+        drivers.simulate(self.structure, x, y)
+
+    def rest(self) -> None:
+        self.structure._rest()
+
+    def offset(self) -> Array | float:
+        return self.structure._offset()
+
+
+class Bank(Runner):
+    """A learner for each output, for structures whose outputs share nothing."""
+
+    def __init__(self, learners: list[Any]) -> None:
+        self.learners = learners
+        self.cost = sum(learner.cost for learner in learners)
+        self.size = sum(learner.size for learner in learners)
+
+    @property
+    def samples(self) -> int:
+        return min(learner.samples for learner in self.learners)
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        for learner in self.learners:
+            learner.samples = count
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        output, error = np.empty((2, len(x), 1), x.dtype)
+        start = self.samples
+        history = history[: (start + len(x)) // every - start // every] if every else history
+        trace = np.empty((len(history), self.learners[0].size), x.dtype)
+        try:
+            for k, learner in enumerate(self.learners):
+                learner.adapt(x, d[:, k : k + 1].copy(), output, error, learn, trace, every)
+                y[:, k], e[:, k] = output[:, 0], error[:, 0]
+                history[:, k * learner.size : (k + 1) * learner.size] = trace
+        except Diverged:
+            for other in self.learners:  # bring every delay line to the sample that failed
+                if other is not learner:
+                    other.rest()
+                    other.filter(x[: learner.samples - start], output)
+                    other.samples = learner.samples
+            raise
+
+    def filter(self, x: Array, y: Array) -> None:
+        output = np.empty((len(x), 1), x.dtype)
+        for k, learner in enumerate(self.learners):
+            learner.filter(x, output)
+            y[:, k] = output[:, 0]
+
+    def drain(self, x: Array, d: Array) -> tuple[Array, Array]:
+        results = (learner.drain(x, d[:, k : k + 1].copy()) for k, learner in enumerate(self.learners))
+        y, e = zip(*results, strict=True)
+        return np.hstack(y), np.hstack(e)
+
+    def rest(self) -> None:
+        for learner in self.learners:
+            learner.rest()
+
+    def state(self) -> State:
+        return {f"output {k}": learner.state() for k, learner in enumerate(self.learners)}
+
+    def expect(self, saved: State) -> None:
+        for k, learner in enumerate(self.learners):
+            learner.expect(saved[f"output {k}"])
+
+    def verify(self) -> None:
+        for learner in self.learners:
+            learner.verify()
+
+
+def banked(learners: list[Any]) -> Runner:
+    return learners[0] if len(learners) == 1 else Bank(learners)
+
+
+def each_output(runner: Runner) -> list[Any]:
+    """The reverse of `banked`."""
+    return runner.learners if isinstance(runner, Bank) else [runner]

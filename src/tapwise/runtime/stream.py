@@ -1,0 +1,132 @@
+"""Feeding a runner: in slices short enough for Ctrl-C, and through the bulk delay."""
+
+import cmath
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, State
+from tapwise.runtime.alignment import Alignment
+from tapwise.runtime.runner import ALWAYS, Diverged, Runner, later_rows
+from tapwise.runtime.signals import Layout, check_finite
+
+SLICE_WORK = 1 << 28  # multiplications in one call of a kernel
+
+
+class DivergenceError(ArithmeticError):
+    """A filter's error ran away. Its weights are finite, and `samples` says how far it got."""
+
+
+class Stream:
+    def __init__(self, runner: Runner, layout: Layout, delay: int, advice: str) -> None:
+        self.runner, self.layout, self.advice = runner, layout, advice
+        self.alignment = Alignment(delay, layout) if delay else None
+        self.slice = max(SLICE_WORK // runner.cost, 1)
+        self.adapting = np.array(False)  # whether the last call had a target
+        self.no_history = np.zeros((0, runner.size), layout.dtype)
+
+        # Calls that need no conversion, and so can take the short way.
+        plain, item = not delay and layout.inputs == layout.outputs == 1, layout.dtype.itemsize
+        x, d = ((count * item, item) if count > 1 else (item,) for count in (layout.inputs, layout.outputs))
+        self.strides = None if delay else (x, d)
+        exact: dict[str, set[type]] = {"d": {float}, "D": {float, complex, np.float64}}
+        self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if plain else set()
+        self.one = np.zeros(4, layout.dtype)
+        self.one_call: Any = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)
+
+    def adapt_quickly(self, x: Any, d: Any) -> tuple[Any, Any] | None:
+        """`adapt` for one sample or a short block with nothing to convert. None for any other call."""
+        try:
+            if type(x) in self.scalars and type(d) in self.scalars and cmath.isfinite(x * x + d * d):
+                one = self.one
+                one[0], one[1], self.adapting[()] = x, d, True
+                self.runner.adapt(*self.one_call)
+                return one[2], one[3]
+            dtype, inputs, outputs, _ = self.layout
+            if (
+                type(x) is type(d) is np.ndarray
+                and x.dtype is d.dtype is dtype
+                and (x.strides, d.strides) == self.strides
+                and (samples := len(x)) == len(d) <= self.slice
+                and (x.size, d.size) == (samples * inputs, samples * outputs)
+            ):
+                x, d, results = x.reshape(-1, inputs), d.reshape(-1, outputs), np.empty((2, samples, outputs), dtype)
+                check_finite(x, d)
+                self.adapting[()] = True
+                self.runner.adapt(x, d, y := results[0], e := results[1], ALWAYS, self.no_history, 0)
+                return (y, e) if outputs > 1 else (y.ravel(), e.ravel())
+        except Diverged:
+            raise self._divergence() from None
+        return None
+
+    def adapt(self, x: Array, d: Array, learn: Array, every: int) -> tuple[Array, Array, Array]:
+        runner, first = self.runner, self.runner.samples
+        y, e = np.empty((2, *d.shape), d.dtype)  # the allocator keeps one block for the next call, but not two
+        history = self.no_history
+        if every:
+            history = np.empty(((first + len(x)) // every - first // every, runner.size), x.dtype)
+        if self.alignment and not len(learn):
+            learn = np.ones(len(x), bool)
+        self.adapting[()] = True
+        for start in range(0, len(x), self.slice):
+            part = slice(start, start + self.slice)
+            arriving = x[part], d[part], learn[part]
+            x_now, d_now, learn_now = self.alignment.peek(*arriving) if self.alignment else arriving
+            rows = later_rows(history, every, first, first + start)
+            try:
+                runner.adapt(x_now, d_now, y[part], e[part], learn_now, rows, every)
+            except Diverged:
+                raise self._divergence() from None
+            finally:
+                if self.alignment:
+                    self.alignment.push(*(signal[: runner.samples - first - start] for signal in arriving))
+        return y, e, history
+
+    def filter(self, x: Array) -> Array:
+        y = np.empty((len(x), self.layout.outputs), x.dtype)
+        self.adapting[()] = False
+        for start in range(0, len(x), self.slice):
+            x_now, y_now = x[start : start + self.slice], y[start : start + self.slice]
+            if self.alignment:
+                arriving = x_now, np.zeros_like(y_now), np.zeros(len(x_now), bool)
+                x_now = self.alignment.peek(*arriving)[0]
+                self.alignment.push(*arriving)
+            self.runner.filter(x_now, y_now)
+        return y
+
+    def flush(self, latency: int) -> tuple[Array, Array]:
+        """The outputs and errors still owed, with the input at rest and nothing learned."""
+        layout = self.layout
+        x = np.full((latency, layout.inputs), self.runner.offset(), layout.dtype)
+        d = np.zeros((latency, layout.outputs), layout.dtype)
+        if not latency:
+            return d, d.copy()
+        if self.alignment:
+            x, d, _ = self.alignment.peek(x, d, np.zeros(latency, bool))
+        y, e = self.runner.drain(x, d)
+        self.rest()
+        return y, e
+
+    def rest(self) -> None:
+        self.runner.rest()
+        if self.alignment:
+            self.alignment.rest(self.runner.offset())
+
+    def skip_to_end(self, records: Sequence[tuple[Array, Array]]) -> None:
+        """After a fit: hold back the samples of the last record that the runner has not seen."""
+        self.runner.samples, (x, d) = sum(len(x) for x, _ in records), records[-1]
+        if self.alignment:
+            self.alignment.push(x, d, np.ones(len(x), bool))
+
+    def shaped(self, y: Array, input_axes: int) -> Any:
+        if not self.layout.flat:
+            return y if input_axes else y[0]
+        return y[:, 0] if input_axes else y[0, 0]
+
+    def state(self) -> State:
+        held = self.alignment.state() if self.alignment else {}
+        return {"learned": self.runner.state(), "held": held, "adapting": self.adapting}
+
+    def _divergence(self) -> DivergenceError:
+        return DivergenceError(f"the filter diverged at sample {self.runner.samples - 1}: {self.advice}")

@@ -1,0 +1,1 @@
+"""Long FIR filters that work on spectra, a block at a time."""

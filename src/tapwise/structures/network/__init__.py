@@ -1,0 +1,1 @@
+"""Networks with FIR synapses and adaptive activations (Birkett and Goubran)."""

@@ -1,0 +1,1 @@
+"""Structures with one tap in many layers (Rakijas and Bershad)."""
