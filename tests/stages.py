@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from tapwise.model.stages import Curves, Taps
+from tapwise.model.stages import Curves, StateEquations, Taps
 
 
 def run_stages(stages, x):
@@ -22,4 +22,17 @@ def run_curves(stage, x):
     return np.array([stage.activation(*channel) for channel in zip(x.T, stage.parameters, strict=True)]).T
 
 
-RUN = {Taps: run_taps, Curves: run_curves}
+def run_state_equations(stage, x):
+    count, state, results = len(stage.steepness), stage.resting_state, []
+    for u in np.roll(x, stage.first_lag, axis=0) - stage.input_offset:
+        v = np.r_[1, u, state, np.zeros(count)]
+        for k, (parameters, steepness) in enumerate(zip(stage.curves.parameters, stage.steepness, strict=True)):
+            z = np.clip(stage.matrix[k] @ v / stage.span, -3, 3)
+            z = np.arcsinh(steepness * z) / np.arcsinh(steepness) if steepness else z
+            v[k - count] = stage.curves.activation(stage.span * z, parameters)
+        state, y = np.split(stage.matrix[count:] @ v, [len(state)])
+        results.append(y)
+    return np.array(results)
+
+
+RUN = {Taps: run_taps, Curves: run_curves, StateEquations: run_state_equations}

@@ -23,6 +23,7 @@ from .filters.network import WienerHammerstein as WienerHammerstein
 from .filters.scalar import LogFilter as LogFilter
 from .filters.scalar import ProductFilter as ProductFilter
 from .filters.scalar import UnreachableGainWarning as UnreachableGainWarning
+from .filters.state_space import StateSpace as StateSpace
 from .identification.job import identify as identify
 from .identification.result import Identification as Identification
 from .io.signals import read as read

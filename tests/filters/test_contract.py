@@ -45,6 +45,7 @@ EXAMPLES = {
     ),
     "ProductFilter": Example(lambda channels=1: tw.ProductFilter(3, step=0.02), (-0.8,)),
     "WienerHammerstein": Example(lambda channels=1: tw.WienerHammerstein((2, 3), branches=channels), samples=6000),
+    "StateSpace": Example(lambda channels=1: tw.StateSpace(2 * channels, 1, starts=3), samples=6000),
     "FIRNetwork": Example(
         lambda channels=1: tw.FIRNetwork((channels, 2, channels), (4, 2), delay=-1, starts=3), samples=6000
     ),
@@ -219,6 +220,15 @@ def test_predict_is_a_copy_restarted_filtered_and_flushed(example):
     np.testing.assert_allclose(y, np.r_[twin.filter(x), twin.flush()][f.latency :], atol=1e-9)
     assert nmse_db(y - d, d) < -20
     assert_same_future(f, untouched, x, d)
+
+
+def test_measured_targets_are_accepted_and_checked(example):
+    f, (x, d) = example.make(), record(example)
+    f.adapt(x, d)
+    assert nmse_db(f.predict(x, measured=d[:30]) - d, d) < -20
+    for measured, cause in ((d, "x has only 100"), ([0, np.nan], r"measured\[1\]"), (np.ones((5, 2)), "2 channels")):
+        with pytest.raises(ValueError, match=cause):
+            f.predict(x[:100], measured=measured)
 
 
 def test_fit_or_its_refusal(example):

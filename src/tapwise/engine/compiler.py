@@ -59,7 +59,7 @@ def complete(cls: Definition, protocol: type) -> Definition:
     members: dict[str, Any] = {}
     for base in reversed(protocol.__mro__[:-3]):  # all but Protocol, Generic and object
         members |= {name: member for name, member in vars(base).items() if isinstance(member, FunctionType | property)}
-    absent = {name: member for name, member in members.items() if not hasattr(cls, name)}
+    absent = {name: member for name, member in members.items() if getattr(cls, name, member) is member}
     if lacking := [name for name, member in absent.items() if getattr(member, "__isabstractmethod__", False)]:
         raise TypeError(f"{cls.__name__} lacks {', '.join(lacking)}, which every {protocol.__name__} needs")
     for name, member in absent.items():

@@ -43,6 +43,7 @@ class Structure(Protocol):
 
     def follow(self, meter: Meter) -> None:
         """Called whenever the meter has new levels."""
+        return
 
     def narrow(self) -> bool:
         """Whether all its widths are one. Kernels are then compiled without loops over channels."""
@@ -70,6 +71,7 @@ class Structure(Protocol):
 
     def _verify(self) -> None:
         """Raise ValueError if a state that came from a file would make a kernel leave its arrays."""
+        return
 
 
 class Differentiable(Structure, Protocol):

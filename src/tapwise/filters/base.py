@@ -114,6 +114,9 @@ class Filter(Settings):
         """A runner fitted to aligned records, whose state is that at the end of the last."""
         raise NotImplementedError
 
+    def _begin_at(self, runner: Runner, x: Array, d: Array) -> None:
+        """Set the state of a `_frozen` runner to that from which x gives d. A target of NaN is unknown."""
+
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
         """A state that was saved in an earlier format, in the present one."""
         return state
@@ -216,12 +219,24 @@ class Filter(Settings):
         y, e = (stream.shaped(result, 1) for result in stream.flush(self.latency))
         return Result(y, e) if adapting else y
 
-    def predict(self, x: ArrayLike) -> Array:
-        """The response to `x` from rest, aligned with the target and as long. The filter is untouched."""
+    def predict(self, x: ArrayLike, *, measured: ArrayLike | None = None) -> Array:
+        """The response to `x` from rest, aligned with the target and as long. The filter is untouched.
+
+        Args:
+            measured: The first few targets. A model with poles starts in the state that explains them. Other
+                models have no state but their past input, and start from rest as usual.
+        """
         signal = numbers("x", x)
         stream, x, _ = self._admit(signal, None)
         twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay, self._advice())
         twin.rest()
+        if measured is not None and len(d := self._admit_measured(measured, x, stream.layout)):
+            # The signals as the runner meets them: before the record the input is at rest, and the target unknown.
+            resting = np.full((abs(self.delay), x.shape[1]), twin.runner.offset(), x.dtype)
+            d = np.concatenate([np.full((max(-self.delay, 0), d.shape[1]), np.nan, d.dtype), d])
+            self._begin_at(
+                twin.runner, np.concatenate([resting[: max(self.delay, 0)], x[: len(d)], resting])[: len(d)], d
+            )
         y = twin.filter(x)
         if self.latency:
             y = np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :]
@@ -295,6 +310,15 @@ class Filter(Settings):
         d = x[:0] if d is None else block("d", d, layout.dtype, layout.outputs)
         check_finite(x, d)
         return stream, x, d
+
+    @staticmethod
+    def _admit_measured(measured: ArrayLike, x: Array, layout: Layout) -> Array:
+        d = block("measured", numbers("measured", measured), layout.dtype, layout.outputs)
+        if len(d) > len(x):
+            raise ValueError(f"measured has {len(d)} samples, but x has only {len(x)}")
+        if not np.isfinite(d).all():
+            raise ValueError(f"measured[{np.argwhere(~np.isfinite(d))[0, 0]}] is not finite")
+        return d
 
     def _fit_by(self, method: Callable[[list[Record], Layout], Runner], given: list[tuple[Array, Array]]) -> Self:
         if not self.traits.batch_fit:

@@ -77,11 +77,11 @@ class Records:
         """Each segment with the samples before it."""
         return (segment.signals(self.memory) for segment in self.segments)
 
-    def excerpt(self, samples: int) -> Self:
-        """About so many samples: the loudest piece, and others spread over what is not silent."""
+    def excerpt(self, samples: int, count: int = 8) -> Self:
+        """About so many samples in `count` pieces: the loudest piece, and others spread over what is not silent."""
         if self.samples <= 1.5 * samples:
             return self
-        length = min(max(8 * self.memory, samples // 8), samples)
+        length = min(max(8 * self.memory, samples // count), samples)
         pieces = [
             Segment(record, at, min(at + length, stop))
             for record, start, stop in self.segments

@@ -38,6 +38,36 @@ def response(structure: Structure, x: Array, outputs: int) -> Array:
     return y
 
 
+def error_energy(structure: Structure, x: Array, d: Array) -> Array:
+    """Of each output, from the state that the structure is in. A target of NaN is missing."""
+    total = np.zeros(d.shape[1])
+    for at in range(0, len(x), BLOCK):
+        target = d[at : at + BLOCK]
+        e = target - response(structure, x[at : at + BLOCK], d.shape[1])
+        e[np.isnan(target)] = 0
+        total += np.vecdot(e.T, e.T).real
+    return total
+
+
+def jacobian_products(structure: Differentiable, x: Array, d: Array, weights: Array | None = None) -> Array:
+    """[J e]'[J e] likewise, summed a block at a time. `weights` multiply each output's equations."""
+    size, dtype, outputs = structure.unknowns().size, structure.weights.dtype, d.shape[1]
+    parts = 2 if dtype.kind == "c" else 1
+    length = min(max(JACOBIAN_NUMBERS // (size + 1), 512, 4 * size) // (parts * outputs) + 1, len(x))
+    rows, y = np.empty((length, parts, outputs, size + 1)), np.empty(outputs, dtype)
+    fill, products = _linearise.bind(structure, y[None], y[None], y, rows[0, 0]), np.zeros((size + 1, size + 1))
+    for at in range(0, len(x), length):
+        inputs, target = (np.ascontiguousarray(signal[at : at + length], dtype) for signal in (x, d))
+        used = rows[: len(target)]
+        fill(structure, inputs, target, y, flat := used.reshape(-1, size + 1))
+        if (missing := np.isnan(target)).any():
+            used.swapaxes(1, 2)[missing] = 0
+        if weights is not None and outputs > 1:
+            used *= weights[:, None]
+        products += flat.T @ flat
+    return products
+
+
 class Estimate(NamedTuple):
     """What a batch fit found, from which a filter can go on."""
 
@@ -73,33 +103,21 @@ class SimulationError:
 
     def errors(self) -> Array:
         """The error energy of each output."""
-        total = np.zeros(self.records.outputs)
-        for x, d in self._blocks(BLOCK):
-            e = d - response(self.structure, x, d.shape[1])
-            total += np.vecdot(e.T, e.T).real
-        return total / self.scale**2
+        return sum(error_energy(self.structure, x, d) for x, d in self._segments()) / np.square(self.scale)
 
     def linearise(self) -> tuple[Array, Array]:
-        size, dtype = self.parameters.size, self.records.dtype
-        equations = self.records.outputs * (2 if dtype.kind == "c" else 1)
-        length = max(JACOBIAN_NUMBERS // (size + 1), 512, 4 * size) // equations + 1
-        rows, y = np.empty((length * equations, size + 1)), np.empty(self.records.outputs, dtype)
-        fill = _linearise.bind(self.structure, y[None], y[None], y, rows)
-        products = np.zeros((size + 1, size + 1))
-        for x, d in self._blocks(length):
-            fill(self.structure, x, d, y, rows)
-            used = rows[: len(x) * equations]
-            products += used.T @ used
-        return products[:size, :size], products[:size, size]
+        products = np.zeros((self.parameters.size + 1, self.parameters.size + 1))
+        for x, d in self._segments():
+            products += jacobian_products(self.structure, x, d)
+        return products[:-1, :-1], products[:-1, -1]
 
     def rest(self) -> None:
         self.structure._rest()
 
-    def _blocks(self, length: int) -> Iterator[Record]:
-        """Each segment in blocks, after running the structure over the samples before it."""
-        memory, dtype = self.records.memory, self.records.dtype
+    def _segments(self) -> Iterator[Record]:
+        """Each segment, once the structure has run over the samples before it."""
+        memory = self.records.memory
         for x, d in self.records.signals():
             self.rest()
             response(self.structure, x[:memory], d.shape[1])
-            for at in range(memory, len(x), length):
-                yield Record(*(np.ascontiguousarray(signal[at : at + length], dtype) for signal in (x, d)))
+            yield Record(x[memory:], d[memory:])

@@ -21,7 +21,7 @@ def kept_names(about: dict[str, Any], role: str) -> tuple[str, ...]:
 
 
 def kept_ranges(about: dict[str, Any], curves: int) -> Array | None:
-    """(curves, 2): what entered the first layer of curves."""
+    """(curves, 2): what entered the first layer of curves, if it has so many."""
     try:
         ranges = np.array(about.get("curve_ranges", []), float).reshape(-1, 2)
     except (TypeError, ValueError) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapwise.activations import Activation
+from tapwise.activations.warping import warp
 from tapwise.engine.arrays import Array
 
 LIKELY_SPAN = 3.0  # of the input of a curve that has no span of its own
@@ -38,4 +39,40 @@ class Curves:
         return inputs, np.array([self.activation(*channel) for channel in channels])
 
 
-Stage = Taps | Curves
+@dataclass(frozen=True, eq=False)
+class StateEquations:
+    """Linear dynamics with curves in the loop. With u[n] = x[n - first_lag] - input_offset and v = (1, u, s, w):
+
+    (z, the next s, y) = matrix v, and w[k] = curves[k](warp(z[k], steepness[k], span)).
+
+    z[k] depends only on the w before it. `tapwise.activations.warping` has the warp, which also limits z.
+    """
+
+    matrix: Array  # (curves + order + outputs, 1 + inputs + order + curves)
+    input_offset: Array
+    resting_state: Array  # (order,)
+    curves: Curves
+    steepness: Array
+    span: float
+    first_lag: int = 0
+
+    def bend(self, curve: int, z: Array) -> tuple[Array, Array]:
+        """w and dw/dz."""
+        activation, parameters = self.curves.activation, self.curves.parameters[curve]
+        u, stretch = np.vectorize(warp, otypes=[float, float])(z, self.steepness[curve], self.span)
+        return activation(u, parameters), activation.derivatives(u, parameters)[0] * stretch
+
+    def linearised(self, u: Array | float = 0.0, state: Array | None = None) -> tuple[Array, Array, Array, Array]:
+        """The matrices A, B, C and D for small changes about this input and state, which is rest by default."""
+        inputs, order, count = len(self.input_offset), len(self.resting_state), len(self.steepness)
+        v = np.r_[1, np.zeros(inputs) + u, self.resting_state if state is None else state, np.zeros(count)]
+        slopes = np.eye(len(v))  # of v by itself, until each curve's row is replaced
+        for k in range(count):
+            v[k - count], slope = self.bend(k, self.matrix[k] @ v)
+            slopes[k - count] = slope * self.matrix[k] @ slopes
+        whole = self.matrix[count:] @ slopes
+        by_input, by_state = whole[:, 1 : 1 + inputs], whole[:, 1 + inputs : 1 + inputs + order]
+        return by_state[:order], by_input[:order], by_state[order:], by_input[order:]
+
+
+Stage = Taps | Curves | StateEquations

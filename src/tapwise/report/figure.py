@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from tapwise.model.stages import Curves
+from tapwise.model.stages import Curves, StateEquations
 from tapwise.report import style
+from tapwise.report.dynamics import draw_dynamics, draw_loop_curves
 from tapwise.report.evidence import Evidence
 from tapwise.report.stages import draw_curves, draw_taps
 from tapwise.report.style import decibels
@@ -15,8 +16,11 @@ EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
 
 def model_figure(view: View) -> Any:
     """A Matplotlib `Figure`. Without evidence it has only the stages."""
-    rows = math.ceil(len(view.model.stages) / STAGES_IN_A_ROW)
-    heights = [STAGE_HEIGHT if view.model.stages[1:] else 3.0] * rows
+    stages = view.model.stages
+    loop = stages[0] if isinstance(stages[0], StateEquations) else None
+    heights = [STAGE_HEIGHT if stages[1:] else 3.0] * math.ceil(len(stages) / STAGES_IN_A_ROW)
+    if loop:
+        heights = [3.6, 2.4][: 1 + bool(len(loop.steepness))]
     if view.evidence:
         heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
     figure = style.canvas(*_heading(view), sum(heights))
@@ -26,9 +30,14 @@ def model_figure(view: View) -> Any:
         nonlinear = bool(view.scores and view.scores.nonlinear)
         _draw_excerpt(figure, left, view.evidence, view.model.targets, nonlinear)
         _draw_spectra(figure, right, view.evidence, view.model.rate, nonlinear)
-    columns = min(len(view.model.stages), STAGES_IN_A_ROW)
+    if loop:
+        draw_dynamics(figure, places[0], loop, view.model.rate)
+        for place in places[1:]:
+            draw_loop_curves(figure, place, loop)
+        return figure
+    columns = min(len(stages), STAGES_IN_A_ROW)
     cells = [cell for place in places for cell in place.subgridspec(1, columns)]
-    for at, (stage, cell) in enumerate(zip(view.model.stages, cells, strict=False)):
+    for at, (stage, cell) in enumerate(zip(stages, cells, strict=False)):
         if isinstance(stage, Curves):
             draw_curves(figure, cell, stage)
         else:

@@ -18,7 +18,7 @@ def settings_text(part: Settings) -> str:
     words = []
     for name, default in default_settings(part).items():
         value = getattr(part, name)
-        if isinstance(value, Settings):
+        if isinstance(value, Settings) and value != default:
             words += [f"{name}={type(value).__name__}"] * (type(value) is not type(default))
             words += [f"{name}.{word}" for word in settings_text(value).split()]
         elif (plain := encode(value)) != encode(default):

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from tapwise.model.about import kept_ranges
 from tapwise.model.encoding import encode
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Stage, Taps
+from tapwise.model.stages import Stage, StateEquations, Taps
 from tapwise.report.evidence import Evidence
 from tapwise.report.settings import settings_text
 
@@ -38,6 +39,7 @@ class View:
             evidence = Evidence.unpacked(about["evidence"]) if scores and "evidence" in about else None
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the scores or ranges in the model's 'about' are damaged: {error!r}") from error
+        kept_ranges(about, 0)  # refuses damaged ones, whether or not this model has curves
         return cls(model, summary, scores, evidence)
 
     @property
@@ -86,6 +88,9 @@ class View:
 def _stage_json(stage: Stage) -> dict[str, Any]:
     if isinstance(stage, Taps):
         return {"kind": "taps", **vars(stage)}
+    if isinstance(stage, StateEquations):
+        curves = {"activation": stage.curves.activation, "parameters": stage.curves.parameters}
+        return {"kind": "state equations", **vars(stage), "curves": curves}
     inputs, outputs = stage.table()
     return {"kind": "curves", "inputs": inputs, "outputs": outputs, "covered": stage.ranges is not None}
 

@@ -1,0 +1,130 @@
+"""From records in the signals' units to a state-space model of a given size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tapwise.activations import Activation
+from tapwise.engine.arrays import Array
+from tapwise.fitting.records import Record, Records
+from tapwise.fitting.simulation import Estimate
+from tapwise.fitting.state_space.feedback import shows_feedback, without_disturbance
+from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.gauge import free_runs
+from tapwise.fitting.state_space.objective import FreeRun
+from tapwise.fitting.state_space.residuals import correlation_time, linear_share, residuals
+from tapwise.structures.levels import Level
+from tapwise.structures.state_space.structure import recursion
+from tapwise.structures.state_space.system import System
+
+SEARCHED = 16_000  # samples in the excerpt on which the model is found
+RETRYING, FINISHING = 4e9, 1e10  # the work until which other starts are tried, and that the last steps may take
+MOST_ATTEMPTS = 12
+LEFT_TO_FIT = 0.05  # each such share of the error that a curve or a filter could remove earns one more attempt
+OPENING = 500  # samples that decide a first state
+
+
+def normalised(records: Sequence[Record], levels: tuple[Level, Level]) -> list[Record]:
+    return [
+        Record(*((s - level.offset) / level.scale for s, level in zip(each, levels, strict=True))) for each in records
+    ]
+
+
+def excerpt(records: Sequence[Record], samples: int) -> list[Record]:
+    """A few long pieces, each of which gets a first state of its own."""
+    return list(Records.whole(records, 0).excerpt(samples, 4).signals())
+
+
+def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
+    """The model is grown greedily, which can go astray. So while the error is more than noise, a curve or a state
+    is added and the least useful one dropped, or the model is grown again from another start."""
+    best = _grown(fitter, fitter.linear(order), order, curves)
+    checked, proposals, patience = None, [], 1.0
+    for attempt in range(MOST_ATTEMPTS):
+        if fitter.work > RETRYING or best.error < 10 * EXACT:
+            break
+        if checked is None or best.error < (1 - LEFT_TO_FIT) * checked.error:
+            checked, proposals = best, fitter.proposals(best, 4) if curves else []
+            patience = (
+                max([linear_share(best.system, fitter.records), *(each.gain for each in proposals)]) / LEFT_TO_FIT
+            )
+        if patience < 1:
+            break
+        patience -= 1
+        if attempt % 4 == 0 and curves:
+            other = fitter.drop_curve(fitter.add_curve(best, proposals if not attempt else ()))
+        elif attempt % 4 == 1:
+            other = fitter.drop_state(fitter.add_state(best))
+        elif attempt % 4 == 2 and order > 1 + attempt // 4:
+            other = _grown(fitter, fitter.linear(order - 1 - attempt // 4), order, curves)
+        else:
+            start = fitter.race([fitter.with_gains(fitter.random_system(order)) for _ in range(2)], 2)
+            other = _grown(fitter, start, order, curves)
+        best = min(best, other, key=lambda fit: fit.error)
+    return best
+
+
+def _grown(fitter: StateSpaceFitter, fit: Fit, order: int, curves: int) -> Fit:
+    while fit.system.curves < curves or fit.system.order < order:
+        curve_next = fit.system.curves < curves and (fit.system.order == order or not fit.system.curves)
+        fit = fitter.add_curve(fit) if curve_next else fitter.add_state(fit)
+    return fit
+
+
+def carried_over(system: System, source: StateSpaceFitter, target: StateSpaceFitter) -> System:
+    """With a first state for each of the target's records, which the source's are pieces of or the same as."""
+    known = {x.ctypes.data: state for (x, _), state in zip(source.records, system.first_states, strict=True)}
+    states = [known.get(x.ctypes.data, np.zeros(system.order)) for x, _ in target.records]
+    fit = target.fresh(replace(system, first_states=np.array(states)))
+    if any(x.ctypes.data not in known for x, _ in target.records):
+        openings = [Record(x[:OPENING], d[:OPENING]) for x, d in target.records]
+        target.descend(fit, 10, 1e-3, openings, fit.system.places().first_states)
+    return fit.system
+
+
+def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], work: float = FINISHING) -> Fit:
+    """Take a fit further on whole records, where a drift or a mode that an excerpt hid has its full effect."""
+    whole = StateSpaceFitter(records, source.activation, regularisation=source.regularisation)
+    whole.reference = source.reference and carried_over(source.reference, source, whole)
+    start = Fit(carried_over(fit.system, source, whole), fit.errors, fit.damping)
+    iterations = int(np.clip(work / whole.iteration_work(start.system, records), 3, 40))
+    further = whole.descend(replace(start), iterations, 3e-3)
+    return further if whole.tame(further.system) else whole.descend(start, 0)
+
+
+def estimate(system: System, records: Sequence[Record], levels: tuple[Level, Level]) -> Estimate:
+    """`records` are normalised by the levels. The structure is left in the state at the end of the last."""
+    errors, structure = residuals(system, records), recursion(system)
+    samples = sum(map(len, errors))
+    powers = sum(np.sum(e**2, axis=0) for e in errors) / samples
+    structure._set_levels(*levels)
+    structure.status["horizon"] = max(map(len, errors))
+    structure.status["noise"] = (np.mean(powers) + EXACT) * correlation_time(errors)
+    next_state = system.with_outputs(system.matrix[system.state_rows])
+    last = replace(next_state, first_states=system.first_states[-1:])
+    structure._start_at(next(free_runs(last, [records[-1].x]))[-1])
+
+    def information() -> Array:
+        stop = max(SEARCHED // len(records), OPENING)
+        objective = FreeRun(system, [Record(x[:stop], d[:stop]) for x, d in records])
+        size = structure.weights.size
+        return objective.products()[:size, :size] * (samples * system.outputs / max(objective.values, 1))
+
+    return Estimate(
+        structure, levels, float(np.mean(powers)), float(np.mean(powers * levels[1].scale ** 2)), samples, information
+    )
+
+
+def fit_system(
+    records: Sequence[Record], order: int, curves: int, activation: Activation, seed: int, closed_loop: bool | None
+) -> System:
+    """For normalised records. If `closed_loop` is None, they are tested for it."""
+    fitter = StateSpaceFitter(excerpt(records, SEARCHED), activation, seed)
+    fit = None if closed_loop else search(fitter, order, curves)
+    if fit is None or (closed_loop is None and shows_feedback(fitter.records, residuals(fit.system, fitter.records))):
+        if clean := without_disturbance(records, order, curves, activation):
+            return fit_system(clean, order, curves, activation, seed, False)
+        if fit is None:
+            raise ValueError("without its controller the plant runs away, so it has no model that can run freely")
+    return finish(fit, fitter, records).system

@@ -1,0 +1,73 @@
+"""Choosing, among the many systems with one response, the one in which a fit is well conditioned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tapwise.activations import Spline
+from tapwise.activations.warping import FILL, unwarped, warped
+from tapwise.engine.arrays import Array
+from tapwise.fitting.network.curves import extent, grid, through
+from tapwise.fitting.records import Record
+from tapwise.fitting.simulation import BLOCK, response
+from tapwise.structures.state_space.structure import recursion
+from tapwise.structures.state_space.system import System, block_size
+
+MOST_SAMPLES = 1 << 17  # from which statistics are taken
+
+
+def free_runs(system: System, inputs: Sequence[Array], stride: int = 1) -> Iterator[Array]:
+    """Every so many samples of the output, for each record's input from its first state."""
+    structure = recursion(system)
+    for x, first in zip(inputs, system.first_states, strict=True):
+        structure._start_at(first)
+        blocks = (x[at : at + BLOCK] for at in range(0, len(x), BLOCK))
+        yield np.concatenate([response(structure, block, system.outputs)[::stride].copy() for block in blocks])
+
+
+def signals(system: System, records: Sequence[Record], stride: int = 1) -> list[Array]:
+    """v = (1, u, s, w) through each record."""
+    return list(free_runs(system.with_outputs(np.eye(system.matrix.shape[1])), [x for x, _ in records], stride))
+
+
+def sampled_signals(system: System, records: Sequence[Record]) -> Array:
+    return np.concatenate(signals(system, records, sum(len(x) for x, _ in records) // MOST_SAMPLES + 1))
+
+
+def regauged(system: System, records: Sequence[Record]) -> System:
+    """With white states, and knots where the data is."""
+    v = sampled_signals(system, records)
+    if not np.isfinite(v).all():
+        return system
+    if isinstance(system.activation, Spline) and system.activation.adaptive:
+        for curve, z in enumerate(system.matrix[: system.curves] @ v.T):
+            system = _with_knots_placed(system, curve, z)
+    states, basis = v[:, system.state_columns], np.zeros((system.order, system.order))
+    for first in range(0, system.order, size := block_size(system.order)):
+        block = slice(first, first + size)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states[:, block].T)))
+        basis[block, block] = axes * np.sqrt(np.maximum(variances, 1e-10 * variances[-1] + 1e-20))
+    return system.transformed(basis, states.mean(0))
+
+
+def spanning(z: Array, steepness: float, span: float, centre: float = 0.0) -> tuple[float, float]:
+    """The centre and the size that bring z to fill a spline. A steep one keeps its centre, where its knots crowd."""
+    low, high = extent(z[:, None])[0]
+    centre = centre if steepness else (low + high) / 2
+    return centre, max(high - centre, centre - low) / float(unwarped(np.array(FILL * span), steepness, span))
+
+
+def _with_knots_placed(system: System, curve: int, z: Array) -> System:
+    spline, steepness, span = system.activation, system.steepness[curve], system.span
+    assert isinstance(spline, Spline)
+    centre, size = spanning(z, steepness, span)
+    # New knots cannot follow the old curve exactly, so a fair placing is left alone.
+    if size < 1e-9 or (abs(np.log(size)) < (1 if steepness else 0.2) and abs(centre) < 0.15 * span):
+        return system
+    matrix, shapes, points = system.matrix.copy(), system.shapes.copy(), grid(spline, False)
+    before = warped(unwarped(points, steepness, span) * size + centre, steepness, span)
+    shapes[curve] = through(spline, points, spline(before, shapes[curve]))
+    matrix[curve, 0] -= centre
+    matrix[curve] /= size
+    return replace(system, matrix=matrix, shapes=shapes)
