@@ -72,7 +72,8 @@ def plants(count=200, samples=4000):
         peaks.append(abs(y).max() / abs(due).max())
         times.append(seconds)
     print(
-        f"{count} plants: {np.mean(np.array(excess) < 3):.1%} within 3 dB of the noise, median {np.median(excess):.2f} dB, "
+        f"{count} plants: {np.mean(np.array(excess) < 3):.1%} within 3 dB of the noise, "
+        f"median {np.median(excess):.2f} dB, "
         f"worst {max(excess):.1f} dB; largest peak {max(peaks):.2f} times the plant's; median {np.median(times):.2f} s"
     )
 

@@ -24,6 +24,8 @@ from .filters.scalar import LogFilter as LogFilter
 from .filters.scalar import ProductFilter as ProductFilter
 from .filters.scalar import UnreachableGainWarning as UnreachableGainWarning
 from .filters.state_space import StateSpace as StateSpace
+from .identification.comparison import Comparison as Comparison
+from .identification.comparison import compare as compare
 from .identification.job import identify as identify
 from .identification.result import Identification as Identification
 from .io.signals import read as read

@@ -11,7 +11,7 @@ from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.filters.base import Traits
 from tapwise.filters.structured import RacingFilter
-from tapwise.fitting.records import Record, levels_of, require_samples
+from tapwise.fitting.records import Record, require_samples
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.threads import one_blas_thread
 from tapwise.model.stages import Curves, Stage, StateEquations
@@ -120,17 +120,17 @@ class StateSpace(RacingFilter):
         return int(self.order)
 
     def _estimate(self, records: list[Record], layout: Layout) -> Estimate:
-        from tapwise.fitting.state_space.estimation import estimate, fit_system, normalised
+        from tapwise.fitting.state_space.estimation import estimate, fit_system, normalised, resting_levels
 
         # A change of the state's basis leaves the response alone, so far fewer samples do than there are weights.
         order, inputs, outputs = self.order, layout.inputs, layout.outputs
         needed = (order + 1) * (inputs + outputs) + self.curves * (order + inputs + outputs + 4)
         require_samples(records, 0, 2 * needed // outputs, "this model", "lower order or curves")
         check_count("order x records", order * len(records), 1, MOST_UNKNOWNS)
-        levels = levels_of(records)
+        levels = resting_levels(usable := [record for record in records if len(record.x) > 1])
         if not levels[0].rms.any():
             raise ValueError("x is constant, so nothing can be learned from it")
-        usable = normalised([record for record in records if len(record.x) > 1], levels)
+        usable = normalised(usable, levels)
         with one_blas_thread():
             system = fit_system(usable, order, self.curves, self.activation, self.seed, self.closed_loop)
             return estimate(system, usable, levels)

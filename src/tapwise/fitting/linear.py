@@ -32,7 +32,7 @@ class NormalEquations(NamedTuple):
         matrix = self.gram[not bias :, not bias :].copy()
         diagonal = matrix.diagonal().real
         # The ridge acts on the swing about the mean, and spares the bias.
-        swing = np.maximum(diagonal - abs(self.gram[0]) ** 2 / self.samples, 0) if bias else diagonal
+        swing = np.maximum(diagonal - abs(self.gram[0]) ** 2 / max(self.samples, 1), 0) if bias else diagonal
         # Rounding in the products is relative to the largest of each input's.
         largest = self.gram.diagonal().real[1:].reshape(-1, self.inputs).max(0)
         sizes = np.r_[self.samples, np.resize(np.where(largest > 0, largest, 1.0), len(self.gram) - 1)][not bias :]
@@ -43,7 +43,7 @@ class NormalEquations(NamedTuple):
         """The mean squared error of each output."""
         kept = slice(len(self.gram) - len(weights), None)
         explained = weights.conj() * (2 * self.cross[kept] - self.gram[kept, kept] @ weights)
-        return np.maximum(self.energy - explained.sum(0).real, 0) / self.samples
+        return np.maximum(self.energy - explained.sum(0).real, 0) / max(self.samples, 1)
 
 
 def lagged_products(x: Array, targets: Array, lags: int) -> Array:
@@ -62,7 +62,10 @@ def lagged_products(x: Array, targets: Array, lags: int) -> Array:
 
 
 def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
-    """Over the samples whose whole window lies in the record, so that no start-up transient enters."""
+    """Over the samples whose whole window lies in the record, so that no start-up transient enters.
+
+    A sample at which any target is NaN is left out.
+    """
     (samples, inputs), rows = x.shape, len(x) - taps + 1
     size = taps * inputs
     if size > MOST_UNKNOWNS:
@@ -80,6 +83,12 @@ def normal_equations(x: Array, d: Array, taps: int) -> NormalEquations:
     steps = np.vstack([x[taps - 1 :].sum(0, dtype=wide), (entering - leaving).reshape(-1, inputs)])
     gram[0, 0], gram[0, 1:] = rows, steps.cumsum(0).ravel()
     gram[1:, 0] = gram[0, 1:].conj()
+    if len(missing := np.flatnonzero(np.isnan(d[taps - 1 :]).any(1))):  # take those rows out again
+        windows, d = np.lib.stride_tricks.sliding_window_view(x, taps, axis=0)[..., ::-1].swapaxes(1, 2), d.copy()
+        for batch in np.array_split(missing, len(missing) // 1024 + 1):
+            regressors = np.c_[np.ones(len(batch)), windows[batch].reshape(len(batch), -1)]
+            gram -= regressors.conj().T @ regressors
+        d[missing + taps - 1], d[: taps - 1], rows = 0, 0, rows - len(missing)
     kept = d[taps - 1 :]
     cross = np.vstack([kept.sum(0, dtype=wide), lagged_products(x, d, taps).reshape(size, -1)])
     return NormalEquations(gram, cross, np.sum(abs(kept) ** 2, axis=0, dtype=float), rows, inputs)

@@ -11,7 +11,7 @@ from tapwise.structures.levels import Level, measure
 
 
 class Record(NamedTuple):
-    """One experiment. Both signals are (samples, channels)."""
+    """One experiment. Both signals are (samples, channels). A target of NaN is missing."""
 
     x: Array
     d: Array
@@ -27,9 +27,20 @@ def joined(records: Sequence[Record]) -> Record:
     return records[0] if len(records) == 1 else Record(*map(np.concatenate, zip(*records, strict=True)))
 
 
+def filled(d: Array) -> Array:
+    """With straight lines across what is missing."""
+    if not np.isnan(d).any():
+        return d
+    known = [np.flatnonzero(~np.isnan(channel)) for channel in d.T]
+    lines = [
+        np.interp(np.arange(len(d)), at, c[at]) if len(at) else 0 * d[:, 0] for at, c in zip(known, d.T, strict=True)
+    ]
+    return np.nan_to_num(np.array(lines).T)
+
+
 def levels_of(records: Sequence[Record], centre: bool = True) -> tuple[Level, Level]:
     x, d = joined(records)
-    return measure(x, centre), measure(d, centre)
+    return measure(x, centre), measure(filled(d), centre)
 
 
 def require_samples(records: Sequence[Record], memory: int, equations: int, model: str, remedy: str) -> None:

@@ -68,6 +68,12 @@ def jacobian_products(structure: Differentiable, x: Array, d: Array, weights: Ar
     return products
 
 
+def noise_weights(errors: Array) -> Array:
+    """What brings outputs with these error powers to one size, so that each counts by its own noise."""
+    weights = np.clip(errors, 1e-20, 1e6) ** -0.5
+    return weights / np.exp(np.log(weights).mean())
+
+
 class Estimate(NamedTuple):
     """What a batch fit found, from which a filter can go on."""
 
@@ -86,7 +92,7 @@ class SimulationError:
         self.structure, self.records, self.scale = structure, records, scale
         self.parameters = structure.unknowns()
         self.values = records.samples * records.outputs
-        self.free = np.ones(self.parameters.size, bool)
+        self.free, self.weights = np.ones(self.parameters.size, bool), np.ones(records.outputs)
 
     def prior(self) -> Array:
         return np.zeros((self.parameters.size, self.parameters.size))
@@ -99,7 +105,7 @@ class SimulationError:
         constrain(self.structure)
 
     def error(self) -> float:
-        return self.errors().sum()
+        return float(self.errors() @ self.weights**2)
 
     def errors(self) -> Array:
         """The error energy of each output."""
@@ -108,7 +114,7 @@ class SimulationError:
     def linearise(self) -> tuple[Array, Array]:
         products = np.zeros((self.parameters.size + 1, self.parameters.size + 1))
         for x, d in self._segments():
-            products += jacobian_products(self.structure, x, d)
+            products += jacobian_products(self.structure, x, d, self.weights)
         return products[:-1, :-1], products[:-1, -1]
 
     def rest(self) -> None:

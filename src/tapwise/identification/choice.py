@@ -1,141 +1,155 @@
-"""Choosing the lag, the linear model and, if it pays, the nonlinear one; then making filters of them."""
+"""Choosing the lag, and then the model: each family searches for as long as it has a chance."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.activations import Spline
-from tapwise.engine.arrays import Array
-from tapwise.filters.linear import NLMS
-from tapwise.filters.network import WienerHammerstein
-from tapwise.fitting.network.curves import curve_inputs, extent
-from tapwise.fitting.simulation import response
+from tapwise.fitting.records import Record, filled
+from tapwise.fitting.state_space.feedback import shows_feedback
 from tapwise.identification.delay import likely_lags
-from tapwise.identification.families.fir.candidates import Candidate, ShapeFitter
-from tapwise.identification.families.fir.search import SLACK, Search
-from tapwise.identification.families.fir.shapes import first_shapes
-from tapwise.identification.families.linear import Window, search_windows, smallest
+from tapwise.identification.families.base import Candidate, Family, Offer, Task, Window
+from tapwise.identification.families.fir.search import SLACK, search_branches
+from tapwise.identification.families.linear import LinearCandidate, search_windows, smallest
+from tapwise.identification.families.state_space import plant_under_control, search_state_space
+from tapwise.identification.merit import Merit
 from tapwise.identification.options import Options
+from tapwise.identification.repeats import Repeats
 from tapwise.identification.split import Split
 
-PIECES = 8  # of the choosing stretch, to tell a gain from chance
+FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
+# Logs of error ratios: what looking ahead must gain, and how near the leader a family must stay.
+AHEAD, NEAR = np.log(10) * 0.02, np.log(1.5)
+FREE_STEPS, FREE_SHARE = 3, 0.2  # what a family may take before it has to keep up
+FEEDBACK_SAMPLES = 50_000
 
 
-@dataclass(frozen=True)
-class Choice:
-    split: Split
-    options: Options
-    flat: bool  # the target has one axis
-    peak: int  # the lag at which the response is strongest
-    window: Window
-    candidate: Candidate | None = None
+class Choice(NamedTuple):
+    task: Task
+    model: Candidate
+    linear: LinearCandidate
+    closed_loop: bool = False
 
-    def fit(self, stop: int, last: bool) -> tuple[Any, NLMS]:
-        """The chosen model and the linear one, fitted to the record up to `stop`."""
-        signals = self.split.x[:stop], self.split.d[:stop, 0] if self.flat else self.split.d[:stop]
-        linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.window.first)
-        linear.fit(*signals, ridge=self.window.ridge)
-        if not self.candidate:
-            return linear, linear
-        shape, fit, _ = self.candidate
-        fitter = ShapeFitter(self.split, self.options).conclude(self.candidate, stop, 12 if last else 4)
-        model = WienerHammerstein(
-            shape.taps,
-            branches=shape.branches,
-            activation=Spline(shape.intervals),
-            conjugate=shape.conjugate,
-            delay=shape.delay,
+
+@dataclass
+class Contender:
+    """A family's search, and the losses of its best after each step."""
+
+    offers: Iterator[Offer] | None
+    merits: dict[str, Merit] = field(default_factory=dict)
+    losses: list[float] = field(default_factory=list)
+    spent: float = 0.0
+
+    def advance(self, split: Split) -> None:
+        if self.offers is None or (offer := next(self.offers, None)) is None:
+            self.offers = None
+            return
+        if offer.kind not in self.merits or self.merits[offer.kind].candidate is not offer.candidate:
+            self.merits[offer.kind] = Merit.of(offer.candidate, split)
+        self.spent = offer.spent
+        self.losses.append(
+            min(merit.loss + np.log(split.penalty(merit.candidate.size)) for merit in self.merits.values())
         )
-        model.adopt(fitter.estimate(fit), [signals])
-        model.about["curve_ranges"] = extent(curve_inputs(fit.design, fit.network, fitter.records)[0]).tolist()
-        return model, linear
 
-    def scorable(self, start: int, length: int) -> tuple[int, int]:
-        """The samples from `start` on for which both models have their inputs."""
-        spans = [(self.window.first, self.window.taps)]
-        if self.candidate:
-            spans.append((self.candidate.shape.delay, self.candidate.shape.memory + 1))
-        first, last = min(first for first, _ in spans), max(first + taps - 1 for first, taps in spans)
-        start, stop = max(start, self.peak), length + min(self.peak, 0)
-        if stop - start < PIECES:
-            raise ValueError(f"the test record of {length} samples is too short for a delay of {self.peak}")
-        spare = (stop - start) // 4  # on a short stretch, the ends of a long response may go without
-        return int(np.clip(last, start, start + spare)), int(np.clip(length + first, stop - spare, stop))
-
-    def settings(self) -> dict[str, Any]:
-        shape = self.candidate.shape if self.candidate else None
-        first = shape.delay if shape else self.window.first
-        delay = max(first, min(self.peak, 0)) if self.options.delay is None else self.options.delay
-        return {
-            "delay": delay,
-            "lookahead": delay - first,
-            "taps": list(shape.taps) if shape else [self.window.taps],
-            "branches": shape.branches if shape else 0,
-            "intervals": shape.intervals if shape else None,
-            "regularisation": shape.regularisation if shape else None,
-            "conjugate": shape.conjugate if shape else False,
-        }
+    def has_a_chance(self, leader: float) -> bool:
+        """If it is young, or near the leader, or would be after twice the gain of its last two steps."""
+        if self.offers is None:
+            return False
+        if not self.losses or (len(self.losses) < FREE_STEPS and self.spent < FREE_SHARE):
+            return True
+        return self.losses[-1] - 2 * (self.losses[-3:][0] - self.losses[-1]) < leader + NEAR
 
 
-def choose(x: Array, d: Array, options: Options, hold_out: bool, flat: bool, report: Callable[[float], None]) -> Choice:
-    peaks = _peaks(Split.of(x, d, hold_out), options)
-    split = Split.of(x, d, hold_out, lags=(min(peaks), max(peaks)))
-    windows = {peak: search_windows(split, peak, options.around(peak)) for peak in peaks}
-    errors = {peak: smallest(found, 1.0).error for peak, found in windows.items()}
-    peak = next(peak for peak in peaks if errors[peak] <= 1.1 * min(errors.values()))
-    linear = Choice(split, options.around(peak), flat, peak, smallest(windows[peak], SLACK))
-    if options.branches == 0 or not split.alive:
-        return linear
+def choose(
+    records: list[Record], repeats: Repeats, options: Options, hold_out: bool, report: Callable[[float], None]
+) -> Choice:
+    task = _task(records, repeats, options, hold_out)
+    split, options = task.split, task.options
+    linear = LinearCandidate(split, task.window, split.fitting)
+    if not split.alive:
+        return Choice(task, linear, linear)
+    linears = [linear]
+    if (
+        linear.first_lag < 0 <= task.peak
+        and not options.pinned
+        and (causal := search_windows(split, task.peak, replace(options, causal=True)))
+    ):
+        linears.append(LinearCandidate(split, smallest(causal, SLACK), split.fitting))
+    baselines = [Merit.of(each, split) for each in linears]
+    linear = next(each for each in linears if each is _simplest(baselines, split).candidate)
+    names = [name for name in FAMILIES if name in options.families and options.branches != 0]
+    contenders = [
+        Contender(FAMILIES[name](task)) for name in names if name == "fir" or not np.iscomplexobj(records[0].x)
+    ]
+    while True:  # the one that has spent least goes next
+        leader = min((each.losses[-1] for each in contenders if each.losses), default=np.inf)
+        if not (running := [each for each in contenders if each.has_a_chance(leader)]):
+            break
+        min(running, key=lambda each: (bool(each.losses), each.spent)).advance(split)
+        report(min(max(each.spent for each in contenders), 1.0))
+    merits = [merit for each in contenders for merit in each.merits.values()]
+    model = _simplest(merits if options.insists and merits else [*baselines, *merits], split).candidate
+    if "state-space" in options.families and _under_control(split, [*baselines, *merits]):
+        return Choice(task, plant_under_control(task, split.known) or model, linear, True)
+    return Choice(task, model, linear)
 
-    fitting, insisted = ShapeFitter(split, linear.options), bool(options.branches or options.taps)
-    shapes = list(filter(fitting.allowed, first_shapes(linear.window, peak, linear.options, fitting.complex)))
-    if not shapes and insisted:
-        raise ValueError("the record is too short, or the model too large, for these taps and branches")
-    if not shapes or (linear.window.error < 1e-11 and not insisted):
-        return linear
-    candidate = Search(fitting, report).run(shapes)
-    return replace(linear, candidate=candidate) if insisted or _beats(fitting, candidate, linear) else linear
+
+def _simplest(merits: list[Merit], split: Split) -> Merit:
+    """A larger model must beat the smaller ones, and one that looks ahead must beat the causal ones clearly."""
+    best, *others = sorted(merits, key=lambda merit: (merit.candidate.first_lag < 0, merit.candidate.size))
+    for other in others:
+        first_ahead = other.candidate.first_lag < 0 <= best.candidate.first_lag
+        if other.beats(best, split.in_sample, *[AHEAD] * first_ahead):
+            best = other
+    return best
 
 
-def _peaks(split: Split, options: Options) -> list[int]:
+def _under_control(split: Split, merits: list[Merit]) -> bool:
+    causal = [merit for merit in merits if merit.candidate.first_lag >= 0]
+    if not causal or np.iscomplexobj(split.records[0].x) or split.repeats.period:
+        return False
+    part = split.known & (np.cumsum(split.known) <= FEEDBACK_SAMPLES)
+    (x_level, d_level), pieces = split.levels, list(split.segments(part).signals())
+    errors = np.nan_to_num((split.targets(part) - _simplest(causal, split).candidate.response(part)) / d_level.scale)
+    records = [Record(x / x_level.scale, d / d_level.scale) for x, d in pieces]
+    return shows_feedback(records, np.split(errors, np.cumsum([len(x) for x, _ in pieces])[:-1]))
+
+
+def _task(records: list[Record], repeats: Repeats, options: Options, hold_out: bool) -> Task:
+    x, d = max(Split.of(records, repeats, hold_out).leading(), key=lambda record: len(record.x))
+    if options.delay is not None and abs(options.delay) > (longest := max(len(x) for x, _ in records)) // 4:
+        raise ValueError(f"delay must be within a quarter of the record's {longest} samples")
+    if options.delay is None and x.shape[1] > 1:
+        # A late recording is late for all inputs. One that alone follows the target was made from it.
+        leads = [lags[0] < 0 for channel in x.T if (lags := likely_lags(channel[:, None], filled(d)))]
+        options = replace(options, causal=True) if any(leads) and not all(leads) else options
+    peaks = _peaks(likely_lags(x, filled(d)), repeats.period, options) if options.delay is None else [options.delay]
+    split = Split.of(records, repeats, hold_out, (min(peaks), max(peaks)))
+    found = {peak: search_windows(split, peak, options.around(peak)) for peak in peaks}
+    windows = {peak: smallest(each, SLACK) for peak, each in found.items() if each}
+    if not windows:
+        raise ValueError("the records are too short for their delay")
+    least = min(window.error for window in windows.values())
+    peak = next(peak for peak, window in windows.items() if window.error <= 1.1 * least)
+    nearest = min(windows, key=abs)
+    if _as_good(windows[nearest], windows[peak]):
+        peak = nearest
+    split = Split.of(records, repeats, hold_out, (peak, peak)) if len(peaks) > 1 and peak == nearest else split
+    return Task(split, options.around(peak), peak, windows[peak])
+
+
+def _as_good(near: Window, far: Window) -> bool:
+    """Then the far peak is an alias, as of a pitch. A true delay would make the near window much longer."""
+    return near.error < min(0.9, 1.25 * far.error) and near.taps < 2 * far.taps + 32
+
+
+def _peaks(lags: list[int], period: int, options: Options) -> list[int]:
     """The lags around which to look, the likeliest first."""
-    if options.delay is not None:
-        if abs(options.delay) > len(split.x) // 4:
-            raise ValueError(f"delay must be within a quarter of the record's {len(split.x)} samples")
-        return [options.delay]
     peaks: list[int] = []
-    for lag in [*likely_lags(split.x[: split.fitting[1]], split.d[: split.fitting[1]]), 0]:
+    for lag in [*lags, 0]:
+        lag = (lag + period // 8) % period - period // 8 if period else lag
         lag = max(lag, options.lookahead or 0) if options.causal else lag
         if all(abs(lag - peak) > 32 for peak in peaks):
             peaks.append(lag)
     return peaks
-
-
-def _beats(fitting: ShapeFitter, candidate: Candidate, linear: Choice) -> bool:
-    """Whether the candidate is better by more than chance, or the best of many tries, would explain:
-    by three standard errors overall, and by two piece by piece."""
-    split = linear.split
-    record = fitting.fitter(candidate.shape, split.choosing).records
-    ((aligned, start, stop),), shift = record.segments, max(candidate.shape.delay, 0)
-    y = response(candidate.fit.network, aligned.x[start - record.memory : stop], record.outputs)[record.memory :]
-    rival = predict(linear.fit(split.fitting[1], last=False)[1], split.x, start + shift, stop + shift)
-    errors = [(aligned.d[start:stop] - each) / split.levels[1].scale for each in (y, rival)]
-    ours, theirs = (
-        np.array([np.mean(abs(piece) ** 2, axis=0) + 1e-12 for piece in np.array_split(e, min(PIECES, len(e)))])
-        for e in errors
-    )
-    gains = np.log(theirs / ours).mean(1)
-    # A slowly wandering error holds few independent samples, however long it is.
-    memory = abs(np.vdot(errors[0][1:], errors[0][:-1]) / (np.vdot(errors[0], errors[0]) + 1e-300)) ** 2
-    chance = 3 * np.sqrt(2 * (1 + memory) / (1 - memory) / len(y))
-    overall = np.log(theirs.sum(0) / ours.sum(0)).mean()
-    return bool(overall > max(np.log(SLACK), chance) and gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
-
-
-def predict(model: Any, x: Array, start: int, stop: int) -> Array:
-    """A stretch of the model's response to the whole of x."""
-    lead = min(start, max(model.delay, 0) + int(np.sum(model.taps)))
-    y = model.predict(x[start - lead : stop + model.latency])
-    return y.reshape(len(y), -1)[lead:][: stop - start]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import uniform_filter1d
 
 from tapwise.engine.arrays import Array
 
@@ -29,15 +30,18 @@ def likely_lags(x: Array, d: Array) -> list[int]:
     return list(dict.fromkeys(int(lags[each.argmax()]) for each in strengths if each.max() > CLEAR * np.median(each)))
 
 
+def whitened(spectra: Array) -> Array:
+    """Divided by their smoothed size, down to 30 dB below its mean."""
+    power = uniform_filter1d(abs(spectra) ** 2, max(spectra.shape[-1] // 2048, 16), axis=-1, mode="wrap")
+    return spectra / np.sqrt(abs(power) + 1e-3 * power.mean() + 1e-30)
+
+
 def _correlations(x: Array, d: Array, lags: Array) -> Iterator[Array]:
     """The squared correlation, summed over pairs of channels: whitened, then plain."""
-    from scipy.ndimage import uniform_filter1d
-
     size = fft.next_fast_len(len(x) + len(lags) // 2)
     spectra = [fft.fft((signal - signal.mean(0)) / (signal.std(0) + 1e-300), size, axis=0).T for signal in (x, d)]
     for whiten in (True, False):
         inputs, targets = spectra
         if whiten:
-            powers = [uniform_filter1d(abs(s) ** 2, max(size // 2048, 16), axis=1, mode="wrap") for s in spectra]
-            inputs, targets = (s / np.sqrt(p + 1e-3 * p.mean() + 1e-300) for s, p in zip(spectra, powers, strict=True))
+            inputs, targets = map(whitened, spectra)
         yield sum(abs(fft.ifft(target * source.conj())[lags]) ** 2 for source in inputs for target in targets)  # type: ignore[misc]

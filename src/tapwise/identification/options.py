@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.filters.base import LONGEST_DELAY
+from tapwise.filters.state_space import MOST_CURVES, MOST_STATES
+
+FAMILIES = {"fir": ("taps", "branches", "lookahead", "conjugate"), "state-space": ("order", "curves")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """None leaves a choice to the search. `identify` describes each."""
 
+    family: Literal["fir", "state-space"] | None = None
+    order: int | None = None
+    curves: int | None = None
     delay: int | None = None
     lookahead: int | None = None
     taps: Sequence[int] | None = None
@@ -27,6 +33,8 @@ class Options:
             "delay": (-LONGEST_DELAY, LONGEST_DELAY),
             "lookahead": (0, 4096),
             "branches": (0, 32),
+            "order": (1, MOST_STATES),
+            "curves": (0, MOST_CURVES),
             "intervals": (1, 1000),
         }
         for name, (low, high) in limits.items():
@@ -44,6 +52,24 @@ class Options:
         check_number("effort", self.effort, 0.01, 100, "[]")
         if self.causal and self.delay is not None and self.delay < (self.lookahead or 0):
             raise ValueError("causal=True forbids a negative delay, or a lookahead beyond the delay")
+        check_choice("family", self.family, (None, *FAMILIES))
+        if not self.families:
+            given = [name for names in FAMILIES.values() for name in names if getattr(self, name) is not None]
+            named = [f"family={self.family!r}"] * bool(self.family) + given
+            raise ValueError(f"{' and '.join(named)} belong to different families of model")
+
+    @property
+    def families(self) -> list[str]:
+        """Those that are left open. An option of one family rules out the other."""
+        implied = {self.family} | {
+            k for k, names in FAMILIES.items() if any(getattr(self, n) is not None for n in names)
+        }
+        return [family for family in FAMILIES if implied <= {None, family}]
+
+    @property
+    def insists(self) -> bool:
+        """Whether the linear FIR model is ruled out."""
+        return bool(self.branches or (self.taps and self.branches is None)) or "fir" not in self.families
 
     def earliest(self, first: int) -> int:
         """The nearest lag to `first` at which a model may start."""

@@ -1,62 +1,162 @@
-"""Dividing a record into what is fitted, what chooses among fits, and what scores the choice."""
+"""Dividing records into what is fitted, what chooses among fits, and what scores the choice."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record, Records, Segment
+from tapwise.fitting.records import Record, Records, Segment, filled, joined
+from tapwise.identification.repeats import Repeats
+from tapwise.identification.signals import runs
 from tapwise.structures.levels import Level, measure
 
 CHOOSING_SHARE, SCORING_SHARE = 0.2, 0.15
-PIECES, SHORTEST = 400, 8
+PIECES, SHORTEST_PART = 400, 8
+FEWEST_SAMPLES, FEWEST_CHANGES = 100, 12  # of novel input, for a split
+MOST_COPIES = 32  # of a repeated input that the search uses
+LONGEST_OPENING = 50
 
 
-@dataclass(frozen=True)
+def opening(length: int) -> int:
+    """The first samples of a record, which set a model's state and are not scored."""
+    return min(length // 8, LONGEST_OPENING)
+
+
+def changes(x: Array) -> float:
+    """About how many times the input moves: the number of steps in a step test, and a large number for noise."""
+    counts = []
+    for lag in {1, max(len(x) // 200, 1)}:  # the longer one sees steps through the noise of a measured input
+        squares = np.sum(abs((x[lag:] - x[:-lag]) / (x.std(0) + 1e-300)) ** 2, axis=1)
+        counts.append(squares.sum() ** 2 / (np.sum(squares**2) + 1e-300) / lag * (1 if lag == 1 else 2))
+    return min(counts)
+
+
+@dataclass(frozen=True, eq=False)
 class Split:
-    """Stretches are (start, stop) in the target's time."""
+    """Parts are masks over the targets of all the records, end to end. All copies of an input lie in one part."""
 
-    x: Array
-    d: Array
-    levels: tuple[Level, Level]
-    fitting: tuple[int, int]
-    choosing: tuple[int, int]
-    scoring: tuple[int, int]
+    records: Sequence[Record]
+    repeats: Repeats
+    usable: Array  # the targets that have an input at the lags that matter
+    fitting: Array
+    choosing: Array
+    scoring: Array
+    in_sample: bool  # there is too little to split, and all parts are the whole
 
     @classmethod
-    def of(cls, x: Array, d: Array, hold_out: bool, lags: tuple[int, int] = (0, 0)) -> Self:
-        """Shares count only the pieces in which the target is alive and has an input at these lags, so
-        that no part is all silence."""
-        edges = np.unique(
-            np.linspace(max(lags[1], 0), len(x) + min(lags[0], 0), min(PIECES, len(x) // 16) + 1).astype(int)
+    def of(cls, records: Sequence[Record], repeats: Repeats, hold_out: bool, lags: tuple[int, int] = (0, 0)) -> Self:
+        x, d = joined(records)
+        usable = np.concatenate([_within(len(x), max(lags[1], 0), len(x) + min(lags[0], 0)) for x, _ in records])
+        novel = np.flatnonzero(repeats.novel & usable)
+        if not len(novel):
+            usable[:], novel = True, np.flatnonzero(repeats.novel)
+        x, d = (signal[novel] if len(novel) < len(signal) else signal for signal in (x, filled(d)))
+        if len(novel) < FEWEST_SAMPLES or changes(x) < FEWEST_CHANGES:
+            every = np.ones(len(usable), bool)
+            return cls(records, repeats, usable, every, every, every, True)
+        near = max(map(abs, lags)) < len(novel) / PIECES + 16
+        first, second = novel[_borders((x, d) if near else (d,), SCORING_SHARE * hold_out)]
+        origins = repeats.origins
+        scoring = (origins >= second) & hold_out
+        searched = ~scoring & (np.arange(len(origins)) - origins < MOST_COPIES * (repeats.period or 1))
+        return cls(
+            records, repeats, usable, searched & (origins < first), searched & (origins >= first), scoring, False
         )
-        alive = np.ones(len(edges) - 1)
-        for signal in (x, d) if max(map(abs, lags)) < edges[1] - edges[0] else (d,):
-            swings = np.array([piece.var(0).sum() for piece in np.split(signal, edges)[1:-1]])
-            alive *= np.where(swings > 1e-4 * np.quantile(swings, 0.98), 1.0, 1e-3)
-        progress = np.r_[0, np.cumsum(alive)] / alive.sum()
-        scored = SCORING_SHARE if hold_out else 0.0
-        shares = [(1 - scored) * (1 - CHOOSING_SHARE), 1 - scored]
-        first, second = np.maximum(np.interp(shares, progress, edges).round(), edges[0] + SHORTEST * np.array([2, 3]))
-        second = min(second, edges[-1] - SHORTEST) if hold_out else len(x)
-        first = min(first, min(second, edges[-1]) - SHORTEST)
-        first, second = int(first), int(second)
-        levels = measure(x[:second]), measure(d[:second])
-        return cls(x, d, levels, (0, first), (first, second), (second, len(x)))
+
+    @cached_property
+    def levels(self) -> tuple[Level, Level]:
+        x, d = joined([record for record in self.segments(self.known).signals()])
+        return measure(x), measure(filled(d))
 
     @property
     def alive(self) -> bool:
         return all(level.rms.any() for level in self.levels)
 
     @property
-    def known(self) -> tuple[int, int]:
+    def known(self) -> Array:
         """All that may be seen before the score is taken."""
-        return 0, self.scoring[0]
+        return self.fitting if self.in_sample else ~self.scoring
 
-    def record(self, stretch: tuple[int, int], delay: int, memory: int) -> Records:
-        """As much of a stretch as a model with this delay and memory has the inputs for."""
-        record = Record(self.x, self.d).aligned(delay)
-        start, stop = (edge - max(delay, 0) for edge in stretch)
-        start = max(start, memory)
-        return Records((Segment(record, start, max(min(stop, len(record.x)), start)),), memory)
+    @property
+    def everything(self) -> Array:
+        return np.ones(len(self.usable), bool)
+
+    def by_record(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum([len(x) for x, _ in self.records])[:-1])
+
+    def novel(self, part: Array) -> int:
+        """How many samples a part has, if repeats count once."""
+        return int(np.count_nonzero(part & self._novel))
+
+    @cached_property
+    def _novel(self) -> Array:
+        return self.repeats.novel & ~np.isnan(joined(self.records).d).all(1)
+
+    @cached_property
+    def novel_share(self) -> float:
+        """Of the samples that are searched."""
+        searched = self.fitting | self.choosing
+        return self.novel(searched) / np.count_nonzero(searched)
+
+    def penalty(self, size: int | Array) -> Array:
+        """What multiplies the error of a model with so many parameters. In sample it is Schwarz's criterion."""
+        values = len(self.usable) * self.novel_share * self.records[0].d.shape[1] + 1
+        return np.exp(np.minimum(self.in_sample * np.log(values) * np.asarray(size) / values, 100))
+
+    def segments(self, part: Array, delay: int = 0, memory: int = 0) -> Records:
+        """As much of a part as a model with this delay and memory has the inputs for."""
+        segments = []
+        for record, mask in zip(self.records, self.by_record(part), strict=True):
+            aligned, shift = record.aligned(delay), max(delay, 0)
+            edges = ((max(start - shift, memory), min(stop - shift, len(aligned.x))) for start, stop in runs(mask))
+            segments += [Segment(aligned, start, stop) for start, stop in edges if start < stop]
+        return Records(tuple(segments), memory)
+
+    def leading(self) -> list[Record]:
+        """Each record up to the end of what is fitted in it."""
+        ends = {index: stop for index, _, stop in self.stretches(self.fitting)}
+        return [Record(*(signal[:stop] for signal in self.records[index])) for index, stop in ends.items()]
+
+    def judged(self, part: Array) -> Array:
+        """The samples of a part on which every model is compared."""
+        settled = np.concatenate([_within(len(x), opening(len(x)), len(x)) for x, _ in self.records])
+        return judged if (judged := part & self.usable & settled).any() else part
+
+    def stretches(self, part: Array) -> Iterator[tuple[int, int, int]]:
+        """(record, start, stop)."""
+        return ((index, *run) for index, mask in enumerate(self.by_record(part)) for run in runs(mask))
+
+    def targets(self, part: Array) -> Array:
+        return np.concatenate([self.records[index].d[start:stop] for index, start, stop in self.stretches(part)])
+
+    def folds(self, count: int) -> list[Array]:
+        """Equal parts of the whole, for cross-validation."""
+        novel = np.flatnonzero(self.repeats.novel)
+        labels = np.searchsorted(novel[len(novel) * np.arange(1, count) // count], self.repeats.origins, "right")
+        return [labels == fold for fold in range(count)]
+
+    def backwards(self) -> Self:
+        return replace(self, records=[Record(filled(d), x) for x, d in self.records])
+
+
+def _within(length: int, start: int, stop: int) -> Array:
+    mask = np.zeros(length, bool)
+    mask[start : max(stop, 0)] = True
+    return mask
+
+
+def _borders(signals: Sequence[Array], scored: float) -> Array:
+    """Where choosing and scoring begin. Shares count only the pieces that are alive, so that no part is all silence."""
+    length = len(signals[0])
+    edges = np.unique(np.linspace(0, length, min(PIECES, length // 16) + 1).astype(int))
+    alive = np.ones(len(edges) - 1)
+    for signal in signals:
+        swings = np.array([piece.var(0).sum() for piece in np.split(signal / (signal.std(0) + 1e-300), edges)[1:-1]])
+        alive *= np.where(swings > 1e-4 * np.quantile(swings, 0.98), 1.0, 1e-3)
+    shares = [(1 - scored) * (1 - CHOOSING_SHARE), 1 - scored]
+    first, second = np.interp(shares, np.r_[0, np.cumsum(alive)] / alive.sum(), edges).round()
+    second = np.clip(second, 3 * SHORTEST_PART, length - SHORTEST_PART)
+    return np.array([np.clip(first, 2 * SHORTEST_PART, second - SHORTEST_PART), second], int)

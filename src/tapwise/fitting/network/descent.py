@@ -8,7 +8,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
 from tapwise.fitting.network.geometry import Geometry
 from tapwise.fitting.records import Records
-from tapwise.fitting.simulation import SimulationError
+from tapwise.fitting.simulation import SimulationError, noise_weights
 from tapwise.structures.network.design import Design
 from tapwise.structures.network.structure import Network
 
@@ -31,6 +31,8 @@ class NetworkObjective(NetworkError):
     def __init__(self, fit: "NetworkFit", records: Records) -> None:
         super().__init__(fit.network, records)
         self.free, self.regularisation = fit.design.learned(), fit.regularisation
+        if records.outputs > 1:
+            self.weights = noise_weights(self.errors() / records.samples)
         self.geometry = Geometry(fit.design, fit.network, records)
 
     def prior(self) -> Array:
@@ -47,10 +49,13 @@ class NetworkFit:
         self.design, self.network, self.regularisation = design, network, regularisation
         self.damping = FIRST_DAMPING
         self.work = 0.0  # roughly, the multiplications spent on it and on the starts that it beat
-        self.error = np.inf  # the mean error power on the last records, relative to the target's level
+        self.error = np.inf  # on the last records, relative to the target's level: the outputs' geometric mean
 
     def descend(self, records: Records, iterations: int, tolerance: float = 1e-3) -> Self:
-        self.error, self.damping, done = minimise(NetworkObjective(self, records), iterations, tolerance, self.damping)
+        objective = NetworkObjective(self, records)
+        self.error, self.damping, done = minimise(objective, iterations, tolerance, self.damping)
+        if records.outputs > 1:
+            self.error = float(np.exp(np.log(objective.errors() / records.samples + 1e-300).mean()))
         self.work += done * work(self.design, records)
         return self
 

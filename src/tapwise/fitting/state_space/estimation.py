@@ -7,9 +7,9 @@ import numpy as np
 
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record, Records
+from tapwise.fitting.records import Record, Records, levels_of
 from tapwise.fitting.simulation import Estimate
-from tapwise.fitting.state_space.feedback import shows_feedback, without_disturbance
+from tapwise.fitting.state_space.feedback import open_loop_plant, shows_feedback, without_disturbance
 from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs
 from tapwise.fitting.state_space.objective import FreeRun
@@ -25,15 +25,22 @@ LEFT_TO_FIT = 0.05  # each such share of the error that a curve or a filter coul
 OPENING = 500  # samples that decide a first state
 
 
+def resting_levels(records: Sequence[Record]) -> tuple[Level, Level]:
+    """An input that has an offset and begins with a steady value, as in a step test, is at rest at that value."""
+    x, d = levels_of(records)
+    opening = records[0].x[:4]
+    return x._replace(offset=np.where((x.offset != 0) & (opening == opening[0]).all(0), opening[0], x.offset)), d
+
+
 def normalised(records: Sequence[Record], levels: tuple[Level, Level]) -> list[Record]:
     return [
         Record(*((s - level.offset) / level.scale for s, level in zip(each, levels, strict=True))) for each in records
     ]
 
 
-def excerpt(records: Sequence[Record], samples: int) -> list[Record]:
+def excerpt(records: Sequence[Record], samples: int, pieces: int = 4) -> list[Record]:
     """A few long pieces, each of which gets a first state of its own."""
-    return list(Records.whole(records, 0).excerpt(samples, 4).signals())
+    return list(Records.whole(records, 0).excerpt(samples, pieces).signals())
 
 
 def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
@@ -75,12 +82,13 @@ def _grown(fitter: StateSpaceFitter, fit: Fit, order: int, curves: int) -> Fit:
 def carried_over(system: System, source: StateSpaceFitter, target: StateSpaceFitter) -> System:
     """With a first state for each of the target's records, which the source's are pieces of or the same as."""
     known = {x.ctypes.data: state for (x, _), state in zip(source.records, system.first_states, strict=True)}
-    states = [known.get(x.ctypes.data, np.zeros(system.order)) for x, _ in target.records]
-    fit = target.fresh(replace(system, first_states=np.array(states)))
-    if any(x.ctypes.data not in known for x, _ in target.records):
-        openings = [Record(x[:OPENING], d[:OPENING]) for x, d in target.records]
-        target.descend(fit, 10, 1e-3, openings, fit.system.places().first_states)
-    return fit.system
+    states = np.array([known.get(x.ctypes.data, np.zeros(system.order)) for x, _ in target.records])
+    unknown = [k for k, (x, _) in enumerate(target.records) if x.ctypes.data not in known]
+    if unknown:
+        fit = target.fresh(replace(system, first_states=states[unknown]))
+        openings = [Record(x[:OPENING], d[:OPENING]) for x, d in (target.records[k] for k in unknown)]
+        states[unknown] = target.descend(fit, 10, 1e-3, openings, fit.system.places().first_states).system.first_states
+    return replace(system, first_states=states)
 
 
 def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], work: float = FINISHING) -> Fit:
@@ -123,8 +131,8 @@ def fit_system(
     fitter = StateSpaceFitter(excerpt(records, SEARCHED), activation, seed)
     fit = None if closed_loop else search(fitter, order, curves)
     if fit is None or (closed_loop is None and shows_feedback(fitter.records, residuals(fit.system, fitter.records))):
-        if clean := without_disturbance(records, order, curves, activation):
-            return fit_system(clean, order, curves, activation, seed, False)
+        if plant := open_loop_plant(records, order, curves, activation):
+            return fit_system(without_disturbance(plant, records), order, curves, activation, seed, False)
         if fit is None:
             raise ValueError("without its controller the plant runs away, so it has no model that can run freely")
     return finish(fit, fitter, records).system

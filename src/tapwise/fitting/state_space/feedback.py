@@ -14,10 +14,9 @@ from scipy.special import chdtrc
 
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record
+from tapwise.fitting.records import Record, filled
 from tapwise.fitting.state_space.fitter import WILD, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs
-from tapwise.fitting.state_space.subspace import filled
 from tapwise.structures.state_space.system import System
 
 LONGEST_LAG = 16
@@ -82,10 +81,8 @@ def _log_power(left: Array) -> float:
     return np.linalg.slogdet(left.T @ left / len(left) + 1e-20 * np.eye(left.shape[1]))[1]
 
 
-def without_disturbance(
-    records: Sequence[Record], order: int, curves: int, activation: Activation
-) -> list[Record] | None:
-    """The records with the targets that the plant alone would have given. None if it runs away without its controller."""
+def open_loop_plant(records: Sequence[Record], order: int, curves: int, activation: Activation) -> System | None:
+    """The plant alone, without the disturbance. None if it runs away without its controller."""
     delayed = [Record(np.c_[x, filled(d)][:-1], d[1:]) for x, d in records]
     fitter = StateSpaceFitter(delayed, activation)
 
@@ -98,11 +95,15 @@ def without_disturbance(
         fits.append(fitter.add_curve(fits[-1]))
     for fit in sorted(fits, key=criterion):
         plant = _fed_its_own_output(fit.system, np.array([x[0, -fit.system.outputs :] for x, _ in delayed]))
-        inputs = [x for x, _ in records]
-        targets = list(free_runs(plant, inputs))
+        targets = [y for _, y in without_disturbance(plant, records)]
         if all(abs(y).max() < WILD * max(np.nanmax(abs(d)), 1) for y, (_, d) in zip(targets, delayed, strict=True)):
-            return list(map(Record, inputs, targets))
+            return plant
     return None
+
+
+def without_disturbance(plant: System, records: Sequence[Record]) -> list[Record]:
+    inputs = [x for x, _ in records]
+    return list(map(Record, inputs, free_runs(plant, inputs)))
 
 
 def _fed_its_own_output(predictor: System, first_targets: Array) -> System:

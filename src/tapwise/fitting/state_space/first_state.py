@@ -9,7 +9,7 @@ from tapwise.structures.state_space.structure import Recursion
 
 
 class FirstState:
-    """An `Objective`: the error, and a pull towards rest. States have unit variance, so the pull's weight is the noise."""
+    """An `Objective`: the error, and a pull towards rest. States have unit variance, so its weight is the noise."""
 
     def __init__(self, structure: Recursion, x: Array, d: Array) -> None:
         structure._rest()
@@ -41,7 +41,7 @@ class FirstState:
 
 
 def first_state(structure: Recursion, x: Array, d: Array) -> Array:
-    """With curves the error may have several minima, so the descent starts from rest and from a step along each axis."""
+    """Curves may give the error several minima, so the descent starts from rest and from a step along each axis."""
     objective, found = FirstState(structure, x, d), []
     axes = np.eye(objective.rest.size)[: 4 * bool(structure.steepness.size)]
     for start in (objective.rest, *axes, *-axes):

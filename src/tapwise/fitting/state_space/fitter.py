@@ -1,5 +1,6 @@
 """The steps by which a state-space model is found: a linear start, then one curve or state at a time."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
 from tapwise.fitting.records import Record
+from tapwise.fitting.simulation import noise_weights
 from tapwise.fitting.state_space.curves import DEGREE, STEEPNESS, Proposal, Screen, directions
 from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals
 from tapwise.fitting.state_space.objective import FreeRun
@@ -21,7 +23,7 @@ EXACT = 1e-20  # an error power below this is rounding
 ROWS_TO_RACE = 40  # samples for each parameter
 RACERS = 4
 NEW_POLES = (0.0, 0.7, 0.95, 0.995)
-LOUDER, WILD = 1.25, 4.0  # a probe so much louder than the record may give so many times the peak that is due
+LOUDER, WILD = 1.5, 4.0  # a probe so much louder than the record may give so many times the peak that is due
 
 
 @dataclass
@@ -39,9 +41,7 @@ class Fit:
 
     @property
     def weights(self) -> Array:
-        """That bring the outputs' errors to one size."""
-        weights = np.clip(self.errors, 1e-6 * self.errors.min() + EXACT, 1e6) ** -0.5
-        return weights / np.exp(np.log(weights).mean())
+        return noise_weights(self.errors)
 
 
 class StateSpaceFitter:
@@ -54,6 +54,12 @@ class StateSpaceFitter:
         self.samples, self.longest = sum(len(x) for x, _ in records), max(len(x) for x, _ in records)
         self.generator, self.work = np.random.default_rng(seed), 0.0
         self.reference: System | None = None  # the first linear model, which says how large an output is due
+
+    def fork(self) -> "StateSpaceFitter":
+        """One that another thread can use, with its own count of work and its own random numbers."""
+        fork = copy.copy(self)
+        fork.generator, fork.work = self.generator.spawn(1)[0], 0.0
+        return fork
 
     def blank(self, order: int) -> System:
         x, d = self.records[0]

@@ -23,7 +23,7 @@ def autocorrelation(errors: Sequence[Array], lags: int = LAGS) -> Array:
     products = np.array(
         [sum(np.vecdot(e[lag:].T, e[: max(len(e) - lag, 0)].T) for e in errors) for lag in range(lags + 1)]
     )
-    return products[1:] / (products[0] + 1e-300)
+    return products[1:].real / (products[0].real + 1e-300)
 
 
 def linear_share(system: System, records: Sequence[Record]) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import pooled_equations
-from tapwise.fitting.records import Record
+from tapwise.fitting.records import Record, filled
 from tapwise.structures.state_space.system import System
 
 
@@ -16,17 +16,6 @@ def _regress(gram: Array, sources: Array, targets: Array) -> Array:
     normal = sources @ gram @ sources.T
     ridge = 1e-11 * np.diag(normal.diagonal() + 1e-6 * normal.diagonal().max())
     return np.linalg.solve(normal + ridge, sources @ gram @ targets.T).T
-
-
-def filled(d: Array) -> Array:
-    """With straight lines across what is missing."""
-    if not np.isnan(d).any():
-        return d
-    known = [np.flatnonzero(~np.isnan(channel)) for channel in d.T]
-    lines = [
-        np.interp(np.arange(len(d)), at, c[at]) if len(at) else 0 * d[:, 0] for at, c in zip(known, d.T, strict=True)
-    ]
-    return np.nan_to_num(np.array(lines).T)
 
 
 def subspace(blank: System, records: Sequence[Record], horizon: int) -> System:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tapwise.identification.families.linear import Window
+from tapwise.identification.families.base import Window
 from tapwise.identification.options import Options
 
 LAST_RESORTS = {"leap 0", "leap 1", "looser"}  # moves that seem to pay on any model that is too small
@@ -109,6 +109,8 @@ def first_shapes(window: Window, peak: int, options: Options, complex_signals: b
     shapes = [shape(first, taps) for taps in ((1, length), (length, 1), (pair, length))]
     if length < SHORTEST_PAIR:  # behind an even curve the linear model sees nothing of the response
         shapes.append(shape(min(first, peak - SHORTEST_PAIR + 2), (SHORTEST_PAIR, SHORTEST_PAIR)))
+    if window.error > 0.5:  # nor how long it is, if that is before the curve
+        shapes.append(shape(min(first, max(peak - 8, 0)), (LONGEST_PAIR // 4, 1)))
     return shapes
 
 
@@ -120,3 +122,14 @@ def second_shapes(shape: Shape, options: Options) -> list[Shape]:
     lead = (shape.anchor - options.earliest(min(shape.delay, shape.anchor - length // 3))) // 2
     even = replace(shape, taps=(max(shape.taps[0], length), max(shape.taps[1], length)), leads=(lead, lead))
     return list(dict.fromkeys([shape, even]))
+
+
+def causal_shapes(shape: Shape, options: Options) -> list[Shape]:
+    """Without the look-ahead, which either filter or both may give up."""
+    shapes, excess = [], -shape.delay
+    for first in {0, excess // 2, excess}:
+        cuts = (first, excess - first)
+        leads = (shape.leads[0] - cuts[0], shape.leads[1] - cuts[1])
+        taps = shape.taps if options.taps else (max(shape.taps[0] - cuts[0], 1), max(shape.taps[1] - cuts[1], 1))
+        shapes.append(replace(shape, leads=leads, taps=taps))
+    return shapes

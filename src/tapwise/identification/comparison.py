@@ -1,0 +1,172 @@
+"""`compare`: any model against any record."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tapwise.engine.arrays import Array
+from tapwise.filters.base import Filter, Pairs
+from tapwise.fitting.records import Record, filled
+from tapwise.identification.scores import Residuals, Scores, nmse_db
+from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, where
+from tapwise.identification.split import opening
+from tapwise.model.stages import Taps
+from tapwise.runtime.signals import given_records
+
+VERDICTS = {
+    "white noise": "What is left looks like white noise: it follows neither the input nor its own past.",
+    "coloured noise": "What is left is coloured, but no link to the input shows: it may be a disturbance.",
+    "unmodelled dynamics": "What is left still follows the input, so some of the response is unmodelled.",
+    "unmodelled nonlinearity": "What is left follows powers of the signals, so some nonlinearity is unmodelled.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """How well a model predicts a record.
+
+    Attributes:
+        error_db: Error power over the target's variance: NMSE about the mean. It is the headline.
+        nmse_db: Error energy over target energy, which a large offset flatters.
+        rmse, fit_percent: For each target. A fit of 100% has no error, and one of 0% is as good as the mean.
+        residuals: The error's autocorrelation and its correlation with the input, their bounds, and a `verdict`.
+        notes: What a user should know, in sentences.
+        scored_samples: The (record, start, stop) of each stretch that was scored.
+        measured, predicted: The target there, and what the model made of it.
+    """
+
+    error_db: float
+    nmse_db: float
+    rmse: Array
+    fit_percent: Array
+    residuals: Residuals = field(repr=False)
+    notes: tuple[str, ...]
+    scored_samples: tuple[Samples, ...]
+    measured: Array = field(repr=False)
+    predicted: Array = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """The numbers and notes, as JSON values."""
+        return {
+            "error_db": self.error_db,
+            "nmse_db": self.nmse_db,
+            "rmse": self.rmse.tolist(),
+            "fit_percent": self.fit_percent.tolist(),
+            "residual": self.residuals.verdict,
+            "scored_samples": [list(each) for each in self.scored_samples[:100]],
+            "notes": list(self.notes),
+        }
+
+    def plot(self, path: str | os.PathLike[str] | None = None, rate: float | None = None) -> Any:
+        """A Matplotlib `Figure` of the prediction and the residual tests.
+
+        Args:
+            path: Also save it, in the format that the suffix names.
+            rate: The sample rate, for time in seconds.
+        """
+        from tapwise.report.comparison import comparison_figure
+
+        return saved(comparison_figure(self.summary(), self.measured, self.predicted, self.residuals, rate), path)
+
+
+def saved(figure: Any, path: str | os.PathLike[str] | None) -> Any:
+    from tapwise.io.images import save_figure
+
+    if path is not None:
+        save_figure(figure, path)
+    return figure
+
+
+class Run(NamedTuple):
+    """The samples that are scored, end to end. The input is shifted by the model's delay."""
+
+    x: Array
+    measured: Array
+    predicted: Array
+    places: list[Samples]
+
+    def fields(self, flat: bool, independent: float = 1.0) -> dict[str, Any]:
+        """Those of a `Comparison`, but for the notes."""
+        scores = Scores.of(self.measured, self.predicted)
+        return {
+            "error_db": scores.error_db,
+            "nmse_db": nmse_db(self.measured, self.predicted),
+            "rmse": scores.rmse,
+            "fit_percent": scores.fit_percent,
+            "residuals": Residuals.of(self.x, self.measured - self.predicted, self.predicted, independent),
+            "scored_samples": tuple(self.places),
+            "measured": self.measured[:, 0] if flat else self.measured,
+            "predicted": self.predicted[:, 0] if flat else self.predicted,
+        }
+
+
+def scorable(models: Sequence[Filter], length: int) -> Array:
+    """A mask of the samples of a record for which all these models have their inputs and their state."""
+    start, stop, first_lags = 0, length, []
+    for model in models:
+        stages = model.freeze().stages
+        first = getattr(stages[0], "first_lag", 0)
+        memory = sum(stage.taps.shape[2] - 1 for stage in stages if isinstance(stage, Taps))
+        memory = memory if isinstance(stages[0], Taps) else opening(length)
+        start, stop, first_lags = max(start, first + memory), min(stop, length + first), [*first_lags, first]
+    nearest = max(first_lags[0], 0)
+    if stop - nearest < 8:
+        raise ValueError(f"a record of {length} samples is too short for a delay of {first_lags[0]}")
+    start = min(start, nearest + (stop - nearest) // 4)  # on a short record, the end of a long response goes without
+    return (np.arange(length) >= start) & (np.arange(length) < stop)
+
+
+def free_run(model: Filter, record: Record, scored: Array) -> Array:
+    """The response, from the state that explains the targets before the first that is scored."""
+    x, d = record
+    y = model.predict(x, measured=filled(d[: min(int(scored.argmax()), max(model.delay, 0) + opening(len(x)))]))
+    return y.reshape(len(x), -1)
+
+
+def compare(
+    model: Filter, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None
+) -> Comparison:
+    """Score a model's free run on a record, and test what it leaves.
+
+    The first few samples of each record only set the model's state. The model is untouched.
+
+    Args:
+        model: Any filter that has learned or been fitted.
+        x, d: Input and target. NaN in the target is a missing sample, and NaN in the input cuts the record in two.
+        records: Instead of those, a list of pairs (x, d).
+
+    >>> import numpy as np, tapwise as tw
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    >>> d = np.convolve(x, [1, 0.5])[:-1] + 0.1 * noise
+    >>> for taps in (1, 2):
+    ...     found = tw.compare(tw.NLMS(taps).fit(x[:1000], d[:1000]), x[1000:], d[1000:])
+    ...     print(found.fit_percent.round(-1), found.residuals.verdict)
+    [50.] unmodelled dynamics
+    [90.] white noise
+    """
+    if not isinstance(model, Filter):
+        raise ValueError(f"model must be a filter, such as identify(...).model, not {type(model).__name__}")
+    given, model = given_records(x, d, records), model.in_double_precision()
+    layout = model.layout
+    like = Record(*(np.zeros((0, n), layout.dtype) for n in (layout.inputs, layout.outputs))) if layout else None
+    pieces, places = cut_at_gaps(checked(given, like))
+    if not pieces:
+        raise ValueError("there are too few samples to score")
+    masks = [scorable([model], len(x)) for x, _ in pieces]
+    fields = run_of(model, pieces, masks, places).fields(given[0][1].ndim < 2)
+    notes = (f"Scored on {in_words(fields['scored_samples'], len(given) > 1)}.", VERDICTS[fields["residuals"].verdict])
+    return Comparison(notes=notes, **fields)
+
+
+def run_of(model: Filter, pieces: Sequence[Record], masks: Sequence[Array], places: Sequence[Samples]) -> Run:
+    pairs = [(record, mask) for record, mask in zip(pieces, masks, strict=True) if mask.any()]
+    return Run(
+        np.concatenate([np.roll(x, max(model.delay, 0), axis=0)[mask] for (x, _), mask in pairs]),
+        np.concatenate([d[mask] for (_, d), mask in pairs]),
+        np.concatenate([free_run(model, record, mask)[mask] for record, mask in pairs]),
+        where(masks, places),
+    )

@@ -1,0 +1,288 @@
+"""State-space models: the dead time and the linear order first, then one curve or state at a time."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tapwise.activations import Spline
+from tapwise.engine.arrays import Array
+from tapwise.filters.state_space import StateSpace
+from tapwise.fitting.parallel import in_parallel
+from tapwise.fitting.records import Record
+from tapwise.fitting.state_space import estimation
+from tapwise.fitting.state_space.feedback import open_loop_plant, without_disturbance
+from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.gauge import free_runs
+from tapwise.identification.families.base import Offer, Task, complete_records
+from tapwise.identification.families.dead_time import likely_dead_times
+from tapwise.identification.merit import SLACK, Merit
+from tapwise.identification.split import changes, opening
+from tapwise.structures.state_space.system import DENSE, System
+
+log = logging.getLogger(__name__)
+
+ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
+PATIENCE = 3  # steps that do not pay
+MOST_CURVES, MOST_SEARCHED = 8, 48_000
+WORK = 1.2e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
+PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
+PARALLEL = 3000  # samples, below which threads only contend for the interpreter
+
+
+class Signals:
+    """The task's records as a model with one dead time sees them, brought to order one."""
+
+    def __init__(self, task: Task, delay: int) -> None:
+        self.task, self.split, self.delay = task, task.split, delay
+        self.levels = estimation.resting_levels(list(self.split.segments(self.split.known).signals()))
+        (x_offset, x_scale), (d_offset, d_scale) = ((level.offset, level.scale) for level in self.levels)
+        lags = (np.clip(np.arange(len(x)) - delay, 0, len(x) - 1) for x, _ in self.split.records)  # the input is held
+        pairs = zip(self.split.records, lags, strict=True)
+        self.records = [Record((x[at] - x_offset) / x_scale, (d - d_offset) / d_scale) for (x, d), at in pairs]
+        self.activation = Spline(task.options.intervals or 20)
+
+    def pieces(self, part: Array) -> list[Record]:
+        stretches = self.split.stretches(part & self.split.usable)
+        return [
+            Record(*(s[start:stop] for s in self.records[index]))
+            for index, start, stop in stretches
+            if stop > start + 1
+        ]
+
+    def fitter(self, records: list[Record]) -> StateSpaceFitter:
+        regularisation = self.task.options.regularisation
+        return StateSpaceFitter(
+            records, self.activation, regularisation=1.0 if regularisation is None else regularisation
+        )
+
+    def searcher(self) -> StateSpaceFitter:
+        pieces = self.pieces(self.split.fitting)
+        samples = np.clip(sum(len(x) for x, _ in pieces) // 10, estimation.SEARCHED, MOST_SEARCHED)
+        return self.fitter(estimation.excerpt(pieces, int(samples), int(4 * (samples / estimation.SEARCHED) ** 0.75)))
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpaceCandidate:
+    signals: Signals
+    fitter: StateSpaceFitter  # whose records the fit's first states belong to
+    fit: Fit
+    closed_loop: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.fit.system.freedom - self.fit.system.first_states[1:].size
+
+    @property
+    def first_lag(self) -> int:
+        return self.signals.delay
+
+    def whole(self) -> System:
+        """With a first state for each whole record. One that was not fitted gets it from its opening."""
+        openings = [Record(x[: max(opening(len(x)), 2)], d[: max(opening(len(x)), 2)]) for x, d in self.signals.records]
+        return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(openings))
+
+    def response(self, part: Array) -> Array:
+        masks, level = self.signals.split.by_record(part), self.signals.levels[1]
+        inputs = [
+            x[: len(mask) - mask[::-1].argmax() if mask.any() else 1]
+            for (x, _), mask in zip(self.signals.records, masks, strict=True)
+        ]
+        runs = zip(free_runs(self.whole(), inputs), masks, strict=True)
+        return np.concatenate([y[mask[: len(y)]] for y, mask in runs]) * level.scale + level.offset
+
+    def refitted(self, part: Array, final: bool) -> "StateSpaceCandidate":
+        if self.closed_loop:
+            return plant_under_control(self.signals.task, part) or self
+        records, work = self.signals.pieces(part), estimation.FINISHING * self.signals.task.options.effort
+        fit = estimation.finish(self.fit, self.fitter, records, work * (0.6 if final else 0.3))
+        fitter = self.signals.fitter(records)
+        fitter.reference = self.fitter.reference and estimation.carried_over(self.fitter.reference, self.fitter, fitter)
+        return replace(self, fitter=fitter, fit=fit)
+
+    def as_filter(self, flat: bool) -> StateSpace:
+        signals, system = self.signals, self.whole()
+        records = [*signals.records[:-1], Record(*(s[: len(s) + min(signals.delay, 0)] for s in signals.records[-1]))]
+        model = StateSpace(system.order, system.curves, activation=signals.activation, delay=signals.delay)
+        return model.adopt(estimation.estimate(system, records, signals.levels), complete_records(signals.split, flat))
+
+    def choices(self) -> dict[str, Any]:
+        system = self.fit.system
+        curves = {"intervals": self.signals.activation.intervals, "regularisation": self.fitter.regularisation}
+        return {
+            "family": "state-space",
+            "order": system.order,
+            "curves": system.curves,
+            **(curves if system.curves else {}),
+        }
+
+
+def plant_under_control(task: Task, part: Array) -> StateSpaceCandidate | None:
+    """For records that show feedback, where the least error in a free run does not point to the plant."""
+    signals, options = Signals(task, max(task.options.delay or 0, 0)), task.options
+    records = estimation.excerpt(signals.pieces(part), MOST_SEARCHED)
+    plant = open_loop_plant(
+        records, options.order or 2, 1 if options.curves is None else options.curves, signals.activation
+    )
+    if plant is None:
+        return None
+    fitter = signals.fitter(without_disturbance(plant, records))
+    fit = estimation.search(
+        fitter, options.order or plant.order, plant.curves if options.curves is None else options.curves
+    )
+    return StateSpaceCandidate(signals, fitter, fit, closed_loop=True)
+
+
+def search_state_space(task: Task) -> Iterator[Offer]:
+    return Search(task).run()
+
+
+class Search:
+    def __init__(self, task: Task) -> None:
+        self.task, self.split, self.options = task, task.split, task.options
+        self.prepared: dict[int, tuple[Signals, StateSpaceFitter]] = {}
+        self.fitters: list[StateSpaceFitter] = []
+        self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
+        self.earliest = min(task.window.first, 0) if task.peak < 0 else 0
+        self.first_delay = max(self.earliest, 0) if self.options.delay is None else self.options.delay
+        self.budget = WORK * self.options.effort * max(self._prepare(self.first_delay)[1].samples, 1000)
+
+    @property
+    def spent(self) -> float:
+        return sum(fitter.work for fitter in self.fitters) / self.budget
+
+    def run(self) -> Iterator[Offer]:
+        order, curves = self.options.order, self.options.curves
+        delay = self._dead_time(order or 2) if self.options.delay is None else self.options.delay
+        ladder = [self._linear(delay, order or 1)]
+        best = ladder[0]
+        for next_order in () if order else ORDERS[1:]:
+            waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
+            size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
+            if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not self._goes_on(best, 0.6):
+                break
+            ladder.append(self._linear(delay, next_order))
+            best = ladder[-1] if self._pays(ladder[-1], best) else best
+        best = self._shifted(best) if self.options.delay is None else best
+        if not curves:
+            yield Offer("linear", best.candidate, self.spent)
+        if curves or (curves is None and self._could_show_a_curve()):
+            # A linear model may spend states on imitating a curve, so curves grow from the smallest that is near.
+            start = next((each for each in ladder if each.loss < best.loss + 0.1), best)
+            yield from self._grow(start if _order(start) < _order(best) else best, None if curves else best)
+
+    def _grow(self, latest: Merit, best: Merit | None) -> Iterator[Offer]:
+        """Take whichever of a curve and a state fits better, even if that does not pay at once."""
+        order, curves, waited = self.options.order, self.options.curves, 0
+        while best is None or (waited < PATIENCE and self._goes_on(best)):
+            present = _candidate(latest)
+            system, moves = present.fit.system, []
+            if system.curves < (curves or MOST_CURVES):
+                moves.append(lambda fitter, fit=present.fit: fitter.add_curve(fit))
+            if not order and system.curves and system.order != DENSE and system.order < ORDERS[-1]:
+                moves.append(lambda fitter, fit=present.fit: fitter.add_state(fit))
+            if not system.curves and present.fit.error > 0.3:  # an even curve hides the poles from a linear model
+                moves += [partial(_from_random_poles, order=order or states) for states in (2, 3)]
+            if not moves or (best and 3 * present.size > self.values):
+                return
+            latest = min(self._try(present, moves), key=lambda merit: _evidence(merit, self.values))
+            if curves and _candidate(latest).fit.system.curves < curves:
+                continue
+            waited += 1
+            if best is None or self._pays(latest, best):
+                best, waited = latest, 0
+            yield Offer("curved" if _candidate(best).fit.system.curves else "linear", best.candidate, self.spent)
+
+    def _try(self, present: StateSpaceCandidate, moves: list[Any]) -> list[Merit]:
+        def attempt(move: Any, fitter: StateSpaceFitter) -> Merit:
+            return self._merit(replace(present, fit=move(fitter)))
+
+        forks = [present.fitter.fork() for _ in moves]
+        self.fitters += forks
+        tasks = [partial(attempt, move, fork) for move, fork in zip(moves, forks, strict=True)]
+        return in_parallel(tasks) if present.fitter.samples > PARALLEL else [task() for task in tasks]
+
+    def _dead_time(self, order: int) -> int:
+        """None, unless one pays."""
+        likely = likely_dead_times(self._prepare(0)[1].records, self.task.peak, self.earliest)
+        delays = sorted({0, *likely}, key=lambda delay: (delay < 0, abs(delay)))
+        if len(delays) == 1:
+            return 0
+        best, *others = (self._linear(delay, order) for delay in delays)
+        for other in others:
+            best = other if other.beats(best, self.split.in_sample) else best
+        return best.candidate.first_lag
+
+    def _shifted(self, best: Merit) -> Merit:
+        """Move the dead time while that pays."""
+        for step in (-1, 1):
+            while (delay := best.candidate.first_lag + step) >= self.earliest and self._goes_on(best, 0.6):
+                signals, fitter = self._prepare(delay)
+                old = _candidate(best)
+                system = estimation.carried_over(old.fit.system, old.fitter, fitter)
+                other = self._merit(StateSpaceCandidate(signals, fitter, fitter.refine(fitter.with_gains(system), 10)))
+                fitter.reference = fitter.reference or _candidate(other).fit.system
+                if not other.beats(best, self.split.in_sample):
+                    break
+                best, step = other, step + (abs(step) > 0) * int(np.sign(step))
+        return best
+
+    def _prepare(self, delay: int) -> tuple[Signals, StateSpaceFitter]:
+        if delay not in self.prepared:
+            signals = Signals(self.task, delay)
+            self.prepared[delay] = signals, signals.searcher()
+            self.fitters.append(self.prepared[delay][1])
+        return self.prepared[delay]
+
+    def _linear(self, delay: int, order: int) -> Merit:
+        signals, fitter = self._prepare(delay)
+        return self._merit(StateSpaceCandidate(signals, fitter, fitter.linear(order, random=1)))
+
+    def _merit(self, candidate: StateSpaceCandidate) -> Merit:
+        merit = Merit.of(candidate, self.split)
+        fitted, chosen = 10 * np.log10([candidate.fit.error, np.exp(merit.loss)])
+        log.debug(
+            "%.2f dB, %.2f fitted, %.2f spent: delay %d, %s",
+            chosen,
+            fitted,
+            self.spent,
+            candidate.first_lag,
+            candidate.choices(),
+        )
+        return merit
+
+    def _pays(self, merit: Merit, rival: Merit) -> bool:
+        if self.split.in_sample:
+            return merit.beats(rival, in_sample=True)
+        growth = np.log(max(merit.candidate.size / rival.candidate.size, 1))
+        return rival.loss - merit.loss > SLACK / 2 + (PRICE + 3 / merit.independent**0.5 * 0.3) * growth
+
+    def _goes_on(self, best: Merit, share: float = 1.0) -> bool:
+        return self.spent < share and _candidate(best).fit.error > 1e6 * EXACT
+
+    def _could_show_a_curve(self) -> bool:
+        """One step up and back cannot."""
+        return max(changes(x) for x, _ in self.split.records) * len(self.split.records) > 2.5
+
+
+def _from_random_poles(fitter: StateSpaceFitter, order: int) -> Fit:
+    starts = [fitter.with_gains(fitter.random_system(order)) for _ in range(6)]
+    return fitter.best([fitter.fresh(fitter.proposals(start, 2)[0].system, start) for start in starts])
+
+
+def _evidence(merit: Merit, values: int) -> float:
+    """Lower is better: the error where it was fitted, by Akaike's criterion, and where it was not."""
+    candidate = _candidate(merit)
+    return np.log(candidate.fit.error) + 2 * candidate.size / values + merit.loss / 2
+
+
+def _candidate(merit: Merit) -> StateSpaceCandidate:
+    assert isinstance(merit.candidate, StateSpaceCandidate)
+    return merit.candidate
+
+
+def _order(merit: Merit) -> int:
+    return _candidate(merit).fit.system.order
