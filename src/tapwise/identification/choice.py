@@ -21,7 +21,7 @@ from tapwise.identification.split import Split
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
 # Logs of error ratios: what looking ahead must gain, and how near the leader a family must stay.
 AHEAD, NEAR = np.log(10) * 0.02, np.log(1.5)
-FREE_STEPS, FREE_SHARE = 3, 0.2  # what a family may take before it has to keep up
+FREE_STEPS, FREE_SHARE = 4, 0.5  # what a family may take before it has to keep up
 FEEDBACK_SAMPLES = 50_000
 
 

@@ -137,7 +137,7 @@ def _search(
         choice = choose(prepared.training, repeats, options, not prepared.tests, report)
         split = choice.task.split
         scored, final = (
-            (None, choice.model.refitted(split.everything, True)) if prepared.tests else on_own_part(choice, prepared)
+            (None, choice.model.refitted(split.everything, 1.0)) if prepared.tests else on_own_part(choice, prepared)
         )
         part = split.judged(split.everything)
         outliers = np.zeros((len(part), prepared.pieces[0].d.shape[1]), bool)
@@ -152,7 +152,7 @@ def _result(
     choice: Choice, scored: Scored | None, final: Candidate, prepared: Prepared, flat: bool, rate: float | None
 ) -> Identification:
     split = choice.task.split
-    linear = choice.linear.refitted(split.everything, True).as_filter(flat)
+    linear = choice.linear.refitted(split.everything, 1.0).as_filter(flat)
     model = linear if choice.model is choice.linear else final.as_filter(flat)
     scored = scored or on_test(model, linear, prepared)
     fields, measured = scored.run.fields(flat, scored.independent), scored.run.measured

@@ -19,6 +19,7 @@ class Merit(NamedTuple):
 
     candidate: Candidate
     pieces: Array  # (pieces, targets): error powers relative to the target's level
+    values: int  # how many errors there are
     independent: float  # about how many independent errors there are
 
     @classmethod
@@ -29,7 +30,7 @@ class Merit(NamedTuple):
             e = np.where(np.isnan(targets), 0, (targets - candidate.response(part)) / split.levels[1].scale)
         e = np.where(abs(e) < 1e9, e, 1e9)
         pieces = [np.mean(abs(piece) ** 2, axis=0) + 1e-14 for piece in np.array_split(e, min(PIECES, len(e)))]
-        return cls(candidate, np.array(pieces), max(len(e) * split.novel_share / correlation_time([e]), 4.0))
+        return cls(candidate, np.array(pieces), e.size, max(len(e) * split.novel_share / correlation_time([e]), 4.0))
 
     @property
     def loss(self) -> float:
@@ -40,7 +41,8 @@ class Merit(NamedTuple):
         """By more than chance, or the best of many tries, would explain. In sample, by Schwarz's criterion."""
         gain, values = rival.loss - self.loss, self.independent * self.pieces.shape[1]
         if in_sample:
-            return gain > max(least, max(self.candidate.size - rival.candidate.size, 1) * np.log(values) / values)
+            added, spare = max(self.candidate.size - rival.candidate.size, 1), 1 - self.candidate.size / self.values
+            return spare > 0.5 and gain > max(least, added * np.log(values) / values / spare**2)
         gains = ((rival.pieces - self.pieces) / np.maximum(rival.pieces, self.pieces).mean(0)).mean(1)
         steady = gains.mean() > STANDARD_ERRORS * gains.std() / max(len(gains) - 1, 1) ** 0.5
         return bool(gain > max(least, PLAIN) or (steady and gain > max(least, 12 / values)))

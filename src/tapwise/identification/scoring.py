@@ -13,8 +13,9 @@ from tapwise.identification.preparation import Prepared
 from tapwise.identification.repeats import find_repeats
 from tapwise.identification.scores import Scores
 from tapwise.identification.signals import in_words, where
+from tapwise.identification.split import Split
 
-FEW_SCORED, FOLDS = 100, 5
+FEW_SCORED = 100
 
 
 class Scored(NamedTuple):
@@ -25,10 +26,22 @@ class Scored(NamedTuple):
     note: str
 
 
+def _cross_validated(candidate: Candidate, split: Split, part: Array) -> Array:
+    """The response at the judged samples of a part, with each fold left out of the fit in its turn."""
+    judged = split.judged(part)
+    responses = np.zeros((len(part), split.records[0].d.shape[1]), split.records[0].d.dtype)
+    for fold in split.folds(part):
+        if (fold & judged).any():
+            responses[fold & judged] = candidate.refitted(part & ~fold, 0.5).response(fold & judged)
+    return responses[judged]
+
+
 def on_own_part(choice: Choice, prepared: Prepared) -> tuple[Scored, Candidate]:
     """The score, and the model refitted on everything."""
     split = choice.task.split
-    model, linear = (each.refitted(split.known, split.in_sample) for each in (choice.model, choice.linear))
+    model, linear = (
+        each.refitted(split.known, 1.0 if split.in_sample else 0.5) for each in (choice.model, choice.linear)
+    )
 
     def scored(part: Array, predictions: list[Array], how: str) -> Scored:
         x = finite_response(split, part, max(model.first_lag, 0), 0, lambda x: x)
@@ -50,17 +63,13 @@ def on_own_part(choice: Choice, prepared: Prepared) -> tuple[Scored, Candidate]:
         )
         return scored(part, held_out, how), model
     found = scored(part, held_out, "Scored on {}, used neither to fit nor to choose; then refitted on all.")
-    final = model.refitted(split.everything, True)
+    final = model.refitted(split.everything, 1.0)
     if (
         split.novel(part) < FEW_SCORED and not choice.closed_loop
     ):  # so few may miss the peaks, where a curve is least sure
-        whole = split.judged(split.everything)
-        predictions = np.zeros((2, *split.targets(split.everything).shape), held_out[0].dtype)
-        for fold in (fold & whole for fold in split.folds(FOLDS)):
-            for prediction, each in zip(predictions, (final, linear), strict=True):
-                prediction[fold] = each.refitted(~fold, True).response(fold) if fold.any() else 0
-        how = f"Scored on {{}} by {FOLDS}-fold cross-validation, which gave a worse score than the few samples held back; then refitted on all."
-        crossed = scored(whole, list(predictions[:, whole]), how)
+        how = "Scored on {} by cross-validation, which did worse than the few samples held back; then refitted on all."
+        predictions = [_cross_validated(each, split, split.everything) for each in (final, linear)]
+        crossed = scored(split.judged(split.everything), predictions, how)
         errors = [Scores.of(each.run.measured, each.run.predicted).rmse for each in (found, crossed)]
         found = crossed if np.log((errors[1] + 1e-300) / (errors[0] + 1e-300)).mean() > 0 else found
     return found, final

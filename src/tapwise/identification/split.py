@@ -17,7 +17,7 @@ CHOOSING_SHARE, SCORING_SHARE = 0.2, 0.15
 PIECES, SHORTEST_PART = 400, 8
 FEWEST_SAMPLES, FEWEST_CHANGES = 100, 12  # of novel input, for a split
 MOST_COPIES = 32  # of a repeated input that the search uses
-LONGEST_OPENING = 50
+LONGEST_OPENING, FOLDS = 50, 4
 
 
 def opening(length: int) -> int:
@@ -62,9 +62,8 @@ class Split:
         origins = repeats.origins
         scoring = (origins >= second) & hold_out
         searched = ~scoring & (np.arange(len(origins)) - origins < MOST_COPIES * (repeats.period or 1))
-        return cls(
-            records, repeats, usable, searched & (origins < first), searched & (origins >= first), scoring, False
-        )
+        fitting, choosing = searched & (origins < first), searched & (origins >= first)
+        return cls(records, repeats, usable, fitting, choosing, scoring, False)
 
     @cached_property
     def levels(self) -> tuple[Level, Level]:
@@ -79,6 +78,10 @@ class Split:
     def known(self) -> Array:
         """All that may be seen before the score is taken."""
         return self.fitting if self.in_sample else ~self.scoring
+
+    @property
+    def searched(self) -> Array:
+        return self.fitting | self.choosing
 
     @property
     def everything(self) -> Array:
@@ -98,8 +101,7 @@ class Split:
     @cached_property
     def novel_share(self) -> float:
         """Of the samples that are searched."""
-        searched = self.fitting | self.choosing
-        return self.novel(searched) / np.count_nonzero(searched)
+        return self.novel(self.searched) / int(np.count_nonzero(self.searched))
 
     def penalty(self, size: int | Array) -> Array:
         """What multiplies the error of a model with so many parameters. In sample it is Schwarz's criterion."""
@@ -132,11 +134,11 @@ class Split:
     def targets(self, part: Array) -> Array:
         return np.concatenate([self.records[index].d[start:stop] for index, start, stop in self.stretches(part)])
 
-    def folds(self, count: int) -> list[Array]:
-        """Equal parts of the whole, for cross-validation."""
-        novel = np.flatnonzero(self.repeats.novel)
+    def folds(self, part: Array) -> list[Array]:
+        """Equal shares of a part, for cross-validation."""
+        novel, count = np.flatnonzero(self.repeats.novel & part), FOLDS
         labels = np.searchsorted(novel[len(novel) * np.arange(1, count) // count], self.repeats.origins, "right")
-        return [labels == fold for fold in range(count)]
+        return [part & (labels == fold) for fold in range(count)]
 
     def backwards(self) -> Self:
         return replace(self, records=[Record(filled(d), x) for x, d in self.records])

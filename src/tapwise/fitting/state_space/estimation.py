@@ -11,7 +11,7 @@ from tapwise.fitting.records import Record, Records, levels_of
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.state_space.feedback import open_loop_plant, shows_feedback, without_disturbance
 from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
-from tapwise.fitting.state_space.gauge import free_runs
+from tapwise.fitting.state_space.gauge import free_runs, with_safe_ends
 from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, linear_share, residuals
 from tapwise.structures.levels import Level
@@ -65,6 +65,8 @@ def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
             other = fitter.drop_state(fitter.add_state(best))
         elif attempt % 4 == 2 and order > 1 + attempt // 4:
             other = _grown(fitter, fitter.linear(order - 1 - attempt // 4), order, curves)
+        elif curves and attempt < 4:
+            other = _grown(fitter, fitter.behind_even_curve(order), order, curves)
         else:
             start = fitter.race([fitter.with_gains(fitter.random_system(order)) for _ in range(2)], 2)
             other = _grown(fitter, start, order, curves)
@@ -91,13 +93,14 @@ def carried_over(system: System, source: StateSpaceFitter, target: StateSpaceFit
     return replace(system, first_states=states)
 
 
-def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], work: float = FINISHING) -> Fit:
+def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], effort: float = 1.0) -> Fit:
     """Take a fit further on whole records, where a drift or a mode that an excerpt hid has its full effect."""
     whole = StateSpaceFitter(records, source.activation, regularisation=source.regularisation)
     whole.reference = source.reference and carried_over(source.reference, source, whole)
-    start = Fit(carried_over(fit.system, source, whole), fit.errors, fit.damping)
-    iterations = int(np.clip(work / whole.iteration_work(start.system, records), 3, 40))
+    start = replace(fit, system=carried_over(fit.system, source, whole))
+    iterations = int(np.clip(effort * FINISHING / whole.iteration_work(start.system, records), 3, 6 + 34 * effort))
     further = whole.descend(replace(start), iterations, 3e-3)
+    further.system = with_safe_ends(further.system)
     return further if whole.tame(further.system) else whole.descend(start, 0)
 
 

@@ -1,6 +1,7 @@
 """The steps by which a state-space model is found: a linear start, then one curve or state at a time."""
 
 import copy
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,20 +11,22 @@ from scipy.linalg import solve_discrete_lyapunov
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
-from tapwise.fitting.records import Record
+from tapwise.fitting.records import Record, joined
 from tapwise.fitting.simulation import noise_weights
 from tapwise.fitting.state_space.curves import DEGREE, STEEPNESS, Proposal, Screen, directions
-from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals
+from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals, signals, spanning, with_safe_ends
 from tapwise.fitting.state_space.objective import FreeRun
+from tapwise.fitting.state_space.residuals import correlation_time, residuals
 from tapwise.fitting.state_space.subspace import subspace
 from tapwise.structures.state_space.starts import random_poles, with_poles
 from tapwise.structures.state_space.system import System
 
 EXACT = 1e-20  # an error power below this is rounding
 ROWS_TO_RACE = 40  # samples for each parameter
-RACERS = 4
+RACERS, EVEN_STARTS = 4, 48
 NEW_POLES = (0.0, 0.7, 0.95, 0.995)
-LOUDER, WILD = 1.5, 4.0  # a probe so much louder than the record may give so many times the peak that is due
+LONGEST_PROBE, SHUFFLED = 50_000, 16
+LOUDER, WILD = 1.5, 3.0  # a probe so much louder than the record may give so many times the peak that is due
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Fit:
     system: System
     errors: Array
     damping: float = FIRST_DAMPING
+    redundancy: float = 1.0  # the samples over which its error is alike, each of which tells that much less
 
     @property
     def error(self) -> float:
@@ -66,7 +70,11 @@ class StateSpaceFitter:
         return System.blank(x.shape[1], order, d.shape[1], self.activation, len(self.records))
 
     def fresh(self, system: System, like: Fit | None = None) -> Fit:
-        return Fit(system, np.ones(system.outputs) if like is None else like.errors)
+        return (
+            Fit(system, np.ones(system.outputs))
+            if like is None
+            else replace(like, system=system, damping=FIRST_DAMPING)
+        )
 
     def openings(self, system: System) -> list[Record]:
         """The first part of each record, as much as a race needs. They share the records' first states."""
@@ -79,7 +87,7 @@ class StateSpaceFitter:
         self, fit: Fit, iterations: int, tolerance: float = 1e-3, records: Sequence[Record] = (), *only: Array
     ) -> Fit:
         """Change the fit in place: all of its parameters, or only those at some places."""
-        objective = FreeRun(fit.system, records or self.records, fit.weights, self.regularisation)
+        objective = FreeRun(fit.system, records or self.records, fit.weights, self.regularisation * fit.redundancy)
         objective.constrain()
         if only:
             objective.only(*only)
@@ -99,6 +107,9 @@ class StateSpaceFitter:
         """On all of the records, with a fresh gauge before each few steps."""
         for _ in range(0, iterations, 10):
             before, fit.system = fit.error, regauged(fit.system, self.records)
+            fit.redundancy = min(
+                correlation_time(residuals(fit.system, self.records)), float(os.environ.get("MR", 100))
+            )
             if abs(np.log(self.descend(fit, 10, tolerance).error / before)) < 3 * tolerance:
                 break
         return fit
@@ -150,6 +161,38 @@ class StateSpaceFitter:
     def add_curve(self, fit: Fit, proposals: Sequence[Proposal] = ()) -> Fit:
         return self.best([self.fresh(each.system, fit) for each in (proposals or self.proposals(fit, 6))[:RACERS]])
 
+    def behind_even_curve(self, order: int) -> Fit:
+        """A start with one curve, for a target such as |z| or z^2, whose poles no linear model sees.
+
+        Of many random systems, those are raced whose states explain most of the target by a quadratic form.
+        """
+        found = []
+        for _ in range(EVEN_STARTS):
+            system = self.random_system(order)
+            records = [Record(x[:2000], d[:2000]) for x, d in self.openings(system)]
+            v, d = np.concatenate(signals(system, records)), np.nan_to_num(joined(records).d[:, 0])
+            pairs = np.triu_indices(min(v.shape[1], 8))
+            terms = v[:, pairs[0]] * v[:, pairs[1]]
+            weights = np.linalg.lstsq(terms.T @ terms, terms.T @ d)[0]
+            form = np.zeros((v.shape[1], v.shape[1]))
+            form[pairs] = weights
+            spread = np.linalg.cholesky(np.atleast_2d(np.cov(v[:, 1:].T)) + 1e-9 * np.eye(len(form) - 1))
+            strengths, axes = np.linalg.eigh(spread.T @ (form + form.T)[1:, 1:] @ spread)
+            row = np.r_[0, np.linalg.solve(spread.T, axes[:, abs(strengths).argmax()])]
+            found.append((np.sum((d - terms @ weights) ** 2), system, row))
+        self.work += EVEN_STARTS * 1.5e6
+        fits = []
+        for _, system, row in sorted(found, key=lambda each: each[0])[:RACERS]:
+            z = sampled_signals(system, self.openings(system)) @ row
+            centre, size = spanning(z, 0.0, system.span)
+            row = (row - centre * np.eye(len(row))[0]) / (size or 1.0)
+            fit = self.fresh(system.with_curve(row, np.ones(system.outputs), self.activation.initial(False)))
+            places = fit.system.places()
+            fits.append(
+                self.descend(fit, 1, 0, self.openings(system), places.shapes) if self.activation.adaptive else fit
+            )
+        return self.best(fits)
+
     def drop_curve(self, fit: Fit) -> Fit:
         """Without the curve that is missed least, once a straight line stands in for it."""
         system, v = fit.system, sampled_signals(fit.system, self.records)
@@ -180,20 +223,26 @@ class StateSpaceFitter:
         first = replace(fits[0])
         winner = self.race(fits)
         for fit in [winner, *sorted((fit for fit in fits if fit is not winner), key=lambda fit: fit.error)[:2]]:
-            if self.tame(self.refine(fit).system):
+            fit.system = with_safe_ends(self.refine(fit).system)
+            if self.tame(fit.system):
                 return fit
         return self.descend(first, 0)
 
     def tame(self, system: System) -> bool:
-        """Whether inputs like the records' give outputs like theirs: played backwards, louder, and in steps."""
+        """Whether inputs like the records' give outputs like theirs: backwards, louder, shuffled, and at rest."""
         if not system.curves or self.reference is None:
             return True
-        inputs = [x for x, _ in self.records]
-        steps = [np.repeat(x[:: (hold := len(x) // 8 + 1)], hold, axis=0) for x in inputs]
-        louder = [x.mean(0) + LOUDER * (x - x.mean(0)) for x in inputs]
+        inputs = [x[:LONGEST_PROBE] for x, _ in self.records]
+        mean, order = np.concatenate(inputs).mean(0), np.random.default_rng(0).permutation(SHUFFLED)
+        probes = (
+            [x[::-1] for x in inputs],
+            [mean + LOUDER * (x - mean) for x in inputs],
+            [np.concatenate([np.array_split(x, SHUFFLED)[k] for k in order]) for x in inputs],
+            [np.concatenate([np.repeat(x[:: len(x) // 4 + 1], len(x) // 4 + 1, axis=0), 0 * x, 0 * x]) for x in inputs],
+        )
         recorded = np.max([np.fmax.reduce(abs(d), initial=0) for _, d in self.records], axis=0)
-        self.work += 6 * self.samples * (30 + 10 * len(system.matrix))
-        for probe in ([x[::-1] for x in inputs], louder, steps):
+        self.work += 12 * sum(map(len, inputs)) * (30 + 10 * len(system.matrix))
+        for probe in probes:
             ours, due = (np.max([abs(y).max(0) for y in free_runs(s, probe)], axis=0) for s in (system, self.reference))
             if not (ours <= WILD * np.maximum(due, recorded)).all():
                 return False

@@ -71,3 +71,28 @@ def _with_knots_placed(system: System, curve: int, z: Array) -> System:
     matrix[curve, 0] -= centre
     matrix[curve] /= size
     return replace(system, matrix=matrix, shapes=shapes)
+
+
+def with_safe_ends(system: System) -> System:
+    """Beyond the data a spline goes on straight. Where that slope would make the loop unstable, it goes flat instead."""
+    if not (isinstance(spline := system.activation, Spline) and system.curves and np.isfinite(system.matrix).all()):
+        return system
+    shapes, sizes = system.shapes.copy(), system.span * np.array([FILL, 1, 1.01])
+    z = np.array([unwarped(sizes, steepness, system.span) for steepness in system.steepness])
+    w = np.array([[spline(side * sizes, shape) for side in (-1, 1)] for shape in shapes])
+    chords = (w[:, 1, 0] - w[:, 0, 0]) / (2 * z[:, 0])
+    for curve, side in np.ndindex(system.curves, 2):
+        slopes = chords.copy()
+        slopes[curve] = (2 * side - 1) * (w[curve, side, 2] - w[curve, side, 1]) / (z[curve, 2] - z[curve, 1])
+        if _radius(system, slopes) > max(_radius(system, chords), 1) + 1e-4:
+            end = shapes[curve, :: 1 - 2 * side]
+            end[:2] = end[2]
+    return replace(system, shapes=shapes)
+
+
+def _radius(system: System, slopes: Array) -> float:
+    """The largest pole, with each curve replaced by a line."""
+    heard = slopes[:, None] * system.matrix[: system.curves]
+    w = np.linalg.solve(np.eye(system.curves) - heard[:, system.curve_columns], heard[:, system.state_columns])
+    loop = system.transition + system.matrix[system.state_rows, system.curve_columns] @ w
+    return max(abs(np.linalg.eigvals(loop)), default=0.0)

@@ -27,8 +27,8 @@ class Candidate(Protocol):
     def response(self, part: Array) -> Array:
         """Its free run at the samples of a part."""
 
-    def refitted(self, part: Array, final: bool) -> "Candidate":
-        """The same form of model, taken further on another part. The final fit may take longer."""
+    def refitted(self, part: Array, effort: float) -> "Candidate":
+        """The same form of model, taken further on another part. `effort` is 1 for the last fit."""
 
     def as_filter(self, flat: bool) -> Filter:
         """Ready to go on from the end of the last record. `flat` says that the target has one axis."""

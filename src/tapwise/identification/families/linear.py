@@ -53,7 +53,7 @@ class LinearCandidate:
 
         return finite_response(self.split, part, self.first_lag, self.window.taps - 1, run)
 
-    def refitted(self, part: Array, final: bool) -> "LinearCandidate":
+    def refitted(self, part: Array, effort: float) -> "LinearCandidate":
         return replace(self, part=part)
 
     def as_filter(self, flat: bool) -> NLMS:

@@ -53,6 +53,15 @@ class Signals:
             if stop > start + 1
         ]
 
+    def masked(self, part: Array) -> list[Record]:
+        """Each record as far as a part goes, with the targets outside it missing."""
+        masks = self.split.by_record(part & self.split.usable)
+        ends = [len(mask) - int(mask[::-1].argmax()) if mask.any() else 0 for mask in masks]
+        triples = zip(self.records, masks, ends, strict=True)
+        return [
+            Record(x[:end], np.where(mask[:end, None], d[:end], np.nan)) for (x, d), mask, end in triples if end > 1
+        ]
+
     def fitter(self, records: list[Record]) -> StateSpaceFitter:
         regularisation = self.task.options.regularisation
         return StateSpaceFitter(
@@ -94,11 +103,11 @@ class StateSpaceCandidate:
         runs = zip(free_runs(self.whole(), inputs), masks, strict=True)
         return np.concatenate([y[mask[: len(y)]] for y, mask in runs]) * level.scale + level.offset
 
-    def refitted(self, part: Array, final: bool) -> "StateSpaceCandidate":
+    def refitted(self, part: Array, effort: float) -> "StateSpaceCandidate":
         if self.closed_loop:
             return plant_under_control(self.signals.task, part) or self
-        records, work = self.signals.pieces(part), estimation.FINISHING * self.signals.task.options.effort
-        fit = estimation.finish(self.fit, self.fitter, records, work * (0.6 if final else 0.3))
+        records = self.signals.masked(part)
+        fit = estimation.finish(self.fit, self.fitter, records, 0.6 * effort * self.signals.task.options.effort)
         fitter = self.signals.fitter(records)
         fitter.reference = self.fitter.reference and estimation.carried_over(self.fitter.reference, self.fitter, fitter)
         return replace(self, fitter=fitter, fit=fit)
@@ -171,8 +180,10 @@ class Search:
             yield Offer("linear", best.candidate, self.spent)
         if curves or (curves is None and self._could_show_a_curve()):
             # A linear model may spend states on imitating a curve, so curves grow from the smallest that is near.
-            start = next((each for each in ladder if each.loss < best.loss + 0.1), best)
-            yield from self._grow(start if _order(start) < _order(best) else best, None if curves else best)
+            start = next((each for each in ladder[1:] if each.loss < best.loss + 0.1), best)
+            yield from self._grow(
+                start if _order(start) < _order(best) or _order(best) == 1 else best, None if curves else best
+            )
 
     def _grow(self, latest: Merit, best: Merit | None) -> Iterator[Offer]:
         """Take whichever of a curve and a state fits better, even if that does not pay at once."""
@@ -184,8 +195,10 @@ class Search:
                 moves.append(lambda fitter, fit=present.fit: fitter.add_curve(fit))
             if not order and system.curves and system.order != DENSE and system.order < ORDERS[-1]:
                 moves.append(lambda fitter, fit=present.fit: fitter.add_state(fit))
-            if not system.curves and present.fit.error > 0.3:  # an even curve hides the poles from a linear model
-                moves += [partial(_from_random_poles, order=order or states) for states in (2, 3)]
+            if not system.curves and present.fit.error > 0.1:  # an even curve hides the poles from a linear model
+                moves += [
+                    partial(StateSpaceFitter.behind_even_curve, order=states) for states in {order or 2, order or 3}
+                ]
             if not moves or (best and 3 * present.size > self.values):
                 return
             latest = min(self._try(present, moves), key=lambda merit: _evidence(merit, self.values))
@@ -258,7 +271,7 @@ class Search:
         if self.split.in_sample:
             return merit.beats(rival, in_sample=True)
         growth = np.log(max(merit.candidate.size / rival.candidate.size, 1))
-        return rival.loss - merit.loss > SLACK / 2 + (PRICE + 3 / merit.independent**0.5 * 0.3) * growth
+        return rival.loss - merit.loss > SLACK / 2 + (PRICE + merit.independent**-0.5) * growth
 
     def _goes_on(self, best: Merit, share: float = 1.0) -> bool:
         return self.spent < share and _candidate(best).fit.error > 1e6 * EXACT
@@ -266,11 +279,6 @@ class Search:
     def _could_show_a_curve(self) -> bool:
         """One step up and back cannot."""
         return max(changes(x) for x, _ in self.split.records) * len(self.split.records) > 2.5
-
-
-def _from_random_poles(fitter: StateSpaceFitter, order: int) -> Fit:
-    starts = [fitter.with_gains(fitter.random_system(order)) for _ in range(6)]
-    return fitter.best([fitter.fresh(fitter.proposals(start, 2)[0].system, start) for start in starts])
 
 
 def _evidence(merit: Merit, values: int) -> float:

@@ -47,12 +47,12 @@ class BranchCandidate:
         run = partial(response, self.fit.network, outputs=self.fit.design.units[-1])
         return finite_response(self.source.split, part, self.first_lag, self.shape.memory, run)
 
-    def refitted(self, part: Array, final: bool) -> "BranchCandidate":
+    def refitted(self, part: Array, effort: float) -> "BranchCandidate":
         """In fewer steps if they are dear."""
         fitter = self.source.fitter(self.shape, part)
         affordable = int(self.source.budget / 4 / work(self.fit.design, fitter.records))
         fit = fitter.enlarge(self.fit, self.fit.design)  # a copy
-        fit.damping, most = self.fit.damping, 12 if final or affordable > 200 else 4
+        fit.damping, most = self.fit.damping, 12 if effort == 1 else 4
         return replace(self, fit=fitter.finish(fit, int(np.clip(affordable, 2, most))))
 
     def as_filter(self, flat: bool) -> WienerHammerstein:
