@@ -1,1 +1,1 @@
-"""Signal files: tables, audio, MATLAB and NumPy."""
+"""Signal files: tables, workbooks, audio, radio captures and arrays."""

@@ -1,72 +1,86 @@
-"""MATLAB and NumPy files. Nothing is ever unpickled."""
+"""Signals among the variables of MATLAB, HDF5 and NumPy files."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tapwise.io.source import BLOCK, HEAD, Column, Source
+from tapwise.io.blocks import BLOCK
+from tapwise.io.columns import HEAD, Column
+from tapwise.io.dates import Calendar
+from tapwise.io.names import is_setting
+from tapwise.io.source import Reading, Source
+from tapwise.io.variables import Opaque
 
 
-def load(path: Path) -> Mapping[str, Any]:
-    """The file's variables. An NPY file has one, without a name, which stays on disk."""
-    try:
-        if path.suffix.lower() == ".mat":
-            from scipy.io import loadmat
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray | None]]:
+    """Each scalar, vector and (samples, channels) matrix under a name like run(2).u; None for other numbers."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {field: value[field] for field in value.dtype.names}
+    if isinstance(value, list) and value:
+        rows = [dict(leaves(item)) for item in value]
+        if all(row.keys() == rows[0].keys() and all(a is not None and not a.ndim for a in row.values()) for row in rows):
+            value = {field: np.array([row[field] for row in rows]) for field in rows[0]}  # An item for each sample.
+        else:
+            for at, row in enumerate(rows):
+                yield from ((_joined(f"{name}({at + 1})" if rows[1:] else name, key), row[key]) for key in row)
+    if isinstance(value, dict):
+        for field, item in value.items():
+            yield from leaves(item, _joined(name, field))
+    elif isinstance(value, Opaque):
+        yield name, None
+    elif isinstance(value, np.ndarray | np.generic | int | float | complex):
+        array = np.squeeze(np.asarray(value))
+        if array.dtype.kind in "biufcmM" and array.size:
+            yield name, None if array.ndim > 2 else array.T if array.ndim == 2 and len(array) < array.shape[1] else array
 
-            return loadmat(path, simplify_cells=True)
-        if path.suffix.lower() == ".npy":
-            return {"": np.lib.format.open_memmap(path, mode="r")}
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except NotImplementedError as error:
-        raise ValueError(f"{path} is a v7.3 MAT file: in MATLAB, save it again with save(name, '-v7')") from error
-    except Exception as error:  # On damaged files these parsers raise a dozen kinds.
-        raise ValueError(f"cannot read {path} as {path.suffix[1:].upper()}: {error}") from error
 
-
-def numeric_arrays(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """Scalars, vectors and (samples, channels) matrices, with those inside structures."""
-    for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype.names:
-            value = {field: value[field] for field in value.dtype.names}
-        if isinstance(value, dict):
-            yield from numeric_arrays(value, f"{prefix}{name}." if name else prefix)
-        elif isinstance(value, np.ndarray | int | float) and not name.startswith("__"):
-            array = np.squeeze(value)
-            if array.dtype.kind in "biufc" and array.size and array.ndim <= 2:
-                yield prefix + name, array.T if array.ndim == 2 and len(array) < array.shape[1] else array
+def _joined(holder: str, field: str) -> str:
+    return holder + field if field.startswith("(") else ".".join(filter(None, (holder, field)))
 
 
 def double(values: np.ndarray) -> np.ndarray:
+    """Dates and durations become seconds."""
+    if values.dtype.kind in "mM":
+        return (values - values.dtype.type(0, "s")) / np.timedelta64(1, "s")
     return np.array(values, dtype=complex if np.iscomplexobj(values) else float)
 
 
 class Arrays(Source):
-    def __init__(self, path: Path) -> None:
-        self.arrays = dict(numeric_arrays(load(path)))
+    def __init__(self, path: Path, reading: Reading, load: Callable[[Path], Any], is_mapped: bool = False) -> None:
+        """`load` gives the variables. If they are mapped, it is called for each block, so that no pages stay."""
+        self.load, self.is_mapped = load, is_mapped
+        found = dict(leaves(load(path)))
+        self.arrays = {name: array for name, array in found.items() if array is not None}
         self.places: list[tuple[str, int]] = []
         columns, scalars = {}, {}
         for name, array in self.arrays.items():
-            if array.ndim == 0:
-                scalars[name] = float(array.real)
+            if array.ndim == 0 or (is_setting(name) and (array == array.flat[0]).all()):
+                scalars[name] = float(double(array).real.flat[0])
                 continue
+            calendars = (Calendar(),) * (array.dtype.kind == "M")
             for at, vector in enumerate(array.reshape(len(array), -1).T):
                 label = name if name and array.ndim == 1 else f"{name or 'column'} {at + 1}"
-                columns[len(self.places)] = Column(label, double(vector[:HEAD]), len(array), name)
+                columns[len(self.places)] = Column(label, double(vector[:HEAD]), len(array), name, calendars)
                 self.places.append((name, at))
-        self.is_single = all(array.dtype.char in "fF" for array in self.arrays.values() if array.ndim)
-        super().__init__(path, columns, scalars)
+        self.is_single = all(self.arrays[name].dtype.char in "fF" for name, _ in self.places)
+        notes = [
+            f"{path}: {name or 'its array'} is left out: it is an object, sparse, or of more than two dimensions, "
+            "so save its samples as plain vectors"
+            for name in found
+            if name not in self.arrays
+        ]
+        super().__init__(path, columns, scalars, reading, notes)
+        if unused := [name for name in scalars if not is_setting(name)]:
+            self.remarks.append(f"{path}: single numbers are not signals: {', '.join(unused[:8])}{', ...' * bool(unused[8:])}")
 
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         places = [self.places[at] for at in positions]
-        arrays = self.arrays
-        for start in range(0, len(arrays[places[0][0]]), BLOCK):
-            if self.path.suffix.lower() == ".npy":  # Map it anew, or the pages already read stay in memory.
-                arrays = dict(numeric_arrays(load(self.path)))
+        for start in range(0, len(self.arrays[places[0][0]]), BLOCK):
+            arrays: Any = dict(leaves(self.load(self.path))) if self.is_mapped else self.arrays
             parts = [(arrays[name][start : start + BLOCK], at) for name, at in places]
-            yield double(np.column_stack([part.reshape(len(part), -1)[:, at] for part, at in parts]))
+            yield np.column_stack([double(part.reshape(len(part), -1)[:, at]) for part, at in parts])
 
 
 def write_npy(path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int], dtype: np.dtype) -> None:

@@ -26,6 +26,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise ValueError(f"cannot write {path}: {error.strerror}") from error
     try:
         yield temporary
+        with temporary.open("rb+") as file:  # Or a power cut could leave the new name on an empty file.
+            os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)

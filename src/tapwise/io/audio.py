@@ -1,42 +1,76 @@
-"""Sound files, through libsndfile. Full scale is 1."""
+"""Sound files and raw samples, through libsndfile. Full scale is 1."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tapwise.io.source import BLOCK, Column, Source
+from tapwise.io.blocks import BLOCK
+from tapwise.io.columns import Column
+from tapwise.io.source import Reading, Source
 
 UNBOUNDED = ("FLOAT", "DOUBLE")
+BITS = {"PCM_U8": 8, "PCM_S8": 8, "ULAW": 8, "ALAW": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32, "FLOAT": 32, "DOUBLE": 64}
+RAW_TYPES = {"u8": "PCM_U8", "s8": "PCM_S8", "s16": "PCM_16", "s24": "PCM_24", "s32": "PCM_32", "f32": "FLOAT", "f64": "DOUBLE"}
+RAW_NAME = re.compile(r"(?:(c)|r)?([fsu]\d+)_?(le|be)?")
+LARGEST = 2**32 - 2**16  # WAV and AIFF count their bytes in 32 bits.
 
 
-@contextmanager
-def open_sound(path: Path) -> Iterator[Any]:
-    import soundfile
-
-    try:
-        with soundfile.SoundFile(path) as sound:
-            yield sound
-    except soundfile.LibsndfileError as error:
-        raise ValueError(f"cannot read {path} as audio: {error.error_string}") from error
+def raw_type(name: str) -> tuple[str, bool, str] | None:
+    """The sample format, whether it is I/Q and the byte order, from a name like cf32, sc16, ci16_le or s24be."""
+    found = RAW_NAME.fullmatch(re.sub(r"^([fs])c", r"c\1", name.lower().replace("cfile", "cf32").replace("i", "s")))
+    if not found or found[2] not in RAW_TYPES:
+        return None
+    return RAW_TYPES[found[2]], bool(found[1]), "BIG" if found[3] == "be" else "LITTLE"
 
 
 class Audio(Source):
-    def __init__(self, path: Path) -> None:
-        with open_sound(path) as sound:
+    def __init__(self, path: Path, reading: Reading, **layout: Any) -> None:
+        """`layout` tells soundfile what a raw file's header would have."""
+        self.path, self.layout = path, layout
+        with self._open() as sound:
             self.subtype: str = sound.subtype
             columns = {
                 at: Column(f"channel {at + 1}", np.empty(0), sound.frames, group=path.stem)
                 for at in range(sound.channels if sound.frames else 0)
             }
-            super().__init__(path, columns, {"rate": float(sound.samplerate)})
+            super().__init__(path, columns, {} if layout else {"rate": float(sound.samplerate)}, reading)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        import soundfile
+
+        class Sequential(soundfile.SoundFile):
+            """After each read soundfile seeks to where it is, and MP3's decoder forgets the frames before."""
+
+            def seekable(self) -> bool:
+                return False
+
+        try:
+            with Sequential(self.path, **self.layout) as sound:
+                yield sound
+        except soundfile.LibsndfileError as error:
+            raise ValueError(f"cannot read {self.path} as audio: {error.error_string}") from error
 
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
-        with open_sound(self.path) as sound:
+        with self._open() as sound:
             while len(block := sound.read(BLOCK, always_2d=True)):
                 yield block[:, positions]
+
+
+def open_raw(path: Path, reading: Reading, name: str) -> Audio:
+    if not (kind := raw_type(name)):
+        raise ValueError(f"--raw must be one of {', '.join(RAW_TYPES)}, after c for I/Q and before be for big-endian, not {name!r}")
+    subtype, is_complex, endian = kind
+    channels = reading.channels * (1 + is_complex)
+    if path.stat().st_size % (size := channels * BITS[subtype] // 8):
+        raise ValueError(f"{path} is not {name}: its size is not a whole number of samples of {size} bytes")
+    reading = replace(reading, iq=reading.iq or is_complex)
+    return Audio(path, reading, format="RAW", subtype=subtype, endian=endian, channels=channels, samplerate=1)
 
 
 def choose_subtype(container: str, source: Source) -> str:
@@ -44,9 +78,18 @@ def choose_subtype(container: str, source: Source) -> str:
     import soundfile
 
     kept = source.subtype if isinstance(source, Audio) else ""
-    if kept.startswith(("PCM", "ULAW", "ALAW", *UNBOUNDED)) and soundfile.check_format(container, kept):
+    if kept in BITS and soundfile.check_format(container, kept):
         return kept
     return "PCM_24" if container == "FLAC" else "FLOAT"
+
+
+def fitting_container(container: str, values: int, subtype: str) -> str:
+    """The container, or its kin that holds so many values."""
+    if values * BITS[subtype] // 8 <= LARGEST or container == "FLAC":
+        return container
+    if container == "AIFF":
+        raise ValueError("AIFF holds at most 4 GiB, and the result is larger: write a .wav or .flac file")
+    return "RF64"
 
 
 def write_audio(
@@ -54,14 +97,18 @@ def write_audio(
 ) -> None:
     import soundfile
 
-    width = {"PCM_16": 2, "PCM_24": 3, "DOUBLE": 8}.get(subtype, 4)
-    if container == "WAV" and shape[0] * shape[1] * width > 2**32 - 2**16:
-        container = "RF64"  # WAV counts its bytes in 32 bits.
+    container = fitting_container(container, shape[0] * shape[1], subtype)
     try:
         with soundfile.SoundFile(path, "w", rate, shape[1], subtype, format=container) as sound:
             for block in blocks:
-                sound.write(block)
+                sound.write(_rounded(block, BITS[subtype]) if subtype.startswith("PCM") else block)
     except soundfile.LibsndfileError as error:
         raise ValueError(
             f"cannot write {shape[1]} channels at {rate} Hz as {container}: {error.error_string}"
         ) from error
+
+
+def _rounded(block: np.ndarray, bits: int) -> np.ndarray:
+    """The nearest steps, in the top bits of 32. Given floats, libsndfile would round down."""
+    scale = 2.0 ** (bits - 1)
+    return np.rint(block * scale).clip(-scale, scale - 1).astype(np.int32) << (32 - bits)

@@ -1,150 +1,204 @@
-"""Find the table in a text file: its separator, decimal mark, header and first row."""
+"""Find the table among lines of text: its separator, first and last rows, names and settings."""
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tapwise.io.source import INDEX, PERIOD, RATE, SECONDS, TIME, split_unit, stated_rate
+from tapwise.io.cells import FAILED, Notation, is_number, shown_decimal
+from tapwise.io.dates import is_time
+from tapwise.io.names import INDEX, MAYBE_TIME, SECONDS, TIME, is_setting, split_unit
 
+SEPARATORS = ",;\t| "  # A space stands for any run of blanks. Where several read a file alike, the first is taken.
 COMMENT = re.compile(r"[#%](?![A-Z/0]+[!?]|N/A)|\D+[:=]")  # But not a spreadsheet's #DIV/0! or #N/A.
-SCALAR = re.compile(r"(\D{1,60}?)[\s:=,;]+(\d[\d.,]*?(?:[eE][-+]?\d+)?)[\s,;]*([^\W\d]*)")
-FAILED_VALUE = re.compile(r"n/a|null|none|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
+SETTING = re.compile(r"([^\W\d][^\t:=,;]{0,60}?)[\s:=]+(\d[\d.,]*(?:[eE][-+]?\d+)?)(?![\d:])[ \t]?([^\W\d][\w/]*)?")
+SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum(me)?|mean|average|avg|median|m(in|ax)(imum)?|std?\.? ?(dev\.?)?|count", re.IGNORECASE
+)
 UNIT_CELL = re.compile(
-    r"|-|[\[(].*[\])]|[pnuµμ\ufffdmk]?(s|v|a|w|g|m|n|pa|hz)|(sec|second|volt|amp|ampere|count|sample)s?"
-    r"|sequence|min|h|dbm?|deg|rad|°?[ck]|%|a\.u\.|units?",
+    r"|-|[\[(].*[\])]|[pnuµμmck]?(s|v|a|w|g|m|n|l|pa|hz|nm|bar|ohm)|(sec|second|volt|amp|ampere|count|sample|unit)s?"
+    r"|sequence|min|h|db[mv]?|deg ?[cf]?|rad|rpm|psi|ppm|[ck]|a\.u\.|.*[°%].*|\w{1,4}/\w{1,4}.?",
     re.IGNORECASE,
 )
 
-
-@dataclass(frozen=True)
-class Dialect:
-    """A separator, where a space stands for any run of blanks, and a decimal mark."""
-
-    separator: str = ","
-    decimal: str = "."
-
-    def split(self, line: str) -> list[str]:
-        """A line's cells, without the empty ones at its end."""
-        if self.separator == " ":
-            line = " ".join(line.split())
-        quoted = csv.reader([line], delimiter=self.separator, skipinitialspace=True) if '"' in line else None
-        cells = list(map(str.strip, next(quoted) if quoted else line.split(self.separator)))
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
-
-    def number(self, cell: str) -> float | complex | None:
-        """A cell's value, or None for text."""
-        if self.decimal == "," and "." in cell:
-            return None  # It may group thousands.
-        cell = cell.replace(self.decimal, ".").replace("\N{MINUS SIGN}", "-")
-        try:
-            if re.search(r"\d[ij]\)?$", cell):
-                return complex(cell.replace("i", "j").replace(" ", "").replace("+-", "-"))
-            return float(cell)
-        except ValueError:
-            return None
+Row = list[str]
 
 
-# Where several read a file equally well, the first is taken.
-DIALECTS = [Dialect(*marks) for marks in (",.", ";,", ";.", "\t.", "\t,", "|.", " .", " ,", ",,")]
+def split(line: str, separator: str) -> Row:
+    """A line's cells, without the empty ones at its end."""
+    if separator == " ":
+        line = " ".join(line.split())
+    quoted = csv.reader([line], delimiter=separator, skipinitialspace=True) if '"' in line else None
+    cells = list(map(str.strip, next(quoted) if quoted else line.split(separator)))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
-def find_dialect(lines: list[str]) -> Dialect:
-    """The dialect that leaves the least text unexplained in these data lines."""
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_time(cell)
 
-    def unexplained(dialect: Dialect) -> int:
-        cells = (cell for line in lines for cell in dialect.split(line))
-        return sum(len(cell.replace(" ", "")) for cell in cells if dialect.number(cell) is None)
 
-    # Pairs of whole numbers have no "-0,5" or "1,05": that is one column with decimal commas.
-    if all(re.fullmatch(r"\s*-?\d+(,\d+([eE].\d+)?)?\s*", line) for line in lines) and any(
-        re.search(r"-0,|,0\d", line) for line in lines
-    ):
-        return Dialect(";", ",")
-    return min(DIALECTS, key=unexplained)
+def is_word(cell: str) -> bool:
+    """Text, as opposed to a value, a blank or the mark of a value that failed."""
+    return bool(cell) and not (is_value(cell) or FAILED.fullmatch(cell))
+
+
+def find_separator(lines: list[str]) -> str:
+    """The separator that leaves the least text unexplained in the later lines, and then the one that parts them."""
+    late = [line[:1000] for line in _late([line for line in lines if re.search(r"\d", line)], 40)]
+
+    def faults(separator: str) -> tuple[int, bool]:
+        rows = [split(line, separator) for line in late]
+        unexplained = sum(len(cell.replace(" ", "")) for row in rows for cell in row if not is_value(cell))
+        return unexplained, all(len(row) < 2 for row in rows)
+
+    # One column with commas in its numbers looks like two of whole numbers. But those have no "-0,5" or "1,05",
+    # no row of one cell, and under a single name not always one digit in the second.
+    numbers = [line.strip() for line in lines if re.fullmatch(r"\s*-?\d+(,\d+([eE].\d+)?)?\s*", line)]
+    if numbers and all(line.strip() in numbers for line in late):
+        has_one_name = is_word(lines[0].strip()) and "," not in lines[0] and lines[1].strip() == numbers[0]
+        if any(re.search(r"-0,|,0\d", line) for line in numbers) or (
+            has_one_name and all(re.fullmatch(r"-?\d+(,\d)?|-?\d{1,3}(,\d{3})?", line) for line in numbers)
+        ):
+            return "\t" if all(re.fullmatch(r"-?\d{1,3}(,\d{3})?", line) for line in numbers) else ";"
+    return min(SEPARATORS, key=faults)
+
+
+def _late(items: list, count: int) -> list:
+    """About so many from the second half, which is well below any title."""
+    return items[len(items) // 2 :: len(items) // (2 * count) + 1]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`start` lines, which may state `scalars`, precede the rows, which have `width` cells."""
+    """`start` lines precede the rows, which have a cell for each name and a value in the `usual` ones."""
 
-    dialect: Dialect
     start: int
-    width: int
     names: list[str]
-    scalars: dict[str, float]
+    usual: frozenset[int]
+    headings: list[Row]  # What may state settings.
+
+    def is_footer(self, row: Row) -> bool:
+        """Whether this row, if no sample follows it, is a total, a remark or a blank."""
+        label = next((cell for cell in row if cell), "")
+        if not row or SUMMARY.fullmatch(label.rstrip(":")) or COMMENT.match(label):
+            return True
+        cells = [row[at] for at in self.usual if at < len(row)]
+        return is_word(label) and not any(map(is_value, cells))
 
 
-def find_layout(lines: list[str]) -> Layout | None:
-    """The layout of a file that begins with these lines, or None if they hold no rows of numbers."""
-    filled = [line for line in lines if re.search(r"\d", line)]
-    late = filled[len(filled) // 2 :]  # Well below any title.
-    sample = late[:: len(late) // 100 + 1]
-    dialect = find_dialect(sample)
+def find_layout(lines: list[str], rows: list[Row], separator: str) -> Layout | None:
+    """The layout of a table that begins with these lines, or None if they hold no rows of numbers."""
 
-    def numeric(cells: list[str]) -> frozenset[int]:
-        return frozenset(at for at, cell in enumerate(cells) if dialect.number(cell) is not None)
+    def valued(row: Row) -> frozenset[int]:
+        return frozenset(at for at, cell in enumerate(row) if is_value(cell))
 
-    shapes = Counter(shape for line in sample if (shape := numeric(dialect.split(line))))
+    late = _late([row for row in rows if any(re.search(r"\d", cell) for cell in row)], 50)
+    shapes = Counter(shape for row in late if (shape := valued(row)))
     if not shapes:
         return None
     usual = max(shapes, key=lambda shape: (shapes[shape], len(shape)))
-    rows = [dialect.split(line) for line in lines]
+    margin = min(next(at for at, cell in enumerate(row) if cell) for row in late if usual <= valued(row))
 
-    def is_data(at: int) -> bool:
-        """Even a damaged row counts, so that it is reported and not skipped as a title."""
-        cells = rows[at]
-        name, _ = split_unit(cells[0])
-        if (
-            COMMENT.match(cells[0])
-            or any(label.fullmatch(name) for label in (TIME, INDEX, RATE, PERIOD))
-            or cells == ["", *map(str, range(max(2, len(cells) - 1)))]  # As pandas heads unnamed columns.
-        ):
-            return False
-        if dialect.separator == " " and len(cells) != len(rows[complete]) and 0 not in numeric(cells):
-            return False
-        return bool(numeric(cells) & usual) or all(map(FAILED_VALUE.fullmatch, cells))
+    def is_heading(row: Row) -> bool:
+        """A damaged row is none, so that it is reported and not skipped as a title."""
+        values = valued(row)
+        if not row or not (values & usual or all(map(FAILED.fullmatch, row))):
+            return True
+        if not usual <= values and row == ["", *map(str, range(max(2, len(row) - 1)))]:  # Columns without names.
+            return True
+        label = row[min(margin, len(row) - 1)]
+        if not is_word(label) or (margin not in usual and usual <= values):
+            return bool(margin and COMMENT.match(row[0]) and not usual <= values)
+        name = split_unit(label)[0]
+        return bool(
+            COMMENT.match(label)
+            or is_setting(label)
+            or any(pattern.fullmatch(name) for pattern in (TIME, MAYBE_TIME, INDEX))
+            or (all(map(str.isdecimal, row[margin + 1 :])) and _numbers_channels(row[margin + 1 :], late, margin + 1))
+            or (separator == " " and len(row) != len(rows[start]))
+        )
 
-    start = complete = next(at for at, cells in enumerate(rows) if usual <= numeric(cells))
-    while start and rows[start - 1] and is_data(start - 1):
+    # Settings may stand to the left of the first samples, or above them in the samples' own columns.
+    start = next(at for at, row in enumerate(rows) if usual <= valued(row) and not any(row[:margin]))
+    while start and not is_heading(rows[start - 1]):
         start -= 1
-    names = find_names(lines[:start], dialect, max(usual) + 1)
-    usual_width, _ = Counter(len(cells) for cells in rows[start:] if cells).most_common()[0]
-    width = max(len(names), len(rows[complete]), usual_width)
+    if start == 0 and _is_counting(rows[0], rows[1:]):
+        start = 1
+    headings = [_heading(line, separator) for line in lines[:start]]
+    names, above = find_names(headings, max(usual) + 1, separator, is_time(rows[start][0]))
+    width = max(len(names), len(rows[start]), Counter(len(row) for row in rows[start:] if row).most_common()[0][0])
     names += [""] * (width - len(names))
-    names = [name or f"column {at + 1}" for at, name in enumerate(names)]
-    return Layout(dialect, start, width, names, find_scalars(lines[:start], dialect))
+    return Layout(start, [name or f"column {at + 1}" for at, name in enumerate(names)], usual, above)
 
 
-def find_names(lines: list[str], dialect: Dialect, width: int) -> list[str]:
-    """The last line that has a cell for each column, or the one before it if it holds units."""
-    rows = []
-    for line in (line.lstrip("#% ") for line in lines):
-        cells = dialect.split(line)
-        if dialect.separator == " " and '"' not in line:
-            cells = re.findall(r"\S+(?: [\[(].*?[\])])?", line.strip())  # "Time (s)" is one name.
-        fits = len(cells) == width or (len(cells) > width and dialect.separator != " ")
-        if fits and not cells[0].endswith((":", "=")) and not stated_rate(find_scalars([line], dialect)):
-            rows.append(cells)
-    if not rows:
-        return []
-    last = rows[-1][:width]
-    if len(rows) == 1 or not (all(map(UNIT_CELL.fullmatch, last)) or len(set(last)) < width):
-        return rows[-1]
-    names = rows[-2]
-    for at, cell in enumerate(last):
-        if (unit := cell.strip("[]()").casefold()) in SECONDS and not split_unit(names[at])[1]:
-            names[at] += f" ({unit})"
-    return names
+def _numbers_channels(cells: Row, samples: list[Row], first: int) -> bool:
+    """Rising whole numbers above columns that hold none."""
+    is_rising = list(map(int, cells)) == sorted(set(map(int, cells)))
+    return is_rising and not any(cell.lstrip("-").isdecimal() for row in samples for cell in row[first:])
 
 
-def find_scalars(lines: list[str], dialect: Dialect) -> dict[str, float]:
-    """Values from lines like 'Sample rate,48000' or '# fs = 48 kHz'."""
-    scalars = {}
-    for line in lines:
-        found = SCALAR.fullmatch(line.replace('"', "").rstrip(",; \t\n"))
-        if found and isinstance(value := dialect.number(found[2]), float):
-            scalars[f"{found[1]} ({found[3]})" if found[3] else found[1]] = value
-    return scalars
+def _is_counting(row: Row, samples: list[Row]) -> bool:
+    """Whether the first row is 0,1,2 or 1,2,3, and not a sample that begins at time 0 or 1."""
+    if len(row) < 2 or len(samples) < 16 or row not in [[str(at + one) for at in range(len(row))] for one in (0, 1)]:
+        return False
+    times = [Notation().number(sample[0].replace(",", ".")) for sample in samples[:16] if sample]
+    rises = all(isinstance(time, float) for time in times) and times == sorted(times)  # type: ignore[type-var]
+    return not rises and _numbers_channels(row, samples, 0)
+
+
+def _heading(line: str, separator: str) -> Row:
+    line = line.lstrip("#% ")
+    if separator == " " and '"' not in line:
+        return re.findall(r"\S+(?: [\[(].*?[\])])?", line.strip())  # "Time (s)" is one name.
+    return split(line, separator)
+
+
+def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) -> tuple[Row, list[Row]]:
+    """The names, from the last heading with a cell for each column that holds no units, and the other headings.
+
+    A number in the units' row, beyond the samples, is a setting that the cell above it names.
+    """
+    headings = [row for row in headings if row]
+    if is_dated and headings and len(headings[-1]) == width - 1 > 1 and separator == " ":
+        headings[-1].insert(0, "date")  # One name for the date and the time.
+
+    def fits(row: Row) -> bool:
+        is_wide = len(row) == width or (len(row) > width and separator != " ")
+        return is_wide and not row[0].endswith((":", "=")) and not any(map(is_setting, find_settings([row], ".")))
+
+    def holds_units(row: Row) -> bool:
+        cells = row[:width]
+        named = [cell for cell in cells if cell]
+        is_timed = cells[0].strip("[]()").casefold() in SECONDS and len(cells[0]) > 1
+        return all(map(UNIT_CELL.fullmatch, cells)) or is_timed or (len(set(named)) < len(named) and not TIME.fullmatch(split_unit(cells[0])[0]))
+
+    fitting = [at for at, row in enumerate(headings) if fits(row)]
+    if not fitting:
+        return [], headings
+    top = fitting[-1]
+    while top - 1 in fitting and holds_units(headings[top]):
+        top -= 1
+    names, others = headings[top], headings[:top] + headings[top + 1 :]
+    for units in headings[top + 1 : top + 2]:
+        others += [[name, cell] for name, cell in zip(names[width:], units[width:], strict=False)]
+        for at, cell in enumerate(units[:width]):
+            unit = cell.strip("[]()").casefold()
+            if unit in SECONDS and (at == 0 or SECONDS[unit] != 1) and not split_unit(names[at])[1]:
+                names[at] += f" ({unit})"
+    return names, others
+
+
+def find_settings(rows: Sequence[Row], decimal: str) -> dict[str, float]:
+    """Values from rows like 'Sample rate,48000' or '# fs = 48 kHz'."""
+
+    def found() -> Iterator[tuple[str, float]]:
+        for row in rows:
+            for label, text, unit in SETTING.findall("\t".join(row)[:1000]):
+                text = text.rstrip(".,")
+                if isinstance(value := Notation(shown_decimal([text]) or decimal).number(text), float):
+                    yield f"{label} ({unit})" if unit and not split_unit(label)[1] else label, value
+
+    return dict(found())

@@ -1,13 +1,14 @@
 """An input and a target, from one file or two, kept in step."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from tapwise.io.signals import (
-    FilePath,
     Names,
     Signal,
     choose,
@@ -15,24 +16,26 @@ from tapwise.io.signals import (
     contents,
     input_first,
     open_signal,
-    open_source,
     stream,
 )
-from tapwise.io.source import rates_differ
+from tapwise.io.formats import FilePath, open_source
+from tapwise.io.source import Reading, rates_differ
+
+LARGEST_RATIO = 4096  # Of rates that are resampled.
 
 
 class Pair:
     """Two signals at one rate. Print `notes` after reading, when the lengths are known for sure."""
 
-    def __init__(self, input: Signal, target: Signal, pad: bool = False) -> None:
-        if rates_differ(input.rate, target.rate):
-            raise ValueError(
-                f"rates differ: {input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz; "
-                "resample one of them"
-            )
+    def __init__(self, input: Signal, target: Signal, pad: bool = False, resample: bool = False) -> None:
+        self.remarks: list[str] = []
         self.input, self.target, self.pad = input, target, pad
         self.rate = target.rate or input.rate
-        self.notes = list(dict.fromkeys(input.notes + target.notes))
+        if rates_differ(input.rate, target.rate):
+            self._match_rates(resample)
+        self._match_beginnings()
+        self.starts = self._shared_starts()
+        input, target = self.input, self.target
         self.length = target.length
         if not pad:
             self.length = min(input.length, target.length) if input.length and target.length else None
@@ -40,9 +43,53 @@ class Pair:
         if all(np.array_equal(x, d) for x, d in self._side_by_side()):
             raise ValueError(f"{input} and {target} are the same signal, but two different ones are needed")
 
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self.input.notes + self.target.notes + self.remarks))
+
+    def _match_rates(self, resample: bool) -> None:
+        input, target = self.input, self.target
+        rates = f"{input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz"
+        if not resample:
+            raise ValueError(f"rates differ: {rates}; --resample brings the first to the second's rate")
+        if input.starts or target.starts:
+            raise ValueError(f"rates differ: {rates}, and records with gaps cannot be resampled")
+        self.input = replace(input, resampled_to=target.rate)
+        if not 1 / LARGEST_RATIO <= self.input.ratio <= LARGEST_RATIO:
+            raise ValueError(f"rates differ by more than the {LARGEST_RATIO:,} times that can be resampled: {rates}")
+        self.remarks.append(f"{input} is resampled from {input.rate:.10g} Hz to {target.rate:.10g} Hz")
+
+    def _match_beginnings(self) -> None:
+        """Two dated logs are paired by their dates."""
+        input, target = self.input, self.target
+        begins = [signal.clock and signal.clock.begin for signal in (input, target)]
+        if not (begins[0] and begins[1] and self.rate and (lead := round((begins[1] - begins[0]) * self.rate))):
+            return
+        earlier = input if lead > 0 else target
+        if abs(lead) >= [*earlier.starts, earlier.length or 0][0]:
+            raise ValueError(f"{input} and {target} share no times: one begins {abs(lead) / self.rate:.6g} s later")
+        if lead > 0 or self.pad:
+            self.input = replace(input, skip=lead)
+        else:
+            self.target = replace(target, skip=-lead)
+        self.remarks.append(f"{earlier} begins {abs(lead):,} samples earlier, so the two are paired by their dates")
+
+    def _shared_starts(self) -> list[int]:
+        """The samples that begin a later record. Rows after a gap that only one signal has would be out of step."""
+        input, target = self.input, self.target
+        overlap = min(input.length or math.inf, target.length or math.inf)
+        starts = [[start for start in signal.starts if start < overlap] for signal in (input, target)]
+        if starts[0] != starts[1] and input.clock and target.clock:
+            first = min(set(starts[0]) ^ set(starts[1]))
+            raise ValueError(
+                f"{input} and {target} have different gaps in time, the first after sample {first:,}: "
+                "join them on their times in one file"
+            )
+        return sorted({*starts[0], *starts[1]})
+
     def _side_by_side(self) -> Iterator[Sequence[np.ndarray]]:
         """Blocks of both signals until the longer one ends; the shorter one's become empty."""
-        if self.input.source is self.target.source and self.input.length == self.target.length:
+        if self.input.in_step_with(self.target):
             yield from stream([self.input, self.target])
             return
         x = d = np.empty(0)
@@ -64,13 +111,17 @@ class Pair:
         if self.pad and inputs < targets:
             outcome = "the first is continued with zeros"
         lengths = f"{self.input} has {inputs:,} samples and {self.target} has {targets:,}"
-        note = f"lengths differ: {lengths}; {outcome}"
-        if inputs != targets and note not in self.notes:
-            self.notes.append(note)
+        if inputs != targets:
+            self.remarks.append(f"lengths differ: {lengths}; {outcome}")
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         x, d = zip(*self.blocks(), strict=True)
         return np.concatenate(x), np.concatenate(d)
+
+    def records(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """(x, d) of each stretch between gaps in time."""
+        x, d = (np.split(signal, self.starts) for signal in self.read())
+        return list(zip(x, d, strict=True))
 
 
 def open_pair(
@@ -80,19 +131,22 @@ def open_pair(
     *,
     options: tuple[str, str] = ("--input", "--target"),
     pad: bool = False,
+    resample: bool = False,
+    reading: Reading | None = None,
 ) -> Pair:
     """Choose an input and a target from two files, in that order, or from one.
 
     Names may be left out where one file holds just the two signals, or one besides those named.
     Unequal lengths give the overlap; with `pad`, the target's length, with zeros after a shorter input.
+    Unequal rates are refused; with `resample`, the input is brought to the target's.
     Messages tell the user to choose with `options`.
     """
     if len(paths) not in (1, 2):
         raise ValueError(f"give one file, or an input file and a target file, not {len(paths)} files")
-    source, last = open_source(paths[0]), Path(paths[-1])
+    source, last = open_source(paths[0], reading), Path(paths[-1])
     if not (last.exists() and last.samefile(source.path)):
         x = choose_signal(source, input, options[0])
-        return Pair(x, open_signal(last, target, option=options[1]), pad)
+        return Pair(x, open_signal(last, target, option=options[1], reading=reading), pad, resample)
     if len(paths) == 2 and not (input or target):
         advice = f"give two files, or choose two signals with {' and '.join(options)}"
         raise ValueError(f"both files are the same, and {contents(source)}: {advice}")
@@ -108,4 +162,4 @@ def open_pair(
         raise ValueError(f"{contents(source)}: choose with {' and '.join(missing)}")
     if len(missing) == 2:
         rest = list(input_first(rest))
-    return Pair(Signal(source, inputs or rest[:1]), Signal(source, targets or rest[-1:]), pad)
+    return Pair(Signal(source, inputs or rest[:1]), Signal(source, targets or rest[-1:]), pad, resample)

@@ -1,36 +1,20 @@
-"""Open a file of any format and choose signals from it."""
+"""Choose signals from a file, and read them."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tapwise.io.arrays import Arrays
-from tapwise.io.audio import Audio
-from tapwise.io.source import Channel, Source, in_blocks, split_unit
-from tapwise.io.tables import Table
+from tapwise.io.blocks import in_blocks, shifted
+from tapwise.io.formats import FilePath, open_source
+from tapwise.io.names import meaning, split_unit
+from tapwise.io.source import Channel, Reading, Source
 
-FilePath = str | os.PathLike[str]
 Names = str | int | Sequence[str | int] | None
 
-INPUT_NAME = re.compile(r"x|u|(\w_?)?in(put)?")
-TARGET_NAME = re.compile(r"y|d|target|(\w_?)?out(put)?")
-READERS: dict[str, type[Audio] | type[Arrays]] = {
-    **dict.fromkeys([".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3", ".caf", ".w64", ".rf64"], Audio),
-    **dict.fromkeys([".mat", ".npy", ".npz"], Arrays),
-}
-
-
-def open_source(path: FilePath) -> Source:
-    path = Path(path)
-    if not path.is_file():
-        raise ValueError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if not os.access(path, os.R_OK):
-        raise ValueError(f"cannot read {path}: permission denied")
-    return READERS.get(path.suffix.lower(), Table)(path)
+INPUT_NAME = re.compile(r"x|u|(\w_?)?in(put)?(data)?")
+TARGET_NAME = re.compile(r"y|d|target|(\w_?)?out(put)?(data)?")
 
 
 @dataclass
@@ -42,29 +26,55 @@ class Signal:
 
     source: Source
     channels: Sequence[Channel]
+    remarks: list[str] = field(default_factory=list)
+    resampled_to: float | None = None  # A rate to convert to.
+    skip: int = 0  # Samples to leave out then, or if negative, zeros to begin with.
 
     def __post_init__(self) -> None:
         self.names = [channel.name for channel in self.channels]
-        self.rate = self.source.rate
-        self.notes = list(self.source.notes)
         self.positions = [at for channel in self.channels for at in channel.positions]
         columns = [self.source.columns[at] for at in self.positions]
         self.is_complex = len(columns) > len(self.names) or any(np.iscomplexobj(c.head) for c in columns)
-        self.length = columns[0].length  # None for a table.
-        if any(column.length != self.length for column in columns):
+        if any(column.length != columns[0].length for column in columns):
             lengths = ", ".join(f"{column.name} has {column.length}" for column in columns)
             raise ValueError(f"{self.source.path}: channels must have as many samples, but {lengths}")
+        self.clock = self.source.clock(self.positions[0])
+        self.saved_rate = self.source.rate(self.positions[0])
+        self.rate = self.resampled_to or self.saved_rate
+        self.ratio = self.rate / self.saved_rate if self.rate and self.saved_rate else 1
+        ends = [round(end * self.ratio) - self.skip for end in np.cumsum(self.source.lengths(self.positions[0])).tolist()]
+        self.starts = [end for end in ends[:-1] if end > 0]  # The samples that begin a later record.
+        self.length = ends[-1] if ends else None  # None for a table without times.
 
     def __str__(self) -> str:
         whole = len(self.channels) == len(self.source.channels)
         return str(self.source.path) if whole else f"{', '.join(self.names)} of {self.source.path}"
 
+    @property
+    def changes(self) -> list[str]:
+        """What was changed or left out. It is complete once the samples have been read."""
+        return self.source.notes + [f"{self.source.path}: {text}" for text in (self.clock.notes() if self.clock else [])]
+
+    @property
+    def notes(self) -> list[str]:
+        return self.source.remarks + self.changes + self.remarks
+
     def blocks(self) -> Iterator[np.ndarray]:
         """The samples from the start, in constant memory."""
         return (block for (block,) in stream([self]))
 
+    def times(self) -> Iterator[np.ndarray]:
+        """The time of each sample, in the unit of the file's time column, which it must have."""
+        chunks = self.source.samples(self.positions[:1], with_time=True)
+        return in_blocks(shifted((chunk[:, 1].real for chunk in chunks), self.skip))
+
     def read(self) -> np.ndarray:
         return np.concatenate(list(self.blocks()))
+
+    def in_step_with(self, other: "Signal") -> bool:
+        """Whether one pass over a file can serve both."""
+        same_rows = self.source is other.source and self.clock is other.clock and self.length == other.length
+        return same_rows and (self.ratio, self.skip) == (other.ratio, other.skip)
 
     def assemble(self, columns: dict[int, np.ndarray]) -> np.ndarray:
         parts = [[columns[at] for at in channel.positions] for channel in self.channels]
@@ -76,50 +86,68 @@ class Signal:
 
 
 def stream(signals: Sequence[Signal]) -> Iterator[list[np.ndarray]]:
-    """A block of each of several signals of one file and length, in one pass."""
-    source = signals[0].source
-    positions = sorted({at for signal in signals for at in signal.positions})
-    start = 0
-    for block in in_blocks(source.chunks(positions)):
-        if not np.isfinite(block).all():
-            row, at = np.argwhere(~np.isfinite(block))[0]
-            place = f"{source.columns[positions[at]].name}, sample {start + row + 1}"
-            raise ValueError(f"{source.path}, {place}: {block[row, at]} is not a finite number")
-        start += len(block)
+    """A block of each of several signals that are in step, in one pass."""
+    first = signals[0]
+    positions = list(dict.fromkeys(at for signal in signals for at in signal.positions))
+    chunks = first.source.samples(positions)
+    if first.ratio != 1:
+        chunks = _converted(chunks, first.ratio, len(positions), complex if first.is_complex else float)
+    for block in in_blocks(shifted(chunks, first.skip)):
         columns = dict(zip(positions, block.T, strict=True))
         yield [signal.assemble(columns) for signal in signals]
 
 
+def _converted(chunks: Iterator[np.ndarray], ratio: float, columns: int, dtype: type) -> Iterator[np.ndarray]:
+    """The stream at `ratio` times its rate, band-limited and without delay.
+
+    The filter works about the first value, or a signal far from zero would ring at its start.
+    """
+    import soxr
+
+    width = columns * np.dtype(dtype).itemsize // 8
+    converter, level = soxr.ResampleStream(1, ratio, width, "float64", "VHQ"), None
+    for chunk in chunks:
+        level = chunk[0] if level is None else level
+        for part in np.array_split(chunk - level, min(int(ratio) + 1, len(chunk))):
+            yield converter.resample_chunk(np.ascontiguousarray(part, dtype).view(float)).view(dtype) + level
+    yield converter.resample_chunk(np.empty((0, width)), last=True).view(dtype) + level
+
+
 def contents(source: Source) -> str:
-    """'a.csv holds 2 (u), 3 (y); time is t', with the numbers that choose the signals."""
-    listed = [f"{'+'.join(str(at + 1) for at in c.positions)} ({c.name})" for c in source.channels]
-    text = f"{source.path} holds {', '.join(listed[:20])}"
+    """'a.csv holds u (column 2), y (column 3)', with the numbers that choose the signals."""
+    numbers = ["+".join(str(at + 1) for at in channel.positions) for channel in source.channels]
+    listed = [
+        channel.name if channel.name.endswith(f" {number}") else f"{channel.name} (column {number})"
+        for channel, number in zip(source.channels, numbers, strict=True)
+    ]
+    text = f"{source.path} holds {'only ' * (len(listed) == 1)}{', '.join(listed[:20])}"
     if listed[20:]:
         text += f" and {len(listed) - 20} more"
-    if source.clocks:
-        text += f", besides the time or index in {', '.join(source.columns[at].name for at in source.clocks)}"
+    for kind, positions in ("the time or index", source.timed), ("the flags", source.flags):
+        if positions:
+            text += f", besides {kind} in {', '.join(source.columns[at].name for at in sorted(positions)[:20])}"
     return text
 
 
 def find(source: Source, name: str, option: str) -> list[Channel]:
-    """The signal with this name or column number, or all the channels of this matrix."""
-    if name.isdecimal():
-        found = [channel for channel in source.channels if int(name) - 1 in channel.positions]
-        if found:
-            return found
-    # A time column answers to its name alone, which rescues a ramp that was taken for time.
-    clocks = [Channel(source.columns[at].name, (at,)) for at in source.clocks]
-    for spell in (str, str.casefold, lambda label: split_unit(label)[0]):
+    """The signal with this name, or else this column number, or all the channels of this matrix."""
+    # Time and flags answer to their names alone, which rescues a signal that was taken for one.
+    others = [Channel(source.columns[at].name, (at,)) for at in source.timed + source.flags]
+    spellings = [str, str.casefold, lambda label: split_unit(label)[0], lambda label: meaning(label)[0]]
+    for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
         found = [
             channel
-            for channel in source.channels + clocks
+            for channel in source.channels + others
             if spell(name) in map(spell, [channel.name, *(source.columns[at].name for at in channel.positions)])
         ]
         if len(found) > 1:
             raise ValueError(f"{option}: several signals are called {name!r}, so give a number: {contents(source)}")
-        found = found or [c for c in source.channels if spell(group(source, c) or "") == spell(name) != ""]
+        if not found and not name.isdecimal():
+            found = [c for c in source.channels if spell(group(source, c) or "") == spell(name) != ""]
         if found:
             return found
+    if name.isdecimal() and (found := [c for c in source.channels if int(name) - 1 in c.positions]):
+        return found
     if "," in name:
         return [channel for part in name.split(",") for channel in find(source, part.strip(), option)]
     raise ValueError(f"{option}: there is no signal {name!r}; {contents(source)}")
@@ -132,17 +160,27 @@ def group(source: Source, channel: Channel) -> str | None:
 def choose(source: Source, names: Names, option: str) -> list[Channel]:
     """The named signals, each once; none if no name is given."""
     listed = [names] if isinstance(names, str | int) else names or []
-    return list(dict.fromkeys(c for name in listed for c in find(source, str(name).strip(), option)))
+    chosen = list(dict.fromkeys(c for name in listed for c in find(source, str(name).strip(), option)))
+    for channel in chosen:
+        source.take_as_signal(channel.positions[0])
+    return chosen
 
 
-def open_signal(path: FilePath, names: Names = None, *, option: str = "--input", channels: int | None = None) -> Signal:
+def open_signal(
+    path: FilePath,
+    names: Names = None,
+    *,
+    option: str = "--input",
+    channels: int | None = None,
+    reading: Reading | None = None,
+) -> Signal:
     """Choose one signal, of one or more channels, from a file.
 
     Without `names` it is all that the file holds, if that is one signal, matrix or sound recording.
     A caller that needs a certain number of `channels` gets all the signals if there are so many,
     or the input of a file that holds input and target. Messages tell the user to choose with `option`.
     """
-    return choose_signal(open_source(path), names, option, channels)
+    return choose_signal(open_source(path, reading), names, option, channels)
 
 
 def choose_signal(source: Source, names: Names, option: str, channels: int | None = None) -> Signal:
@@ -154,46 +192,13 @@ def choose_signal(source: Source, names: Names, option: str, channels: int | Non
         return Signal(source, held)
     if len(held) == 2 and channels == 1:
         signal = Signal(source, input_first(held)[:1])
-        signal.notes.append(f"using {signal}; {option} chooses another signal")
+        signal.remarks.append(f"using {signal}; {option} chooses another signal")
         return signal
     raise ValueError(f"{contents(source)}: choose with {option}")
 
 
 def input_first(two: Sequence[Channel]) -> Sequence[Channel]:
     """File order, unless both names say otherwise: MATLAB, for one, saves d before x."""
-    first, second = (split_unit(channel.name)[0] for channel in two)
+    first, second = (meaning(channel.name)[0] for channel in two)
     backwards = TARGET_NAME.fullmatch(first) and INPUT_NAME.fullmatch(second)
     return two[::-1] if backwards else two
-
-
-class Recording(dict[str, np.ndarray]):
-    """Signals by name. `rate` is in hertz, or None if the file does not give it."""
-
-    rate: float | None = None
-
-
-def read(path: FilePath, *names: str | int) -> Recording:
-    """Read signals from a table, a sound file, or a MAT, NPY or NPZ file.
-
-    Each name is a signal's, in any case, or a column number from 1, and is the key of its array.
-    Without names, every signal is read. Arrays are float64 or complex128, of shape (samples,);
-    a matrix or a list like "2,3,4" gives (samples, channels). Audio has a full scale of 1.
-    Time columns and scalars are not signals, but give the result's `rate`.
-
-    >>> signals = read("amplifier.csv")  # doctest: +SKIP
-    >>> x, d, rate = signals["u"], signals["y"], signals.rate  # doctest: +SKIP
-    """
-    source = open_source(path)
-    wanted = {str(name): choose(source, name, "read") for name in names}
-    if not names:
-        for channel in source.channels:
-            taken = channel.name in wanted
-            wanted[f"{channel.name} {channel.positions[0] + 1}" if taken else channel.name] = [channel]
-    signals = {name: Signal(source, channels) for name, channels in wanted.items()}
-    if len({signal.length for signal in signals.values()}) == 1:
-        arrays = [np.concatenate(blocks) for blocks in zip(*stream(list(signals.values())), strict=True)]
-    else:
-        arrays = [signal.read() for signal in signals.values()]
-    recording = Recording(zip(signals, arrays, strict=True))
-    recording.rate = source.rate
-    return recording

@@ -1,164 +1,234 @@
-"""Text tables, streamed through Polars' CSV parser."""
+"""Text tables, streamed through Arrow's CSV parser."""
 
 import cmath
-import codecs
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tapwise.io.layout import Dialect, find_layout
-from tapwise.io.source import HEAD, PERIOD, RATE, Column, Source, split_unit
+from tapwise.io.cells import EITHER, Notation, find_notation, is_number, shown_decimal
+from tapwise.io.columns import HEAD, Column
+from tapwise.io.dates import find_calendars
+from tapwise.io.layout import Row, find_layout, find_separator, find_settings, is_value, is_word, split
+from tapwise.io.names import is_setting
+from tapwise.io.source import Reading, Source
+from tapwise.io.text import Opener, pieces
 
-CHUNK = 1 << 23  # Bytes parsed at a time.
-SMALL = 1 << 14  # Bytes worth reading row by row.
-LONGEST_LINE = 1 << 17
-# Like 1.5 among decimal commas, or 1.5 mV: such a column is a signal to report, not text to pass over.
-MISSPELT = re.compile(r"[-+]?\d+[.,]\d+([eE][-+]?\d+)? ?[a-zA-Z]{0,3}")
+SMALL = 1 << 14  # Characters worth reading row by row.
+FOOTER = 40  # The most lines of totals and remarks below a table.
+BESIDE = 64  # The most rows of settings beside the samples.
 
 
-def pieces(path: Path, skip: int) -> Iterator[bytes]:
-    """Whole lines after the first `skip`, about CHUNK bytes at a time, with plain line feeds.
+@dataclass(frozen=True)
+class Dialect:
+    """A separator, where a space stands for any run of blanks, and a decimal mark."""
 
-    They stay bytes, since decoding and joining them would add a third to the time of reading.
-    """
-    with path.open("rb") as file:
-
-        def line_end(start: int) -> int:
-            file.seek(start)
-            window = file.read(LONGEST_LINE + 2)
-            found = re.search(rb"\r\n?|\n", window)
-            return start + (found.end() if found else len(window))
-
-        start = 3 if file.read(3) == codecs.BOM_UTF8 else 0
-        for _ in range(skip):
-            start = line_end(start)
-        while True:
-            end = line_end(start + CHUNK)
-            file.seek(start)
-            if not (text := file.read(end - start)):
-                return
-            yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
-            start = end
+    separator: str = ","
+    decimal: str = "."
 
 
 class Table(Source):
-    def __init__(self, path: Path) -> None:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = list(islice(iter(lambda: file.readline(LONGEST_LINE + 1), ""), HEAD))
-        if any("\0" in line for line in lines):
-            raise ValueError(f"{path} is not UTF-8 text: save it as CSV (UTF-8), WAV, FLAC, MAT, NPY or NPZ")
-        if max(map(len, lines), default=0) > LONGEST_LINE:
-            raise ValueError(f"{path} has a very long line: a table needs one sample in each row")
-        layout = find_layout(lines)
+    def __init__(self, path: Path, opener: Opener, reading: Reading, separator: str | None = None) -> None:
+        self.path, self.opener, self.notes = path, opener, []
+        lines = self._first_lines()
+        self.separator = separator or find_separator(lines)
+        rows = [self._split(line, at + 1) for at, line in enumerate(lines)]
+        if lying := [row for row in rows if len(row) > max(4 * len(rows), 32)]:  # A signal in each row.
+            lines = [self._join(cells) for cells in zip(*(row + [""] * (max(map(len, lying)) - len(row)) for row in lying), strict=True)]
+            text, lines = "\n".join(lines), lines[:HEAD]
+            self.opener, self.separator = lambda: io.StringIO(text), ";"
+            rows = [split(line, ";") for line in lines]
+            self.note("each row is taken as a signal")
+        layout = find_layout(lines, rows, self.separator)
         if layout is None:
             raise ValueError(f"{path} holds no rows of numbers")
-        self.layout, self.dialect = layout, layout.dialect
+        self.layout = layout
 
-        rows = [cells for line in lines[layout.start :] if (cells := self.dialect.split(line))]
-        if len(rows) == 1:
+        samples = [row for row in rows[layout.start : self._end(rows) if len(rows) < HEAD else None] if row]
+        if len(samples) < 2:
             raise ValueError(f"{path} has a single row of numbers: a table needs one sample in each row")
-        columns, scalars = {}, dict(layout.scalars)
-        for at, name in enumerate(layout.names):
-            values = [self.dialect.number(cells[at]) if at < len(cells) else None for cells in rows]
-            is_setting = any(label.fullmatch(split_unit(name)[0]) for label in (RATE, PERIOD))
-            rest = {cells[at] for cells in rows[1:] if at < len(cells)} - {""}
-            if isinstance(values[0], float) and (not rest or (is_setting and len(set(values)) == 1)):
+        cells = [[row[at] if at < len(row) else "" for row in samples] for at in range(len(layout.names))]
+        self.notations, self.dialect = self._find_notations(cells, reading.decimal)
+        columns, scalars = self._find_columns(cells)
+        super().__init__(path, columns, find_settings(layout.headings, self.dialect.decimal) | scalars, reading, self.notes)
+        if sum(map(bool, rows[: layout.start])) > 1:
+            self.remarks.append(f"{path}: the samples begin on line {layout.start + 1}")
+
+    def _first_lines(self) -> list[str]:
+        lines: list[str] = []
+        for text in islice(pieces(self.path, self.opener), 16):
+            lines += text.split("\n", HEAD)[:-1]
+            if len(lines) >= HEAD:
+                break
+        return lines[:HEAD]
+
+    def _find_notations(self, cells: list[list[str]], stated: str | None) -> tuple[list[Notation], Dialect]:
+        """A column that does not show its decimal mark has that of the others, or the one that suits the separator."""
+        cells = [[cell for cell in column if cell] for column in cells]
+        shown = [stated or shown_decimal(column[:: len(column) // 64 + 1]) or shown_decimal(column) for column in cells]
+        decimal = max(filter(None, shown), key=shown.count, default=None)
+        if not decimal:
+            doubtful = [cell for column in cells for cell in column if EITHER.fullmatch(cell)]
+            decimal = doubtful[0][-4] if doubtful else "," if self.separator == ";" else "."
+            has_whole = any(any(map(EITHER.fullmatch, column)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in column) for column in cells)
+            if doubtful and self.separator != {",": ";", ".": ","}[decimal] and (decimal == "," or has_whole):
+                raise ValueError(
+                    f"{self.path}: the mark in {doubtful[0]!r} may separate thousands or decimals: "
+                    "give the decimal mark, as --decimal . or --decimal ,"
+                )
+        notations = [find_notation(column[:: len(column) // 512 + 1], mark or decimal) for column, mark in zip(cells, shown, strict=True)]
+        return notations, Dialect(self.separator, decimal)
+
+    def _find_columns(self, cells: list[list[str]]) -> tuple[dict[int, Column], dict[str, float]]:
+        """The columns of numbers and of dates, and the settings that stand among them."""
+        columns, scalars = {}, {}
+        for at, (name, column) in enumerate(zip(self.layout.names, cells, strict=True)):
+            filled = [cell for cell in column if cell]
+            values: Any = [self.notations[at].number(cell) for cell in column]
+            labels = [label for label, cell in zip(cells[at - 1], column, strict=True) if cell]
+            if at and at not in self.layout.usual and filled and not any(column[BESIDE:]) and all(map(is_word, labels)):
+                scalars |= find_settings(list(zip(*cells[at - 1 : at + 1], strict=True))[:BESIDE], self.dialect.decimal)
+            elif isinstance(values[0], float) and (len(filled) == 1 or (is_setting(name) and len(set(values)) == 1)):
                 scalars[name] = values[0]
-            elif any(value is not None for value in values) or any(map(MISSPELT.fullmatch, rest)):
-                columns[at] = Column(name, np.array([np.nan if value is None else value for value in values]))
-        super().__init__(path, columns, scalars)
-        if sum(bool(line.strip()) for line in lines[: layout.start]) > 1:
-            self.notes.append(f"{path}: the samples begin on line {layout.start + 1}")
+            elif calendars := find_calendars(filled):
+                columns[at] = Column.of(name, map(calendars[0].seconds, column), calendars=calendars)
+            elif any(value is not None for value in values) or any(map(is_number, filled[:64])):
+                columns[at] = Column.of(name, values)
+        return columns, scalars
+
+    def _end(self, rows: list[Row]) -> int:
+        """Where the footer begins, among a file's last rows. Its other labels may follow a total's."""
+        end = len(rows)
+        while end > max(len(rows) - FOOTER, 0) and self.layout.is_footer(rows[end - 1]):
+            end -= 1
+        return end
+
+    def _body(self) -> Iterator[str]:
+        """The text from the first row of samples to the last."""
+        skip, held = self.layout.start, ""
+        for text in pieces(self.path, self.opener):
+            if skip:
+                *lines, text = text.split("\n", skip)
+                skip -= len(lines)
+            text, cut = held + text, -1
+            for _ in range(FOOTER):
+                cut = max(text.rfind("\n", 0, cut), 0)
+            text, held = text[: cut + bool(cut)], text[cut + bool(cut) :]
+            yield text
+        lines = held.split("\n")[:-1]
+        end = self._end([split(line[:10000], self.separator) for line in lines])
+        if footer := [line for line in lines[end:] if line.strip(self.separator + ' "')]:
+            self.note(f"the rows from {footer[0][:40]!r} on are not samples, and are left out")
+        yield "".join(line + "\n" for line in lines[:end])
 
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         line = self.layout.start + 1
         gap = None  # The first of a run of empty rows, which only the end of the file may have.
-        parts = (part for text in pieces(self.path, self.layout.start) for part in self._sift(text, positions))
-        for text, values in parts:
+        for text, values in (part for text in self._body() if text for part in self._sift(text, positions)):
             if values is not None and gap is None:
                 line += len(values)
                 yield values
                 continue
             rows = []
-            for row in text.decode(errors="replace").removesuffix("\n").split("\n"):
-                if cells := self._split(row, line):
-                    # After a gap this raises, naming the gap's line.
+            for row in text.split("\n")[:-1]:
+                cells = self._split(row, line)
+                if self._is_interruption(cells):
+                    if cells:
+                        self.note("headings or remarks among the samples are left out")
+                elif cells:  # After a gap this raises, naming the gap's line.
                     rows.append(self._parse_row([] if gap else cells, gap or line, positions))
-                elif row.strip() or self.layout.width == 1:
+                elif row.strip() or len(self.layout.names) == 1:
                     gap = gap or line
                 line += 1
             yield np.array(rows).reshape(-1, len(positions))
 
-    def _sift(self, text: bytes, positions: Sequence[int]) -> Iterator[tuple[bytes, np.ndarray | None]]:
+    def _is_interruption(self, cells: Row) -> bool:
+        """A row without a time can be left out, since the times show whether a sample went with it."""
+        if not self.timed:
+            return False
+        time = "".join(cells[self.timed[0] : self.timed[0] + 1])
+        is_label = self.timed[0] not in self.calendars and time[:1].isalpha() and is_word(time)
+        return is_label or not any(is_value(cells[at]) for at in self.columns if at < len(cells))
+
+    def _sift(self, text: str, positions: Sequence[int]) -> Iterator[tuple[str, np.ndarray | None]]:
         """Parts of the text with their values, or None. Halving keeps one odd line from slowing the rest."""
         values = self._parse_regular(text, positions)
-        if values is None and len(text) > SMALL and (middle := text.rfind(b"\n", 0, len(text) // 2) + 1):
+        if values is None and len(text) > SMALL and (middle := text.rfind("\n", 0, len(text) // 2) + 1):
             yield from self._sift(text[:middle], positions)
             yield from self._sift(text[middle:], positions)
         else:
             yield text, values
 
-    def _parse_regular(self, text: bytes, positions: Sequence[int]) -> np.ndarray | None:
-        """The values, quickly, if every line is a row with finite numbers in these columns."""
-        import polars
+    def _parse_regular(self, text: str, positions: Sequence[int]) -> np.ndarray | None:
+        """The values, quickly, if every line is a row with plain finite numbers, or dates, in these columns."""
+        import pyarrow
+        from pyarrow import csv as arrow
 
-        separator, decimal_comma = self.dialect.separator, self.dialect.decimal == ","
-        if decimal_comma and b"." in text:
+        dated = [at for at in positions if at in self.calendars]
+        plain = sorted({*positions, *self.timed[:1]} - self.calendars.keys())
+        if any(self.notations[at].decimal != self.dialect.decimal for at in plain):
             return None
-        if separator == " ":
-            text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
+        if self.separator == " ":
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
         try:
-            first_line = text[: text.find(b"\n")].decode(errors="replace")
-            width = len(next(csv.reader([first_line], delimiter=separator)))
-            schema = {str(at): polars.Float64 if at in positions else polars.String for at in range(width)}
-            table = polars.read_csv(
-                text, has_header=False, separator=separator, schema=schema, decimal_comma=decimal_comma
+            width = len(next(csv.reader([text[: text.find("\n")]], delimiter=self.separator)))
+            beyond = range(len(self.layout.names), width)
+            types = dict.fromkeys(plain, "double") | dict.fromkeys(dated, "string") | dict.fromkeys(beyond, "null")
+            table = arrow.read_csv(
+                pyarrow.py_buffer(text.encode()),
+                arrow.ReadOptions(column_names=list(map(str, range(width)))),
+                arrow.ParseOptions(self.separator, ignore_empty_lines=False),
+                arrow.ConvertOptions(
+                    column_types={str(at): kind for at, kind in types.items()},
+                    include_columns=list(map(str, types)),
+                    decimal_point=self.dialect.decimal,
+                    null_values=[""],
+                ),
             )
-            values = table[:, list(positions)].to_numpy()  # Empty cells become NaN.
-        except (polars.exceptions.PolarsError, csv.Error, IndexError):
+        except (pyarrow.ArrowException, csv.Error):
             return None
-        empties = table.null_count().row(0)
-        too_long = any(count < len(values) for count in empties[self.layout.width :])
-        too_short = separator == " " and (width <= max(self.columns) or empties[max(self.columns)] > 0)
-        swallowed = b'"' in text and len(values) < text.count(b"\n")  # By a stray quote.
-        return None if too_long or too_short or swallowed or not np.isfinite(values).all() else values
+        too_short = self.separator == " " and width <= max(self.columns)
+        swallowed = '"' in text and len(table) < text.count("\n")  # By a stray quote.
+        if too_short or swallowed or any(table[str(at)].null_count for at in plain):
+            return None
+        values = np.empty((len(table), len(positions)), order="F")
+        for column, at in zip(values.T, positions, strict=True):
+            if at in dated:
+                column[:] = np.array([self.calendars[at].seconds(cell.strip()) for cell in table[str(at)].to_pylist()], float)
+            else:
+                np.concatenate([np.from_dlpack(part) for part in table[str(at)].chunks], out=column)
+        return values if np.isfinite(values).all() else None
 
-    def _split(self, row: str, line: int) -> list[str]:
+    def _split(self, row: str, line: int) -> Row:
         try:
-            cells = self.dialect.split(row)
+            return split(row, self.separator)
         except csv.Error as error:
             raise ValueError(f"{self.path}, line {line}: {error}") from error
-        # Between blanks an empty cell leaves no trace, and would move the later ones to the left.
-        least = max(self.columns) + 1 if self.dialect.separator == " " else 0
-        if cells and not least <= len(cells) <= self.layout.width:
-            raise ValueError(f"{self.path}, line {line}: expected {self.layout.width} cells, found {len(cells)}")
-        return cells
 
-    def _parse_row(self, cells: list[str], line: int, positions: Sequence[int]) -> list[float | complex]:
+    @staticmethod
+    def _join(cells: Iterable[str]) -> str:
+        return ";".join(cell.replace(";", " ") for cell in cells)
+
+    def _parse_row(self, cells: Row, line: int, positions: Sequence[int]) -> list[float | complex]:
+        # Between blanks an empty cell leaves no trace, and would move the later ones to the left.
+        least, most = max(self.columns) + 1 if self.separator == " " else 0, len(self.layout.names)
+        if cells and not least <= len(cells) <= most:
+            raise ValueError(f"{self.path}, line {line}: expected {most} cells, found {len(cells)}")
         values = []
         for at in positions:
             cell = cells[at] if at < len(cells) else ""
-            value = self.dialect.number(cell)
+            value = self.calendars[at].seconds(cell) if at in self.calendars else self.notations[at].number(cell)
             if value is None or not cmath.isfinite(value):
                 name = self.columns[at].name
                 place = name if name == f"column {at + 1}" else f"column {at + 1} ({name})"
-                fault = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+                kind = "a time like the others" if at in self.calendars else "a finite number"
+                fault = f"{cell[:40]!r} is not {kind}" if cell else "the cell is empty"
                 raise ValueError(f"{self.path}, line {line}, {place}: {fault}")
             values.append(value)
         return values
-
-
-def write_table(path: Path, names: Sequence[str], blocks: Iterable[np.ndarray], dialect: Dialect) -> None:
-    """Write real (samples, columns) blocks with the shortest digits that read back exactly."""
-    import polars
-
-    marks = str.maketrans(",.", dialect.separator + dialect.decimal)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        header = [re.sub(r"^(?=[=+\-@])", "'", name) for name in names]  # Never a spreadsheet formula.
-        csv.writer(file, delimiter=dialect.separator, lineterminator="\n").writerow(header)
-        for block in blocks:
-            file.write(polars.from_numpy(block, orient="row").write_csv(include_header=False).translate(marks))

@@ -1,26 +1,28 @@
 """Write results block by block, in the style of the file that they came from."""
 
+import csv
+import io
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from tapwise.io.arrays import Arrays, write_npy, write_variables
 from tapwise.io.atomic import replacing
-from tapwise.io.audio import UNBOUNDED, choose_subtype, write_audio
-from tapwise.io.layout import Dialect
-from tapwise.io.signals import FilePath, Signal
-from tapwise.io.source import BLOCK, in_blocks
-from tapwise.io.tables import Table, write_table
+from tapwise.io.audio import UNBOUNDED, choose_subtype, fitting_container, write_audio
+from tapwise.io.blocks import BLOCK
+from tapwise.io.formats import FilePath
+from tapwise.io.signals import Signal
+from tapwise.io.tables import Dialect, Table
 
 CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
-SUFFIXES = [*CONTAINERS, *SEPARATORS, ".npy", ".npz", ".mat"]
+SUFFIXES = [*CONTAINERS, *SEPARATORS, ".npy", ".npz", ".mat", ".cf32"]
 
 
 def refuse_overwriting(path: FilePath, inputs: Sequence[FilePath]) -> None:
@@ -33,7 +35,8 @@ class Writer:
     """Gathers blocks on disk, since length and peak decide how a file must begin."""
 
     def __init__(self, path: Path, names: Sequence[str], like: Signal, rate: float | None, spool: IO[bytes]) -> None:
-        self.path, self.names, self.source, self.rate, self.spool = path, names, like.source, rate, spool
+        self.path, self.names, self.like, self.rate, self.spool = path, names, like, rate, spool
+        self.source = like.source
         self.suffix = path.suffix.lower()
         self.notes: list[str] = []
         self.length = 0
@@ -58,6 +61,8 @@ class Writer:
             raise ValueError(f"cannot write {self.path}: the result is not finite after sample {self.length}")
         self.peak = max(self.peak, peak)
         self.length += len(block)
+        if container := CONTAINERS.get(self.suffix):  # Stop as soon as the result cannot be kept.
+            fitting_container(container, self.length * block.itemsize // 8, choose_subtype(container, self.source))
         self.spool.write(block.tobytes())
 
     def finish(self, temporary: Path) -> None:
@@ -67,14 +72,17 @@ class Writer:
         record = self.record
         blocks = (np.frombuffer(data, record) for data in iter(lambda: self.spool.read(BLOCK * record.itemsize), b""))
         real_blocks = (block.view(float).reshape(len(block), -1) for block in blocks)
+        stacked = (np.column_stack([block[name] for name in self.names]) for block in blocks)
         if self.suffix in CONTAINERS:
             self._finish_audio(temporary, real_blocks, record.itemsize // 8)
         elif self.suffix in SEPARATORS:
             self._finish_table(temporary, real_blocks, record)
+        elif self.suffix == ".cf32":
+            with temporary.open("wb") as file:
+                file.writelines(block.astype("<c8").tobytes() for block in stacked)
         elif self.suffix == ".npy":
             dtype = np.result_type(*(self._precision(record[name].base) for name in self.names))
             width = sum(int(np.prod(record[name].shape)) for name in self.names)
-            stacked = (np.column_stack([block[name] for name in self.names]) for block in blocks)
             write_npy(temporary, stacked, (self.length, width), dtype)
         else:
             whole = np.frombuffer(self.spool.read(), record)
@@ -112,15 +120,41 @@ class Writer:
             for channel in ([f"_{at + 1}" for at in range(*record[name].shape)] if record[name].shape else [""])
             for part in (["_I", "_Q"] if record[name].base.kind == "c" else [""])
         ]
-        times = None
-        if source.clock is not None:
-            label, times = source.columns[source.clock].name, in_blocks(source.chunks([source.clock]))
-        elif rate := self.rate:
-            label, times = "time", (np.arange(start, start + BLOCK) / rate for start in count(0, BLOCK))
-        if times is not None:
-            labels.insert(0, label)
-            blocks = (np.column_stack([time[: len(block)], block]) for block, time in zip(blocks, times, strict=False))
-        write_table(temporary, labels, blocks, dialect)
+        columns = (list(block.T) for block in blocks)
+        if timed := self._times():
+            labels.insert(0, timed[0])
+            columns = ([time[: len(rest[0])], *rest] for rest, time in zip(columns, timed[1], strict=False))
+        write_table(temporary, labels, columns, dialect)
+
+    def _times(self) -> tuple[str, Iterator[Any]] | None:
+        """The name and the blocks of a result's time column: the input's own, or one made from the rate."""
+        clock, rate = self.like.clock, self.rate
+        if clock and clock.timeline.step and self.like.ratio == 1 and (clock.rate or not rate):
+            times = self.like.times()
+            return clock.column.name, map(clock.calendar.texts, times) if clock.calendar else times
+        return ("time", (np.arange(start, start + BLOCK) / rate for start in count(0, BLOCK))) if rate else None
+
+
+def write_table(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Any]], dialect: Dialect) -> None:
+    """Write blocks of columns: dates as text, and real numbers with the shortest digits that read back exactly."""
+    import pyarrow
+    from pyarrow import csv as arrow
+
+    def cells(column: Any) -> Any:
+        if isinstance(column, list):
+            return pyarrow.array(column)
+        # Given the array itself, Arrow would import pandas.
+        return pyarrow.Array.from_buffers(pyarrow.float64(), len(column), [None, pyarrow.py_buffer(column.tobytes())])
+
+    # Between commas, a number with a decimal comma would need quotes.
+    marks = str.maketrans(",.", dialect.separator + ("." if dialect.separator == "," else dialect.decimal))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        header = [re.sub(r"^(?=[=+\-@])", "'", name) for name in names]  # Never a spreadsheet formula.
+        csv.writer(file, delimiter=dialect.separator, lineterminator="\n").writerow(header)
+        for columns in blocks:
+            text, table = io.BytesIO(), pyarrow.Table.from_arrays(list(map(cells, columns)), list(names))
+            arrow.write_csv(table, text, arrow.WriteOptions(include_header=False, quoting_style="none"))
+            file.write(text.getvalue().decode().translate(marks))
 
 
 @contextmanager

@@ -1,0 +1,77 @@
+"""Streams of rows: cut anew, cut into records, and kept on disk to be read again in any order."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import IO
+
+import numpy as np
+
+BLOCK = 65536  # Samples in a block of a stream.
+
+
+def in_blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Cut a stream anew, so that every block but the last has BLOCK samples."""
+    rest = np.empty(0)
+    for chunk in chunks:
+        if len(rest):
+            missing = BLOCK - len(rest)
+            rest, chunk = np.concatenate([rest, chunk[:missing]]), chunk[missing:]
+            if len(rest) < BLOCK:
+                continue
+            yield rest
+        *full, rest = np.split(chunk, range(BLOCK, len(chunk) + 1, BLOCK))
+        yield from full
+    if len(rest):
+        yield rest
+
+
+def in_records(chunks: Iterable[np.ndarray], starts: Sequence[int]) -> Iterator[Iterator[np.ndarray]]:
+    """A stream for each record, where `starts` are the rows that begin all but the first."""
+
+    def numbered() -> Iterator[tuple[int, np.ndarray]]:
+        row, cuts = 0, np.array(starts, int)
+        for chunk in chunks:
+            first, last = np.searchsorted(cuts, [row, row + len(chunk) - 1], "right")
+            yield from enumerate(np.split(chunk, cuts[first:last] - row) if len(chunk) else [], first)
+            row += len(chunk)
+
+    return ((part for _, part in parts) for _, parts in groupby(numbered(), key=lambda item: item[0]))
+
+
+def shifted(chunks: Iterable[np.ndarray], rows: int) -> Iterator[np.ndarray]:
+    """The stream without its first `rows`, or after as many zeros if that is negative."""
+    for chunk in chunks:
+        for start in range(rows, 0, BLOCK):
+            yield np.zeros((min(-start, BLOCK), *chunk.shape[1:]))
+        yield chunk[max(rows, 0) :]
+        rows = max(rows - len(chunk), 0)
+
+
+class Spool:
+    """Rows in a file, which slices read."""
+
+    def __init__(self, file: IO[bytes], chunks: Iterable[np.ndarray], row: np.dtype) -> None:
+        self.file, self.row = file, row
+        for chunk in chunks:
+            file.write(chunk.astype(row.base, casting="safe").tobytes())
+        self.length = file.tell() // row.itemsize
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.length)
+        self.file.seek(start * self.row.itemsize)
+        return np.frombuffer(self.file.read((stop - start) * self.row.itemsize), self.row)
+
+    def blocks(self, backwards: bool = False) -> Iterator[np.ndarray]:
+        way = -1 if backwards else 1
+        return (self[start : start + BLOCK][::way] for start in range(0, self.length, BLOCK)[::way])
+
+
+@contextmanager
+def spooled(chunks: Iterable[np.ndarray], row: np.dtype) -> Iterator[Spool]:
+    with tempfile.SpooledTemporaryFile(1 << 22) as file:
+        yield Spool(file, chunks, row)

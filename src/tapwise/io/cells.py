@@ -1,0 +1,98 @@
+"""Numbers as people and spreadsheets write them: decimal marks, thousands, signs and units."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+OTHER = {".": ",", ",": "."}
+SYMBOL = re.compile(r"[$€£¥%]|(?<=[\d\s])[°µμΩa-zA-Z]{1,4}$")
+DEBIT = re.compile(r"\(([\d.,\s']+)\)|([\d.,\s']+)-")
+COMPLEX = re.compile(r"\d[ij]\)?$")
+EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,095 is about one, or about a thousand.
+FAILED = re.compile(r"n/?a|null|none|#[a-z/0]+[!?]|#n/a|#+|-+", re.IGNORECASE)
+
+
+@functools.cache
+def _grouped(decimal: str) -> re.Pattern[str]:
+    return re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:([{OTHER[decimal]}{SPACES}])\d{{2,3}})*(?<=\d{{3}})(\{decimal}\d*)?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How one column writes its numbers. Unless it `groups` thousands, a stray 1.095 among 2,5 is no number."""
+
+    decimal: str = "."
+    groups: bool = True
+    symbol: str = ""  # A unit or currency in each cell.
+
+    def number(self, cell: str) -> float | complex | None:
+        """A cell's value, or None for text."""
+        if self.symbol and self.symbol in cell:
+            value = Notation(self.decimal, self.groups).number(cell.replace(self.symbol, "", 1).strip())
+            return value / 100 if value and self.symbol == "%" else value
+        if self.decimal == ".":
+            try:
+                return float(cell) if "_" not in cell else None
+            except ValueError:
+                pass
+        cell = cell.replace("\N{MINUS SIGN}", "-")
+        if debit := DEBIT.fullmatch(cell):
+            cell = f"-{debit[1] or debit[2]}"
+        grouped = _grouped(self.decimal).fullmatch(cell)
+        if grouped and grouped[1] and (self.groups or not EITHER.fullmatch(cell)):
+            cell = cell.replace(grouped[1], "")
+        if OTHER[self.decimal] in cell or "_" in cell:
+            return None
+        cell = cell.replace(self.decimal, ".")
+        try:
+            if COMPLEX.search(cell):
+                return complex(cell.replace("i", "j").replace(" ", "").replace("+-", "-"))
+            return float(cell.replace("D", "E"))  # Fortran's exponent.
+        except ValueError:
+            return None
+
+
+POINT, COMMA = Notation("."), Notation(",")
+
+
+def is_number(cell: str) -> bool:
+    """In any notation."""
+    cell = _without_symbol(cell)
+    return POINT.number(cell) is not None or COMMA.number(cell) is not None
+
+
+def _symbol(cell: str) -> str:
+    """A bare whole number before letters is more often a label, like 3B, than a value."""
+    found = SYMBOL.search(cell)
+    is_unit = found and not COMPLEX.search(cell) and (not found[0].isalpha() or re.search(r"\d[.,\s]", cell))
+    return found[0] if found and is_unit else ""
+
+
+def _without_symbol(cell: str) -> str:
+    return cell.replace(_symbol(cell), "", 1).strip()
+
+
+def shown_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if these cells show it."""
+    marked, whole = [], False
+    for cell in map(_without_symbol, cells):
+        if "." in cell or "," in cell:
+            marked.append(cell)
+        whole |= bool(re.fullmatch(r"[-+]?[1-9]\d\d", cell))
+    votes = Counter((POINT.number(cell) is not None, COMMA.number(cell) is not None) for cell in marked)
+    points, commas = votes[True, False], votes[False, True]
+    if points or commas:
+        return "." if points >= commas else ","
+    # Decimals come either always, or without zeros at their end: 950 beside 1,090 can only be thousands.
+    padded = [cell for cell in marked if EITHER.fullmatch(cell) and cell.endswith("0")]
+    return OTHER[padded[0][-4]] if whole and padded else None
+
+
+def find_notation(cells: Sequence[str], decimal: str) -> Notation:
+    """The notation of a column with this decimal mark."""
+    symbol = Counter(map(_symbol, cells)).most_common(1)[0][0] if cells else ""
+    fractions = [cell for cell in cells if decimal in cell]
+    return Notation(decimal, not fractions or any(OTHER[decimal] in cell for cell in fractions), symbol)
