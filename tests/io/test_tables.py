@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapwise.io import tables
+from tapwise.io import tables, text
 from tapwise.io.pairs import open_pair
 from tapwise.io.signals import open_signal, read
 
@@ -68,7 +68,7 @@ def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, en
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3"])
 @pytest.mark.parametrize("column", [0, 1])
 def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, column):
-    monkeypatch.setattr(tables, "CHUNK", 4000)
+    monkeypatch.setattr(text, "CHUNK", 4000)
     monkeypatch.setattr(tables, "SMALL", 500)
     rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(1000)]
     rows[line - 1][column] = cell
@@ -146,7 +146,7 @@ def test_whole_numbers_are_not_taken_for_decimal_commas(table):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("chunk", range(1, 12))
 def test_a_table_may_be_cut_anywhere(table, monkeypatch, ending, chunk):
-    monkeypatch.setattr(tables, "CHUNK", chunk)
+    monkeypatch.setattr(text, "CHUNK", chunk)
     path = table("\ufeff" + (ROWS + "\n" + ROWS).rstrip().replace("\n", ending))
     np.testing.assert_array_equal(open_pair([path]).read(), [U + U, Y + Y])
 

@@ -20,7 +20,9 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray | None]
         value = {field: value[field] for field in value.dtype.names}
     if isinstance(value, list) and value:
         rows = [dict(leaves(item)) for item in value]
-        if all(row.keys() == rows[0].keys() and all(a is not None and not a.ndim for a in row.values()) for row in rows):
+        if all(
+            row.keys() == rows[0].keys() and all(a is not None and not a.ndim for a in row.values()) for row in rows
+        ):
             value = {field: np.array([row[field] for row in rows]) for field in rows[0]}  # An item for each sample.
         else:
             for at, row in enumerate(rows):
@@ -33,7 +35,10 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray | None]
     elif isinstance(value, np.ndarray | np.generic | int | float | complex):
         array = np.squeeze(np.asarray(value))
         if array.dtype.kind in "biufcmM" and array.size:
-            yield name, None if array.ndim > 2 else array.T if array.ndim == 2 and len(array) < array.shape[1] else array
+            yield (
+                name,
+                None if array.ndim > 2 else array.T if array.ndim == 2 and len(array) < array.shape[1] else array,
+            )
 
 
 def _joined(holder: str, field: str) -> str:
@@ -73,7 +78,9 @@ class Arrays(Source):
         ]
         super().__init__(path, columns, scalars, reading, notes)
         if unused := [name for name in scalars if not is_setting(name)]:
-            self.remarks.append(f"{path}: single numbers are not signals: {', '.join(unused[:8])}{', ...' * bool(unused[8:])}")
+            self.remarks.append(
+                f"{path}: single numbers are not signals: {', '.join(unused[:8])}{', ...' * bool(unused[8:])}"
+            )
 
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         places = [self.places[at] for at in positions]

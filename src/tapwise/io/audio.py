@@ -14,8 +14,26 @@ from tapwise.io.columns import Column
 from tapwise.io.source import Reading, Source
 
 UNBOUNDED = ("FLOAT", "DOUBLE")
-BITS = {"PCM_U8": 8, "PCM_S8": 8, "ULAW": 8, "ALAW": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32, "FLOAT": 32, "DOUBLE": 64}
-RAW_TYPES = {"u8": "PCM_U8", "s8": "PCM_S8", "s16": "PCM_16", "s24": "PCM_24", "s32": "PCM_32", "f32": "FLOAT", "f64": "DOUBLE"}
+BITS = {
+    "PCM_U8": 8,
+    "PCM_S8": 8,
+    "ULAW": 8,
+    "ALAW": 8,
+    "PCM_16": 16,
+    "PCM_24": 24,
+    "PCM_32": 32,
+    "FLOAT": 32,
+    "DOUBLE": 64,
+}
+RAW_TYPES = {
+    "u8": "PCM_U8",
+    "s8": "PCM_S8",
+    "s16": "PCM_16",
+    "s24": "PCM_24",
+    "s32": "PCM_32",
+    "f32": "FLOAT",
+    "f64": "DOUBLE",
+}
 RAW_NAME = re.compile(r"(?:(c)|r)?([fsu]\d+)_?(le|be)?")
 LARGEST = 2**32 - 2**16  # WAV and AIFF count their bytes in 32 bits.
 
@@ -64,7 +82,9 @@ class Audio(Source):
 
 def open_raw(path: Path, reading: Reading, name: str) -> Audio:
     if not (kind := raw_type(name)):
-        raise ValueError(f"--raw must be one of {', '.join(RAW_TYPES)}, after c for I/Q and before be for big-endian, not {name!r}")
+        raise ValueError(
+            f"--raw must be one of {', '.join(RAW_TYPES)}, after c for I/Q and before be for big-endian, not {name!r}"
+        )
     subtype, is_complex, endian = kind
     channels = reading.channels * (1 + is_complex)
     if path.stat().st_size % (size := channels * BITS[subtype] // 8):

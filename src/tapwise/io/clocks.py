@@ -1,8 +1,7 @@
 """A column of times, checked from end to end: its unit, its calendar and what must be done to the rows."""
 
+import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from tapwise.io.columns import Column, epoch_unit
 from tapwise.io.dates import DAY, Calendar
@@ -27,15 +26,21 @@ class Clock:
         name, unit = meaning(self.column.name)
         if self.calendar:
             return 1.0
-        return SECONDS.get(unit) or SECONDS.get(name) or epoch_unit(self.column.values) or (DAY if self._counts_days else None)
+        return (
+            SECONDS.get(unit)
+            or SECONDS.get(name)
+            or epoch_unit(self.column.values)
+            or (DAY if self._counts_days else None)
+        )
 
     @property
     def _counts_days(self) -> bool:
         """Dates that lost their format: a step of 0.000694 is a minute, where 0.001 is a millisecond."""
         step, name = self.timeline.step, meaning(self.column.name)[0]
-        is_round = np.isclose(step, float(f"{step:.3g}"), 1e-4, 0)
+        is_round = math.isclose(step, float(f"{step:.3g}"), rel_tol=1e-4)
         in_range = SPREADSHEET_DAYS[0] < self.timeline.begin < SPREADSHEET_DAYS[1]
-        return in_range and ("date" in name or (not is_round and np.isclose(step * DAY, round(step * DAY), 1e-3, 0)))
+        is_whole_seconds = math.isclose(step * DAY, round(step * DAY), rel_tol=1e-3)
+        return in_range and ("date" in name or (is_whole_seconds and not is_round))
 
     @property
     def rate(self) -> float | None:
@@ -52,8 +57,9 @@ class Clock:
         if timeline.backwards or timeline.order is not None:
             notes.append(f"the rows are put in order of {name}")
         if timeline.cuts:
-            cause = "jumps or goes back" if timeline.setbacks else "has gaps"
-            notes.append(f"{name} {cause}, which cut{'s' * bool(timeline.setbacks)} it into {len(timeline.lengths):,} records; the first ends at sample {timeline.lengths[0]:,}")
+            cause = "jumps and steps back" if timeline.setbacks else "gaps"
+            records = f"{len(timeline.lengths):,} records, of which the first has {timeline.lengths[0]:,} samples"
+            notes.append(f"{cause} in {name} cut it into {records}")
         if timeline.is_uneven:
             at = f" at {self.rate:.7g} Hz" if self.rate else ""
             notes.append(f"{name} is uneven, so the rows are resampled to {sum(timeline.lengths):,} samples{at}")

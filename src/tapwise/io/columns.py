@@ -63,15 +63,27 @@ def epoch_unit(values: np.ndarray) -> float | None:
 def find_clocks(columns: Mapping[int, Column]) -> list[int]:
     """The columns that tell time or count rows, the most telling first."""
     first = min(columns, default=0)
-    found = [at for at, column in columns.items() if column.calendars or (len(columns) > 1 and _ticks(column, at == first))]
+    found = [
+        at for at, column in columns.items() if column.calendars or (len(columns) > 1 and _ticks(column, at == first))
+    ]
     # Some files repeat the times beside each channel.
     heads = [columns[at].head for at in found if not columns[at].is_index]
-    found += [at for at, column in columns.items() if at not in found and any(np.array_equal(column.head, head) for head in heads)]
+    found += [
+        at
+        for at, column in columns.items()
+        if at not in found and any(np.array_equal(column.head, head) for head in heads)
+    ]
 
     def rank(at: int) -> tuple[Any, ...]:
         column = columns[at]
         fineness = len(np.unique(column.values)) / len(column.values)
-        return fineness * len(column.values) < 2, column.is_index, -round(fineness, 1), not column.calendars, not column.is_time
+        return (
+            fineness * len(column.values) < 2,
+            column.is_index,
+            -round(fineness, 1),
+            not column.calendars,
+            not column.is_time,
+        )
 
     return sorted(found, key=rank)
 
@@ -83,8 +95,8 @@ def _ticks(column: Column, is_first: bool) -> bool:
     if np.iscomplexobj(values) or not steps.any():
         return False
     name, unit = meaning(column.name)
-    onward = np.mean(steps >= 0)
-    is_ordered, rises = max(onward, np.mean(steps <= 0)) > 0.9, onward == 1
+    onward = float(np.mean(steps >= 0))
+    is_ordered, rises = max(onward, float(np.mean(steps <= 0))) > 0.9, onward == 1
     usual = np.median(steps)
     is_regular = bool(np.mean(abs(steps - usual) < 0.25 * abs(usual)) > 0.8)
     if column.is_time:
@@ -92,14 +104,20 @@ def _ticks(column: Column, is_first: bool) -> bool:
     if INDEX.fullmatch(name):
         return is_regular or (rises and not (values % 1).any())
     if column.is_named:
-        return is_regular or (rises and (is_first or not column.name.endswith("T"))) or (is_ordered and bool(epoch_unit(values)))
+        return (
+            is_regular
+            or (rises and (is_first or not column.name.endswith("T")))
+            or (is_ordered and bool(epoch_unit(values)))
+        )
     if not is_first:
         return False
     if is_ordered and (unit in SECONDS or (len(values) >= 8 and epoch_unit(values))):
         return True
     if len(values) < 8:
         return False
-    if name.startswith("column ") and ((is_regular and is_ordered) or (len(values) >= 32 and rises and np.mean(steps > 0) > 0.9)):
+    if name.startswith("column ") and (
+        (is_regular and is_ordered) or (len(values) >= 32 and rises and np.mean(steps > 0) > 0.9)
+    ):
         return True
     rows = np.flatnonzero(np.isfinite(column.head))
     line = np.polynomial.Polynomial.fit(rows, values - values[0], 1)(rows)

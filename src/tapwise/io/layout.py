@@ -173,7 +173,11 @@ def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) 
         cells = row[:width]
         named = [cell for cell in cells if cell]
         is_timed = cells[0].strip("[]()").casefold() in SECONDS and len(cells[0]) > 1
-        return all(map(UNIT_CELL.fullmatch, cells)) or is_timed or (len(set(named)) < len(named) and not TIME.fullmatch(split_unit(cells[0])[0]))
+        return (
+            all(map(UNIT_CELL.fullmatch, cells))
+            or is_timed
+            or (len(set(named)) < len(named) and not TIME.fullmatch(split_unit(cells[0])[0]))
+        )
 
     fitting = [at for at, row in enumerate(headings) if fits(row)]
     if not fitting:
@@ -191,7 +195,7 @@ def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) 
     return names, others
 
 
-def find_settings(rows: Sequence[Row], decimal: str) -> dict[str, float]:
+def find_settings(rows: Sequence[Sequence[str]], decimal: str) -> dict[str, float]:
     """Values from rows like 'Sample rate,48000' or '# fs = 48 kHz'."""
 
     def found() -> Iterator[tuple[str, float]]:

@@ -1,7 +1,6 @@
 """What the names of columns and settings mean."""
 
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -30,9 +29,13 @@ TIME = re.compile(
     r"(times?|time.?stamps?|date.?(time)?)(.?(utc|local|elapsed))?|tout|elapsed|x.?(axis|value)|zeit|temps|tiempo|tempo"
 )
 MAYBE_TIME = re.compile(r"t|ts|epoch|(milli|micro|nano)?(secs?|seconds?)|millis|micros|[mu]s|minutes?|hours?")
-INDEX = re.compile(r"n|k|nr|no\.?|index|idx|__index_level_0__|samples?(.?(no\.?|number|index))?|sequence|row|record|scan")
+INDEX = re.compile(
+    r"n|k|nr|no\.?|index|idx|__index_level_0__|samples?(.?(no\.?|number|index))?|sequence|row|record|scan"
+)
 RATE = re.compile(r"f_?s|sr|s_?rate|(sampl(e|ing).?)?rate|samp.?rate|sampl(e|ing).?freq(uency)?")
-PERIOD = re.compile(r"t_?s|dt|delta.?[tx]|[xt].?inc|(\w+.)?increment|(sampl(e|ing)|time|t).?(period|interval|step)|sampl(e|ing).?time")
+PERIOD = re.compile(
+    r"t_?s|dt|delta.?[tx]|[xt].?inc|(\w+.)?increment|(sampl(e|ing)|time|t).?(period|interval|step)|sampl(e|ing).?time"
+)
 FLAG = re.compile(r"(.*?)[\W_]*(?:quality|qual|qc|flags?|status|valid)(?:[\W_]*(?:code|flag|\d+))?")
 IN_PHASE = re.compile(r"(?<![a-z])(i|real|re)(?![a-z])")
 QUADRATURE = {"i": "q", "real": "imag", "re": "im"}
@@ -53,7 +56,7 @@ def meaning(label: str) -> tuple[str, str]:
 
 def kinship(one: str, other: str) -> int:
     """How many structures or groups hold both."""
-    return os.path.commonprefix([one, other]).count(".")
+    return sum(other.startswith(one[: dot.end()]) for dot in re.finditer(r"\.", one))
 
 
 def stated_rate(scalars: Mapping[str, float], beside: str = "") -> float | None:
@@ -75,7 +78,9 @@ def is_setting(label: str) -> bool:
 def is_flag_of(label: str, value: str) -> bool:
     """'u_quality' beside 'u', 'u_value' or 'u (V)', and a bare 'Quality' beside anything."""
     found = FLAG.fullmatch(split_unit(label)[0])
-    return bool(found and re.fullmatch(rf"{re.escape(found[1])}([\W_]*val(ue)?)?" if found[1] else ".*", split_unit(value)[0]))
+    return bool(
+        found and re.fullmatch(rf"{re.escape(found[1])}([\W_]*val(ue)?)?" if found[1] else ".*", split_unit(value)[0])
+    )
 
 
 def complex_pairs(names: Mapping[int, str]) -> dict[tuple[int, int], str]:

@@ -8,17 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwise.io.signals import (
-    Names,
-    Signal,
-    choose,
-    choose_signal,
-    contents,
-    input_first,
-    open_signal,
-    stream,
-)
+from tapwise.io.choosing import Names, choose, contents, input_first
 from tapwise.io.formats import FilePath, open_source
+from tapwise.io.signals import Signal, choose_signal, open_signal, stream
 from tapwise.io.source import Reading, rates_differ
 
 LARGEST_RATIO = 4096  # Of rates that are resampled.

@@ -24,15 +24,17 @@ class Parquet(Source):
         with parsing(path, "Parquet"), parquet.ParquetFile(path) as file:
             length, self.names = file.metadata.num_rows, file.schema_arrow.names
             check_unpacked(path, 8 * length * len(self.names))
-            head = next(file.iter_batches(HEAD), [])
-            for at, (name, cells) in enumerate(zip(self.names, head.columns if head else [], strict=False)):
+            head = next(file.iter_batches(HEAD)).columns if length else []
+            for at, (name, cells) in enumerate(zip(self.names, head, strict=False)):
                 if types.is_nested(cells.type):
                     notes.append(f"{path}: {name} is left out, since its cells are lists or structures")
                     continue
                 calendars: tuple[Calendar, ...] = ()
                 if types.is_timestamp(cells.type) or types.is_date(cells.type):
                     calendars = (Calendar(is_utc=bool(getattr(cells.type, "tz", None))),)
-                elif not types.is_duration(cells.type) and not isinstance(next(filter(None, cells[:8].to_pylist()), 0), int | float):
+                elif not types.is_duration(cells.type) and not isinstance(
+                    next(filter(None, cells[:8].to_pylist()), 0), int | float
+                ):
                     calendars = find_calendars(list(map(str, cells.drop_null().to_pylist())))
                 values = _numbers(cells, calendars[0] if calendars else None)
                 if is_setting(name) and (values == values[0]).all():
@@ -45,7 +47,10 @@ class Parquet(Source):
         from pyarrow import parquet
 
         names = [self.names[at] for at in positions]
-        with parsing(self.path, "Parquet"), parquet.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
+        with (
+            parsing(self.path, "Parquet"),
+            parquet.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file,
+        ):
             for batch in file.iter_batches(BLOCK, columns=list(dict.fromkeys(names))):
                 yield np.column_stack([_numbers(batch[self.names[at]], self.calendars.get(at)) for at in positions])
 

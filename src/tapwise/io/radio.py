@@ -1,16 +1,16 @@
 """SigMF recordings, through the format's own library. Integers have a full scale of 1."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tapwise.io.arrays import double
 from tapwise.io.blocks import BLOCK
 from tapwise.io.columns import Column
 from tapwise.io.packing import parsing
 from tapwise.io.source import Reading, Source
-from tapwise.io.arrays import double
-from collections.abc import Iterator, Sequence
-
-import numpy as np
 
 
 def _open(path: Path) -> Any:

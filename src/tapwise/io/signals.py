@@ -1,20 +1,15 @@
-"""Choose signals from a file, and read them."""
+"""Read chosen signals, whole or block by block."""
 
-import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tapwise.io.blocks import in_blocks, shifted
+from tapwise.io.choosing import Names, choose, contents, group, input_first
 from tapwise.io.formats import FilePath, open_source
-from tapwise.io.names import meaning, split_unit
-from tapwise.io.source import Channel, Reading, Source
-
-Names = str | int | Sequence[str | int] | None
-
-INPUT_NAME = re.compile(r"x|u|(\w_?)?in(put)?(data)?")
-TARGET_NAME = re.compile(r"y|d|target|(\w_?)?out(put)?(data)?")
+from tapwise.io.source import Channel, Reading, Source, rates_differ
 
 
 @dataclass
@@ -42,7 +37,9 @@ class Signal:
         self.saved_rate = self.source.rate(self.positions[0])
         self.rate = self.resampled_to or self.saved_rate
         self.ratio = self.rate / self.saved_rate if self.rate and self.saved_rate else 1
-        ends = [round(end * self.ratio) - self.skip for end in np.cumsum(self.source.lengths(self.positions[0])).tolist()]
+        ends = [
+            round(end * self.ratio) - self.skip for end in np.cumsum(self.source.lengths(self.positions[0])).tolist()
+        ]
         self.starts = [end for end in ends[:-1] if end > 0]  # The samples that begin a later record.
         self.length = ends[-1] if ends else None  # None for a table without times.
 
@@ -53,7 +50,9 @@ class Signal:
     @property
     def changes(self) -> list[str]:
         """What was changed or left out. It is complete once the samples have been read."""
-        return self.source.notes + [f"{self.source.path}: {text}" for text in (self.clock.notes() if self.clock else [])]
+        return self.source.notes + [
+            f"{self.source.path}: {text}" for text in (self.clock.notes() if self.clock else [])
+        ]
 
     @property
     def notes(self) -> list[str]:
@@ -113,59 +112,6 @@ def _converted(chunks: Iterator[np.ndarray], ratio: float, columns: int, dtype: 
     yield converter.resample_chunk(np.empty((0, width)), last=True).view(dtype) + level
 
 
-def contents(source: Source) -> str:
-    """'a.csv holds u (column 2), y (column 3)', with the numbers that choose the signals."""
-    numbers = ["+".join(str(at + 1) for at in channel.positions) for channel in source.channels]
-    listed = [
-        channel.name if channel.name.endswith(f" {number}") else f"{channel.name} (column {number})"
-        for channel, number in zip(source.channels, numbers, strict=True)
-    ]
-    text = f"{source.path} holds {'only ' * (len(listed) == 1)}{', '.join(listed[:20])}"
-    if listed[20:]:
-        text += f" and {len(listed) - 20} more"
-    for kind, positions in ("the time or index", source.timed), ("the flags", source.flags):
-        if positions:
-            text += f", besides {kind} in {', '.join(source.columns[at].name for at in sorted(positions)[:20])}"
-    return text
-
-
-def find(source: Source, name: str, option: str) -> list[Channel]:
-    """The signal with this name, or else this column number, or all the channels of this matrix."""
-    # Time and flags answer to their names alone, which rescues a signal that was taken for one.
-    others = [Channel(source.columns[at].name, (at,)) for at in source.timed + source.flags]
-    spellings = [str, str.casefold, lambda label: split_unit(label)[0], lambda label: meaning(label)[0]]
-    for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
-        found = [
-            channel
-            for channel in source.channels + others
-            if spell(name) in map(spell, [channel.name, *(source.columns[at].name for at in channel.positions)])
-        ]
-        if len(found) > 1:
-            raise ValueError(f"{option}: several signals are called {name!r}, so give a number: {contents(source)}")
-        if not found and not name.isdecimal():
-            found = [c for c in source.channels if spell(group(source, c) or "") == spell(name) != ""]
-        if found:
-            return found
-    if name.isdecimal() and (found := [c for c in source.channels if int(name) - 1 in c.positions]):
-        return found
-    if "," in name:
-        return [channel for part in name.split(",") for channel in find(source, part.strip(), option)]
-    raise ValueError(f"{option}: there is no signal {name!r}; {contents(source)}")
-
-
-def group(source: Source, channel: Channel) -> str | None:
-    return source.columns[channel.positions[0]].group
-
-
-def choose(source: Source, names: Names, option: str) -> list[Channel]:
-    """The named signals, each once; none if no name is given."""
-    listed = [names] if isinstance(names, str | int) else names or []
-    chosen = list(dict.fromkeys(c for name in listed for c in find(source, str(name).strip(), option)))
-    for channel in chosen:
-        source.take_as_signal(channel.positions[0])
-    return chosen
-
-
 def open_signal(
     path: FilePath,
     names: Names = None,
@@ -197,8 +143,81 @@ def choose_signal(source: Source, names: Names, option: str, channels: int | Non
     raise ValueError(f"{contents(source)}: choose with {option}")
 
 
-def input_first(two: Sequence[Channel]) -> Sequence[Channel]:
-    """File order, unless both names say otherwise: MATLAB, for one, saves d before x."""
-    first, second = (meaning(channel.name)[0] for channel in two)
-    backwards = TARGET_NAME.fullmatch(first) and INPUT_NAME.fullmatch(second)
-    return two[::-1] if backwards else two
+class Recording(dict[str, np.ndarray]):
+    """Signals by name.
+
+    Attributes:
+        rate: In hertz, or None if the file does not give one rate for them all.
+        notes: What was changed, left out or assumed.
+        starts: The samples that follow a gap in time.
+    """
+
+    rate: float | None = None
+    notes: Sequence[str] = ()
+    starts: Sequence[int] = ()
+
+    @property
+    def records(self) -> list[tuple[np.ndarray, ...]]:
+        """The signals, in order, of each stretch between gaps: what `records=` takes."""
+        return list(zip(*(np.split(signal, list(self.starts)) for signal in self.values()), strict=True))
+
+
+def read(
+    path: FilePath,
+    *names: str | int,
+    rate: float | None = None,
+    raw: str | None = None,
+    channels: int = 1,
+    iq: bool = False,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Recording:
+    """Read signals from a table, workbook, sound file, radio capture, or MAT, HDF5 or NumPy file.
+
+    Time columns and scalars are not signals, but give the result's `rate`. Rows are put in order of time, and
+    uneven steps are resampled. Such changes, and gaps, are warned of.
+
+    Args:
+        path: Its suffix says its format.
+        names: Each is a signal's, in any case, or a column number from 1, and is the key of its array.
+            Without names, every signal is read.
+        rate: In hertz, for a file that does not give it.
+        raw: The type of a file's bare samples, such as "s16", "f32" or "cu8".
+        channels: How many a raw file interleaves.
+        iq: Each two channels are the I and Q of one complex signal.
+        sheet: A workbook's sheet, by name or from 1.
+        decimal: A table's decimal mark, "." or ",", where its numbers do not show it.
+        encoding: Of text that is neither Unicode nor Western European, such as "cp1251".
+
+    Returns:
+        Arrays of float64 or complex128, of shape (samples,); a matrix or a list like "2,3,4" gives
+        (samples, channels). Audio and raw integers have a full scale of 1.
+
+    >>> signals = read("amplifier.csv")  # doctest: +SKIP
+    >>> x, d, rate = signals["u"], signals["y"], signals.rate  # doctest: +SKIP
+    """
+    source = open_source(path, Reading(rate, raw, channels, iq, sheet, decimal, encoding))
+    wanted = {str(name): choose(source, name, "read") for name in names}
+    if not names:
+        for channel in source.channels:
+            taken = channel.name in wanted
+            wanted[f"{channel.name} {channel.positions[0] + 1}" if taken else channel.name] = [channel]
+    signals = [Signal(source, chosen) for chosen in wanted.values()]
+    if all(signal.in_step_with(signals[0]) for signal in signals):
+        arrays = [np.concatenate(blocks) for blocks in zip(*stream(signals), strict=True)]
+    else:
+        arrays = [signal.read() for signal in signals]
+
+    recording = Recording(zip(wanted, arrays, strict=True))
+    changes = [text for signal in signals for text in signal.changes]
+    if rates := [signal.rate for signal in signals if signal.rate]:
+        if rates_differ(min(rates), max(rates)):
+            changes.append(f"{path}: the signals' rates differ, from {min(rates):.10g} Hz to {max(rates):.10g} Hz")
+        else:
+            recording.rate = rates[0]
+    recording.starts = sorted({start for signal in signals for start in signal.starts})
+    recording.notes = list(dict.fromkeys(source.remarks + changes))
+    for text in dict.fromkeys(changes):
+        warnings.warn(text, stacklevel=2)
+    return recording

@@ -185,7 +185,9 @@ class Source(ABC):
     def _with_date(self, at: int) -> tuple[int, ...]:
         """A column of dates and one of times of day are read together."""
         times = [other for other, calendar in self.calendars.items() if not calendar.form]
-        days = [other for other in self.calendars if other not in times and not (self.columns[other].values % DAY).any()]
+        days = [
+            other for other in self.calendars if other not in times and not (self.columns[other].values % DAY).any()
+        ]
         return (days[0], at) if days and at in times else (at,)
 
     def _pair_up(self, names: Mapping[int, str]) -> list[Channel]:

@@ -40,7 +40,10 @@ class Table(Source):
         self.separator = separator or find_separator(lines)
         rows = [self._split(line, at + 1) for at, line in enumerate(lines)]
         if lying := [row for row in rows if len(row) > max(4 * len(rows), 32)]:  # A signal in each row.
-            lines = [self._join(cells) for cells in zip(*(row + [""] * (max(map(len, lying)) - len(row)) for row in lying), strict=True)]
+            lines = [
+                self._join(cells)
+                for cells in zip(*(row + [""] * (max(map(len, lying)) - len(row)) for row in lying), strict=True)
+            ]
             text, lines = "\n".join(lines), lines[:HEAD]
             self.opener, self.separator = lambda: io.StringIO(text), ";"
             rows = [split(line, ";") for line in lines]
@@ -56,7 +59,9 @@ class Table(Source):
         cells = [[row[at] if at < len(row) else "" for row in samples] for at in range(len(layout.names))]
         self.notations, self.dialect = self._find_notations(cells, reading.decimal)
         columns, scalars = self._find_columns(cells)
-        super().__init__(path, columns, find_settings(layout.headings, self.dialect.decimal) | scalars, reading, self.notes)
+        super().__init__(
+            path, columns, find_settings(layout.headings, self.dialect.decimal) | scalars, reading, self.notes
+        )
         if sum(map(bool, rows[: layout.start])) > 1:
             self.remarks.append(f"{path}: the samples begin on line {layout.start + 1}")
 
@@ -76,18 +81,25 @@ class Table(Source):
         if not decimal:
             doubtful = [cell for column in cells for cell in column if EITHER.fullmatch(cell)]
             decimal = doubtful[0][-4] if doubtful else "," if self.separator == ";" else "."
-            has_whole = any(any(map(EITHER.fullmatch, column)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in column) for column in cells)
+            has_whole = any(
+                any(map(EITHER.fullmatch, column)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in column)
+                for column in cells
+            )
             if doubtful and self.separator != {",": ";", ".": ","}[decimal] and (decimal == "," or has_whole):
                 raise ValueError(
                     f"{self.path}: the mark in {doubtful[0]!r} may separate thousands or decimals: "
                     "give the decimal mark, as --decimal . or --decimal ,"
                 )
-        notations = [find_notation(column[:: len(column) // 512 + 1], mark or decimal) for column, mark in zip(cells, shown, strict=True)]
+        notations = [
+            find_notation(column[:: len(column) // 512 + 1], mark or decimal)
+            for column, mark in zip(cells, shown, strict=True)
+        ]
         return notations, Dialect(self.separator, decimal)
 
     def _find_columns(self, cells: list[list[str]]) -> tuple[dict[int, Column], dict[str, float]]:
         """The columns of numbers and of dates, and the settings that stand among them."""
-        columns, scalars = {}, {}
+        columns = {}
+        scalars: dict[str, float] = {}
         for at, (name, column) in enumerate(zip(self.layout.names, cells, strict=True)):
             filled = [cell for cell in column if cell]
             values: Any = [self.notations[at].number(cell) for cell in column]
@@ -130,7 +142,7 @@ class Table(Source):
     def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
         line = self.layout.start + 1
         gap = None  # The first of a run of empty rows, which only the end of the file may have.
-        for text, values in (part for text in self._body() if text for part in self._sift(text, positions)):
+        for text, values in (part for piece in self._body() if piece for part in self._sift(piece, positions)):
             if values is not None and gap is None:
                 line += len(values)
                 yield values
@@ -183,7 +195,7 @@ class Table(Source):
             table = arrow.read_csv(
                 pyarrow.py_buffer(text.encode()),
                 arrow.ReadOptions(column_names=list(map(str, range(width)))),
-                arrow.ParseOptions(self.separator, ignore_empty_lines=False),
+                arrow.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow.ConvertOptions(
                     column_types={str(at): kind for at, kind in types.items()},
                     include_columns=list(map(str, types)),
@@ -200,7 +212,9 @@ class Table(Source):
         values = np.empty((len(table), len(positions)), order="F")
         for column, at in zip(values.T, positions, strict=True):
             if at in dated:
-                column[:] = np.array([self.calendars[at].seconds(cell.strip()) for cell in table[str(at)].to_pylist()], float)
+                column[:] = np.array(
+                    [self.calendars[at].seconds(cell.strip()) for cell in table[str(at)].to_pylist()], float
+                )
             else:
                 np.concatenate([np.from_dlpack(part) for part in table[str(at)].chunks], out=column)
         return values if np.isfinite(values).all() else None
