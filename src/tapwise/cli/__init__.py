@@ -1,6 +1,7 @@
 """The command line. Each command imports the library inside its function, so that --help needs none of it."""
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -70,6 +71,8 @@ def main() -> NoReturn:
     # Unwinding, unlike the default, removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for a signal named in Greek
+    # Figures go to files. A notebook names its own backend, and Matplotlib does not load where that is absent.
+    os.environ.pop("MPLBACKEND", None)
     # Imports make many objects and no garbage. Searching them, now and at exit, takes a fifth of a small job.
     gc.set_threshold(100_000)
     status = run()

@@ -4,17 +4,20 @@ import copy
 import json
 import textwrap
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tapwise.cli.options import Files, Input, Json, Output, Plot, Save, Target, check_outputs, option
+from tapwise.cli.delivery import Delivery
+from tapwise.cli.options import Files, Input, Json, Output, Plot, Save, Target, check_outputs, option, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.io.pairs import Pair
+    from tapwise.io.source import Reading
 
 STRIDE = 8192  # samples, few enough for the progress bar to move under a slow filter
 
@@ -28,6 +31,7 @@ def _list_filters(wanted: bool) -> None:
         raise typer.Exit
 
 
+@reads_signals
 def adapt(
     files: Files,
     output: Output,
@@ -52,6 +56,8 @@ def adapt(
     save: Save = None,
     plot: Plot = None,
     as_json: Json = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Learn sample by sample, with any filter.
 
@@ -62,14 +68,14 @@ def adapt(
         raise ValueError("a saved model is already a filter of some kind: give --resume or --filter, not both")
     check_outputs([*files, resume], output, save, plot=plot)
 
-    from tapwise.cli.models import aligned, check_suits, provenance
+    from tapwise.cli.models import check_suits, provenance
     from tapwise.cli.settings import make_filter, retune
     from tapwise.filters.base import load
     from tapwise.io.pairs import open_pair
     from tapwise.io.writing import writing
     from tapwise.report.learning import LearningCurve
 
-    pair = open_pair(files, input, target)
+    pair = open_pair(files, input, target, reading=reading)
     shortcuts = [f"{key}={value}" for key, value in (("taps", taps), ("rule", rule)) if value is not None]
     assignments = shortcuts + (settings or [])
     if resume:
@@ -82,31 +88,49 @@ def adapt(
         model.restart()
 
     curve = LearningCurve()
-    with (
-        writing(output, ["output", "error"], like=pair.target, rate=pair.rate) as writer,
-        sample_bar("Adapting", pair.length) as advance,
-    ):
-        for y, error in aligned(_results(model, pair), model.latency):
-            writer.write(y, error)
-            curve.add(y + error, error)
-            advance(len(y))
-    note(pair.notes + writer.notes)
-
-    model.about |= provenance(pair)
-    if save:
-        model.save(save)
-    _report(model, curve, pair.rate, output, plot, as_json)
+    with Delivery() as delivery, ExitStack() as unfinished:
+        writer = unfinished.enter_context(writing(output, ["output", "error"], like=pair.target, rate=pair.rate))
+        with sample_bar("Adapting", pair.length) as advance:
+            for y, error in _results(model, pair):
+                writer.write(y, error)
+                curve.add(y + error, error)
+                advance(len(y))
+        with delivery.attempt(output):
+            unfinished.close()
+        written = None if delivery.faults else output
+        note(pair.notes + writer.notes)
+        model.about |= provenance(pair)
+        delivery.save(model, save)
+        _report(model, curve, pair.rate, written, plot, as_json, delivery)
 
 
 def _results(model: Any, pair: "Pair") -> Iterator[Any]:
-    for x, d in pair.blocks():
-        for start in range(0, len(x), STRIDE):
-            yield model.adapt(x[start : start + STRIDE], d[start : start + STRIDE])
-    if model.latency:  # A copy ends the recording, so that the saved model can go on in mid-stream.
-        yield copy.deepcopy(model).flush()
+    """Output and error, aligned with the target. After a gap in time the filter begins from rest."""
+    from tapwise.cli.models import aligned
+    from tapwise.io.blocks import in_records
+
+    def late(record: Iterator[Any]) -> Iterator[Any]:
+        for x, d in record:
+            for start in range(0, len(x), STRIDE):
+                yield model.adapt(x[start : start + STRIDE], d[start : start + STRIDE])
+        if model.latency:  # A copy ends the recording, so that the saved model can go on in mid-stream.
+            yield copy.deepcopy(model).flush()
+
+    for at, record in enumerate(in_records(pair.blocks(), pair.starts)):
+        if at:
+            model.restart()
+        yield from aligned(late(record), model.latency)
 
 
-def _report(model: Any, curve: Any, rate: float | None, output: Path, plot: Path | None, as_json: bool) -> None:
+def _report(
+    model: Any,
+    curve: Any,
+    rate: float | None,
+    output: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    delivery: Delivery,
+) -> None:
     from tapwise.io.images import save_figure
     from tapwise.report.learning import scores_text
     from tapwise.report.settings import settings_text
@@ -117,9 +141,11 @@ def _report(model: Any, curve: Any, rate: float | None, output: Path, plot: Path
     name = type(model).__name__
     label = f"{name} {settings_text(model)}".strip()
     if plot:
-        save_figure(curve.figure(verdict, label, rate), plot)
+        with delivery.attempt(plot):
+            save_figure(curve.figure(verdict, label, rate), plot)
     if as_json:
         print(json.dumps({"filter": name, "samples": curve.samples, "nmse_db": whole, "final_nmse_db": final}))
     else:
         print(f"{label}\n{verdict}")
-        print(f"Wrote {curve.samples:,} samples of output and error to {typer.format_filename(output)}")
+        if output:
+            print(f"Wrote {curve.samples:,} samples of output and error to {typer.format_filename(output)}")

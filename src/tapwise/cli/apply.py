@@ -6,20 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tapwise.cli.options import Input, Model, Output, check_outputs
+from tapwise.cli.options import Input, Model, Output, check_outputs, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.filters.base import Filter
     from tapwise.io.signals import Signal
+    from tapwise.io.source import Reading
 
 
+@reads_signals
 def apply(
     model: Model,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file with the input.")],
     output: Output,
     input: Input = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Run a saved model over a file.
 
@@ -28,44 +32,54 @@ def apply(
     """
     check_outputs([model, file], output)
 
-    from tapwise.cli.models import aligned, check_suits
+    from tapwise.cli.models import check_suits
     from tapwise.filters.base import load
     from tapwise.io.writing import writing
 
     loaded = load(model).in_double_precision()  # as files are read
-    signal = _open_input(file, input, loaded)
-    note(signal.notes + [f"{model} has not learned from any signal yet"] * (not loaded.samples))
+    signal = _open_input(file, input, loaded, reading)
+    said = signal.notes
+    note(said + [f"{model} has not learned from any signal yet"] * (not loaded.samples))
     check_suits(loaded, signal)
     with writing(output, ["output"], like=signal) as writer, sample_bar("Applying", signal.length) as advance:
-        for (block,) in aligned(_responses(loaded, signal), loaded.latency):
+        for (block,) in _responses(loaded, signal):
             writer.write(block)
             advance(len(block))
-    note(writer.notes)
+    note([text for text in signal.notes if text not in said] + writer.notes)
     print(f"Wrote {writer.length:,} samples to {typer.format_filename(output)}")
 
 
-def _open_input(file: Path, names: str | None, model: "Filter") -> "Signal":
+def _open_input(file: Path, names: str | None, model: "Filter", reading: "Reading") -> "Signal":
     """Unless told otherwise, the signals with the names that the model learned from."""
     from tapwise.cli.models import if_held
-    from tapwise.io.signals import choose_signal, open_source
+    from tapwise.io.formats import open_source
+    from tapwise.io.signals import choose_signal
+    from tapwise.io.source import rates_differ
     from tapwise.model.about import kept_names
 
-    source = open_source(file)
+    source = open_source(file, reading)
     kept = None if names else if_held(source, kept_names(model.about, "input"))
     signal = choose_signal(source, names or kept, "--input", model.layout.inputs if model.layout else None)
     if kept and len(kept) < len(source.channels):
-        signal.notes.append(f"using {signal}; --input chooses another signal")
-    return signal
+        signal.remarks.append(f"using {signal}; --input chooses another signal")
+    rate = model.freeze().rate
+    return signal.at_rate(rate) if reading.resample and rate and rates_differ(signal.rate, rate) else signal
 
 
-def _responses(model: "Filter", signal: "Signal") -> Iterator[tuple[Any]]:
-    """The model's output, block by block and late, and then a note if the input left its range."""
-    from tapwise.cli.models import RangeWatch
+def _responses(model: "Filter", signal: "Signal") -> Iterator[list[Any]]:
+    """The model's output, from rest in each record, and then a note if the input left its range."""
+    from tapwise.cli.models import RangeWatch, aligned
+    from tapwise.io.blocks import in_records
 
     watch = RangeWatch(model)
-    model.restart()
-    for x in signal.blocks():
-        watch.see(x)
-        yield (model.filter(x),)
-    yield (model.flush(),)
+
+    def late(record: Iterator[Any]) -> Iterator[tuple[Any]]:
+        model.restart()
+        for (x,) in record:
+            watch.see(x)
+            yield (model.filter(x),)
+        yield (model.flush(),)
+
+    for record in in_records(zip(signal.blocks()), signal.starts):
+        yield from aligned(late(record), model.latency)
     note(watch.notes(signal.names))

@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tapwise.cli.options import Files, Input, Json, Plot, Save, Target, check_outputs, option
+from tapwise.cli.delivery import Delivery
+from tapwise.cli.options import Files, Input, Json, Plot, Save, Target, check_outputs, option, reads_signals
 from tapwise.cli.show import present
 from tapwise.cli.terminal import note
 
 if TYPE_CHECKING:
     from tapwise.io.pairs import Pair
+    from tapwise.io.source import Reading
 
 
+@reads_signals
 def identify(
     files: Files,
     input: Input = None,
@@ -32,6 +35,8 @@ def identify(
         float | None, option(value="X", help="The pull to small taps and smooth curves; 1 is mild.")
     ] = None,
     conjugate: Annotated[bool | None, option(help="Filter the conjugate too, for I/Q imbalance.")] = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Find a model of a recorded system, and score it.
 
@@ -47,7 +52,7 @@ def identify(
     from tapwise.identification import job
     from tapwise.io.pairs import open_pair
 
-    pair = open_pair(files, input, target)
+    pair = open_pair(files, input, target, reading=reading)
     other = _open_test(test, pair, input, target) if test else None
     record, test_record = pair.read(), other.read() if other else None
     note(pair.notes + (other.notes if other else []))
@@ -65,21 +70,27 @@ def identify(
         effort=effort,
     )
     found.model.about |= provenance(pair)
-    if save:
-        found.model.save(save)
-    present(found.model, plot, as_json)
+    with Delivery() as delivery:
+        delivery.save(found.model, save)
+        present(found.model, plot, as_json, delivery)
 
 
 def _open_test(files: list[Path], like: "Pair", input: str | None, target: str | None) -> "Pair":
     """Signals named as in the first record keep their roles, in whatever order they come."""
     from tapwise.cli.models import if_held
-    from tapwise.io.pairs import open_pair
-    from tapwise.io.signals import open_source
+    from tapwise.io.formats import open_source
+    from tapwise.io.pairs import Pair, open_pair
     from tapwise.io.source import rates_differ
 
-    source, names = open_source(files[0]), (like.input.names, like.target.names)
-    same = len(files) == 1 and like.input.source is like.target.source and if_held(source, names[0] + names[1])
-    pair = open_pair(files, *names) if same else open_pair(files, input, target)
-    if rates_differ(pair.rate, like.rate):
-        raise ValueError(f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz")
-    return pair
+    reading, names = like.input.source.reading, (like.input.names, like.target.names)
+    is_one_file = len(files) == 1 and like.input.source is like.target.source
+    same = is_one_file and if_held(open_source(files[0], reading), names[0] + names[1])
+    pair = open_pair(files, *(names if same else (input, target)), reading=reading)
+    if not (like.rate and rates_differ(pair.rate, like.rate)):
+        return pair
+    if not (reading.resample and pair.input.rate and pair.target.rate):
+        raise ValueError(
+            f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz; "
+            "--resample brings the test to the record's rate"
+        )
+    return Pair(pair.input.at_rate(like.rate), pair.target.at_rate(like.rate))

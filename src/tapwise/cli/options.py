@@ -1,6 +1,8 @@
 """Arguments that several commands share, and the checks made before work starts."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +25,40 @@ Output = Annotated[
 Save = Annotated[Path | None, option(value="MODEL", help="Save the model, as JSON.")]
 Plot = Annotated[Path | None, option(value="IMAGE", help="Draw a figure, as .png, .svg or .pdf.")]
 Json = Annotated[bool, option("--json", help="Print one JSON object, and nothing else.")]
+
+
+# The fields of `Reading`, with their defaults.
+READING = {
+    "rate": (float | None, None, option(value="HZ", help="For files that do not give their rate.")),
+    "resample": (bool, False, option("--resample", help="Convert a signal whose rate is not the one needed.")),
+    "iq": (bool, False, option("--iq", help="Each two channels are I and Q.")),
+    "raw": (str | None, None, option(value="TYPE", help="For bare samples: s16, f32, cu8, cf32 and so on.")),
+    "channels": (int, 1, option(value="N", help="How many a raw file interleaves.")),
+    "sheet": (str | None, None, option(value="NAME", help="A workbook's sheet; the longest by default.")),
+    "decimal": (str | None, None, option(value="MARK", help="A table's decimal mark, if 1,095 leaves it in doubt.")),
+    "encoding": (str | None, None, option(value="NAME", help="A text's code page, such as cp1251.")),
+}
+
+
+def reads_signals(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say how files are read, which reach it as its `reading`."""
+    own = {name: each for name, each in inspect.signature(command).parameters.items() if name != "reading"}
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])
+        for name, (kind, default, info) in READING.items()
+        if name not in own
+    ]
+
+    @functools.wraps(command)
+    def with_reading(**given: Any) -> None:
+        from tapwise.io.source import Reading
+
+        command(**{name: given[name] for name in own}, reading=Reading(**{name: given[name] for name in READING}))
+
+    parameters = [*own.values(), *added]
+    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_reading.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_reading
 
 
 def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None, plot: Path | None = None) -> None:

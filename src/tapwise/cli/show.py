@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tapwise.cli.delivery import Delivery
 from tapwise.cli.options import Json, Model, Plot, check_outputs
 
 if TYPE_CHECKING:
@@ -19,17 +20,19 @@ def show(model: Model, plot: Plot = None, as_json: Json = False) -> None:
 
     from tapwise.filters.base import load
 
-    present(load(model), plot, as_json)
+    with Delivery() as delivery:
+        present(load(model), plot, as_json, delivery)
 
 
-def present(model: "Filter", plot: Path | None, as_json: bool) -> None:
+def present(model: "Filter", plot: Path | None, as_json: bool, delivery: Delivery) -> None:
     from tapwise.io.images import save_figure
     from tapwise.report import figure, table
     from tapwise.report.view import View
 
     seen = View.of(model.freeze(), model.about)
     if plot:
-        save_figure(figure.model_figure(seen), plot)
+        with delivery.attempt(plot):
+            save_figure(figure.model_figure(seen), plot)
     if as_json:
         print(json.dumps(seen.as_json(), allow_nan=False))
     else:

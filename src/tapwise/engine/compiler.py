@@ -13,17 +13,16 @@ import numba
 import numba.extending
 from numba.core import types
 
-from tapwise.engine.numba_internals import InliningPipeline
+from tapwise.engine.numba_internals import inlining_options
 
 # Numba's type stubs leave out options that it documents.
 extending: Any = numba.extending
 config: Any = numba.config
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
-# Kernels never allocate, so they run without Numba's reference counting (_nrt). Multiplies and adds may
-# fuse, but keep their order: LLVM's reordering moves divisions to where each sample must wait for them.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": InliningPipeline}
+# Multiplies and adds may fuse, but keep their order: LLVM's reordering moves divisions to where each sample must wait.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, **inlining_options()}
 
 _method_parameters: dict[str, list[str]] = {}
 

@@ -1,11 +1,11 @@
 """Functions that Python calls, compiled for each combination of parts and cached on disk."""
 
-import contextlib
 import functools
 import hashlib
 import logging
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FunctionType
@@ -16,7 +16,7 @@ import numpy as np
 from numba.core import event
 
 from tapwise.engine.compiler import OPTIONS, config
-from tapwise.engine.numba_internals import QuickCache
+from tapwise.engine.numba_internals import cache_on_disk
 
 njit: Any = numba.njit  # Numba's type stubs leave out options that it documents
 IMPORT = re.compile(rb"^from (tapwise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -27,6 +27,8 @@ _compiling = threading.Lock()
 
 class Kernel:
     """Marks a function that Python calls. Its arguments are parts, contiguous arrays and numbers."""
+
+    needs_stock = False  # Whether this Numba has been found to need its stock pipeline.
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -52,21 +54,35 @@ class Kernel:
 
     def _compile(self, key: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
         # Numba names cache files after the function. A name for each signature and state of the sources
-        # means that edits in other files are seen, and that processes never race for a shared index.
+        # means that edits in other files are seen.
         modules = {self.function.__module__, *(kind.__module__ for kind in key if isinstance(kind, type))}
         digest = hashlib.sha256(f"{_source_digests(modules)}{key}{config.BOUNDSCHECK}".encode()).hexdigest()
         function = FunctionType(self.function.__code__, self.function.__globals__)
         function.__qualname__ = f"{self.function.__name__}_{digest[:20]}"
-        dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
         # A user's own code is outside the digest, so its kernels are not cached.
-        if {module.partition(".")[0] for module in modules} <= {"tapwise", "builtins", "numpy"}:
-            with contextlib.suppress(RuntimeError):  # no folder is writable
-                dispatcher._cache = QuickCache(function)
+        is_ours = {module.partition(".")[0] for module in modules} <= {"tapwise", "builtins", "numpy"}
         signature = tuple(
             numba.typeof(example[:0].copy() if isinstance(example, np.ndarray) else example) for example in examples
         )
-        with event.install_listener("numba:compile", _Announcer(dispatcher)):
-            return dispatcher.compile(signature)
+
+        def compiled(is_stock: bool) -> Callable[..., Any]:
+            # Kernels never allocate, so they need no reference counting. All that they call inherits the choice.
+            dispatcher = njit(nogil=True, **OPTIONS, **({} if is_stock else {"_nrt": False}))(function)
+            if is_ours:
+                cache_on_disk(dispatcher, is_stock)
+            with event.install_listener("numba:compile", _Announcer(dispatcher)):
+                return dispatcher.compile(signature)
+
+        if not Kernel.needs_stock:
+            try:
+                return compiled(is_stock=False)
+            except Exception as error:  # A fault of the kernel's own is raised again below.
+                log.debug("trying Numba's stock pipeline after: %s", error)
+        code = compiled(is_stock=True)
+        if is_ours and not Kernel.needs_stock:
+            Kernel.needs_stock = True
+            warnings.warn(f"Numba {numba.__version__} is not as tapwise expects, so filters run slower", stacklevel=2)
+        return code
 
 
 class _Announcer(event.Listener):

@@ -1,57 +1,113 @@
-"""All that reaches into Numba's compiler and cache. pyproject.toml names the versions that it is tested with."""
+"""All that reaches into Numba's compiler and cache, for speed alone.
 
+Where Numba is not as expected here, kernels go through its stock pipeline or are not cached.
+"""
+
+import contextlib
+import hashlib
+import os
+import pickle
+from pathlib import Path
 from typing import Any
 
-from numba.core import caching, codegen, compiler, compiler_machinery, typed_passes
+import numba
 
 
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _InferenceWithViews(typed_passes.NopythonTypeInference):
-    """Without reference counting Numba lets no function return an array. Ours are views that own nothing."""
+def inlining_options() -> dict[str, Any]:
+    """Options for a function that is only ever inlined into a kernel."""
+    try:
+        return {"pipeline_class": _inlining_pipeline()}
+    except Exception:  # Any name may have moved.
+        return {}
 
-    _name = "inference_with_views"
 
-    def run_pass(self, state: Any) -> Any:
-        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
-        try:
+def _inlining_pipeline() -> type:
+    from numba.core import codegen, compiler, compiler_machinery, typed_passes
+
+    @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+    class InferenceWithViews(typed_passes.NopythonTypeInference):
+        """Without reference counting Numba lets no function return an array. Ours are views that own nothing."""
+
+        _name = "inference_with_views"
+
+        def run_pass(self, state: Any) -> Any:
+            context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+            try:
+                return super().run_pass(state)
+            finally:
+                state.targetctx = context
+
+    class LinkOnlyLibrary(codegen.JITCodeLibrary):
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+    @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+    class LoweringForLinking(typed_passes.NativeLowering):
+        """A function that is only ever inlined needs no machine code of its own, which takes long to make."""
+
+        _name = "lowering_for_linking"
+
+        def run_pass(self, state: Any) -> Any:
+            state.library = LinkOnlyLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+            # Numba files the function under its entry point, for which any distinct built-in will do.
+            state.targetctx = state.targetctx.subtarget(get_executable=lambda *arguments: object().__sizeof__)
             return super().run_pass(state)
-        finally:
-            state.targetctx = context
+
+    ours = {typed_passes.NopythonTypeInference: InferenceWithViews, typed_passes.NativeLowering: LoweringForLinking}
+
+    class InliningPipeline(compiler.Compiler):
+        def define_pipelines(self) -> Any:
+            if self.state.flags.nrt:  # Inherited from a kernel that asks for the stock pipeline.
+                return super().define_pipelines()
+            (pipeline,) = super().define_pipelines()
+            pipeline.passes = [(ours.get(step, step), name) for step, name in pipeline.passes]
+            pipeline.finalize()
+            return [pipeline]
+
+    return InliningPipeline
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+def cache_on_disk(dispatcher: Any, is_stock: bool) -> None:
+    """Keep the one kernel of this dispatcher, if a folder is writable."""
+    with contextlib.suppress(Exception):
+        from numba.core.caching import FunctionCache
+
+        dispatcher._cache = _Cache(FunctionCache(dispatcher.py_func), dispatcher.targetctx, is_stock)
 
 
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _LoweringForLinking(typed_passes.NativeLowering):
-    """A function that is only ever inlined needs no machine code of its own, which takes long to make."""
+class _Cache:
+    """One file for a kernel and a processor, with a checksum. Any failure costs a recompilation and nothing else.
 
-    _name = "lowering_for_linking"
+    Numba's own index numbers the files, so two machines that share a folder can take the same number. It also loads
+    damaged machine code, and first imports the rest of Numba, which takes most of a start-up.
+    """
 
-    def run_pass(self, state: Any) -> Any:
-        state.library = _LinkOnlyLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
-        # Numba files the function under its entry point, for which any distinct built-in will do.
-        state.targetctx = state.targetctx.subtarget(get_executable=lambda *arguments: object().__sizeof__)
-        return super().run_pass(state)
+    def __init__(self, stock: Any, context: Any, is_stock: bool) -> None:
+        machine = hashlib.sha256(f"{context.codegen().magic_tuple()}{numba.__version__}{is_stock}".encode())
+        self.codec, self.is_stock = stock._impl, is_stock
+        self.path = Path(stock.cache_path, f"{self.codec.filename_base}.{machine.hexdigest()[:16]}.nbc")
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):
+            saved = self.path.read_bytes()
+            if saved[:32] == self._checksum(saved[32:]):
+                if self.is_stock:  # Its code calls Numba's runtime.
+                    context.refresh()
+                return self.codec.rebuild(context, pickle.loads(saved[32:]))
+        return None
 
-class InliningPipeline(compiler.Compiler):
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        ours = {
-            typed_passes.NopythonTypeInference: _InferenceWithViews,
-            typed_passes.NativeLowering: _LoweringForLinking,
-        }
-        pipeline.passes = [(ours.get(step, step), name) for step, name in pipeline.passes]
-        pipeline.finalize()
-        return [pipeline]
+    def save_overload(self, signature: Any, result: Any) -> None:
+        temporary = self.path.with_suffix(f".{os.urandom(6).hex()}")
+        with contextlib.suppress(Exception):
+            try:
+                from numba.core.serialize import dumps
 
+                if self.codec.check_cachable(result):
+                    code = dumps(self.codec.reduce(result))
+                    temporary.write_bytes(self._checksum(code) + code)
+                    temporary.replace(self.path)
+            finally:
+                temporary.unlink(missing_ok=True)
 
-class QuickCache(caching.FunctionCache):
-    """Loads machine code without first importing the rest of Numba, which takes most of a start-up."""
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
+    def _checksum(self, code: bytes) -> bytes:
+        return hashlib.sha256(self.path.name.encode() + code).digest()

@@ -15,13 +15,14 @@ from tapwise.engine.compiler import config
 _features = config.CPU_FEATURES
 if _features is None:
     _features = llvmlite.binding.get_host_cpu_features().flatten()
-REGISTER_BYTES = 64 if "+avx512f" in _features and config.ENABLE_AVX else 32
+_wide = {"+avx512f": 64, "+avx": 32} if config.ENABLE_AVX else {}
+REGISTER_BYTES = max(_wide.get(feature, 16) for feature in _features.split(","))  # NEON's and SSE's hold 16.
 
 INT32 = ir.IntType(32)
 
 
 def lane_count(dtype: Any) -> int:
-    """How many numbers of this Numba type fill a register. Two registers act as one where that is under four."""
+    """How many numbers of this Numba type fill a register. Several registers act as one where that is under four."""
     return max(int(REGISTER_BYTES * 8 // dtype.bitwidth), 4)
 
 

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -27,15 +27,17 @@ def in_blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         yield rest
 
 
-def in_records(chunks: Iterable[np.ndarray], starts: Sequence[int]) -> Iterator[Iterator[np.ndarray]]:
-    """A stream for each record, where `starts` are the rows that begin all but the first."""
+def in_records(blocks: Iterable[Sequence[np.ndarray]], starts: Sequence[int]) -> Iterator[Iterator[Any]]:
+    """A stream for each record, from blocks of signals side by side. `starts` begin all records but the first."""
 
-    def numbered() -> Iterator[tuple[int, np.ndarray]]:
+    def numbered() -> Iterator[tuple[int, Any]]:
         row, cuts = 0, np.array(starts, int)
-        for chunk in chunks:
-            first, last = np.searchsorted(cuts, [row, row + len(chunk) - 1], "right")
-            yield from enumerate(np.split(chunk, cuts[first:last] - row) if len(chunk) else [], first)
-            row += len(chunk)
+        for signals in blocks:
+            if rows := len(signals[0]):
+                first, last = np.searchsorted(cuts, [row, row + rows - 1], "right")
+                parts = (np.split(signal, cuts[first:last] - row) for signal in signals)
+                yield from enumerate(zip(*parts, strict=True), first)
+                row += rows
 
     return ((part for _, part in parts) for _, parts in groupby(numbered(), key=lambda item: item[0]))
 

@@ -32,7 +32,12 @@ def find(source: Source, name: str, option: str) -> list[Channel]:
     """The signal with this name, or else this column number, or all the channels of this matrix."""
     # Time and flags answer to their names alone, which rescues a signal that was taken for one.
     others = [Channel(source.columns[at].name, (at,)) for at in source.timed + source.flags]
-    spellings: list[Callable[[str], str]] = [str, str.casefold, lambda label: split_unit(label)[0], lambda label: meaning(label)[0]]
+    spellings: list[Callable[[str], str]] = [
+        str,
+        str.casefold,
+        lambda label: split_unit(label)[0],
+        lambda label: meaning(label)[0],
+    ]
     for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
         found = [
             channel

@@ -13,18 +13,21 @@ from tapwise.io.formats import FilePath, open_source
 from tapwise.io.signals import Signal, choose_signal, open_signal, stream
 from tapwise.io.source import Reading, rates_differ
 
-LARGEST_RATIO = 4096  # Of rates that are resampled.
-
 
 class Pair:
     """Two signals at one rate. Print `notes` after reading, when the lengths are known for sure."""
 
-    def __init__(self, input: Signal, target: Signal, pad: bool = False, resample: bool = False) -> None:
-        self.remarks: list[str] = []
+    def __init__(self, input: Signal, target: Signal, pad: bool = False) -> None:
+        if target.rate and rates_differ(input.rate, target.rate):
+            if not input.source.reading.resample:
+                raise ValueError(
+                    f"rates differ: {input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz; "
+                    "--resample brings the first to the second's rate"
+                )
+            input = input.at_rate(target.rate)
         self.input, self.target, self.pad = input, target, pad
         self.rate = target.rate or input.rate
-        if rates_differ(input.rate, target.rate):
-            self._match_rates(resample)
+        self.remarks: list[str] = []
         self._match_beginnings()
         self.starts = self._shared_starts()
         input, target = self.input, self.target
@@ -38,18 +41,6 @@ class Pair:
     @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys(self.input.notes + self.target.notes + self.remarks))
-
-    def _match_rates(self, resample: bool) -> None:
-        input, target = self.input, self.target
-        rates = f"{input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz"
-        if not resample:
-            raise ValueError(f"rates differ: {rates}; --resample brings the first to the second's rate")
-        if input.starts or target.starts:
-            raise ValueError(f"rates differ: {rates}, and records with gaps cannot be resampled")
-        self.input = replace(input, resampled_to=target.rate)
-        if not 1 / LARGEST_RATIO <= self.input.ratio <= LARGEST_RATIO:
-            raise ValueError(f"rates differ by more than the {LARGEST_RATIO:,} times that can be resampled: {rates}")
-        self.remarks.append(f"{input} is resampled from {input.rate:.10g} Hz to {target.rate:.10g} Hz")
 
     def _match_beginnings(self) -> None:
         """Two dated logs are paired by their dates."""
@@ -123,14 +114,13 @@ def open_pair(
     *,
     options: tuple[str, str] = ("--input", "--target"),
     pad: bool = False,
-    resample: bool = False,
     reading: Reading | None = None,
 ) -> Pair:
     """Choose an input and a target from two files, in that order, or from one.
 
     Names may be left out where one file holds just the two signals, or one besides those named.
     Unequal lengths give the overlap; with `pad`, the target's length, with zeros after a shorter input.
-    Unequal rates are refused; with `resample`, the input is brought to the target's.
+    Unequal rates are refused; if `reading` asks, the input is resampled to the target's.
     Messages tell the user to choose with `options`.
     """
     if len(paths) not in (1, 2):
@@ -138,7 +128,7 @@ def open_pair(
     source, last = open_source(paths[0], reading), Path(paths[-1])
     if not (last.exists() and last.samefile(source.path)):
         x = choose_signal(source, input, options[0])
-        return Pair(x, open_signal(last, target, option=options[1], reading=reading), pad, resample)
+        return Pair(x, open_signal(last, target, option=options[1], reading=reading), pad)
     if len(paths) == 2 and not (input or target):
         advice = f"give two files, or choose two signals with {' and '.join(options)}"
         raise ValueError(f"both files are the same, and {contents(source)}: {advice}")
@@ -154,4 +144,4 @@ def open_pair(
         raise ValueError(f"{contents(source)}: choose with {' and '.join(missing)}")
     if len(missing) == 2:
         rest = list(input_first(rest))
-    return Pair(Signal(source, inputs or rest[:1]), Signal(source, targets or rest[-1:]), pad, resample)
+    return Pair(Signal(source, inputs or rest[:1]), Signal(source, targets or rest[-1:]), pad)

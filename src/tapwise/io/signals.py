@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from tapwise.io.blocks import in_blocks, shifted
 from tapwise.io.choosing import Names, choose, contents, group, input_first
 from tapwise.io.formats import FilePath, open_source
 from tapwise.io.source import Channel, Reading, Source, rates_differ
+
+LARGEST_RATIO = 4096  # Of rates that are resampled.
 
 
 @dataclass
@@ -57,6 +59,17 @@ class Signal:
     @property
     def notes(self) -> list[str]:
         return self.source.remarks + self.changes + self.remarks
+
+    def at_rate(self, rate: float) -> "Signal":
+        """The whole signal at another rate."""
+        rates = f"{self} is at {self.saved_rate:.10g} Hz"
+        if self.starts:
+            raise ValueError(f"{rates} and has gaps, so it cannot be resampled to {rate:.10g} Hz")
+        remark = f"{rates}, and is resampled to {rate:.10g} Hz"
+        signal = replace(self, resampled_to=rate, skip=0, remarks=[*self.remarks, remark])
+        if not 1 / LARGEST_RATIO <= signal.ratio <= LARGEST_RATIO:
+            raise ValueError(f"{rates}, and {rate:.10g} Hz differs by more than the {LARGEST_RATIO:,} times allowed")
+        return signal
 
     def blocks(self) -> Iterator[np.ndarray]:
         """The samples from the start, in constant memory."""

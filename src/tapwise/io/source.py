@@ -18,7 +18,7 @@ from tapwise.io.timeline import FEW, RATE_TOLERANCE, survey
 
 @dataclass(frozen=True)
 class Reading:
-    """What a file may not say of itself. `tw.read` describes each."""
+    """What a file may not say of itself, as `tw.read` describes it, and whether unlike rates are resampled."""
 
     rate: float | None = None
     raw: str | None = None
@@ -27,6 +27,7 @@ class Reading:
     sheet: str | int | None = None
     decimal: str | None = None
     encoding: str | None = None
+    resample: bool = False
 
     def __post_init__(self) -> None:
         if self.rate is not None and not 0 < self.rate < math.inf:

@@ -44,8 +44,10 @@ class Timeline:
             chunks = self._in_order(iter(chunks), dtype)
         if not self.is_uneven:
             return iter(chunks)
-        records = zip(in_records(chunks, self.cuts), self.lengths, strict=True)
-        return (block for record, length in records for block in _resampled(record, self.step, length))
+        records = zip(in_records(zip(chunks), self.cuts), self.lengths, strict=True)
+        return (
+            block for record, length in records for block in _resampled(chain.from_iterable(record), self.step, length)
+        )
 
     def _in_order(self, chunks: Iterator[np.ndarray], dtype: type) -> Iterator[np.ndarray]:
         first = next(chunks)
