@@ -18,11 +18,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from tapwise.io.layout import Dialect
 from tapwise.io.pairs import open_pair
 from tapwise.io.signals import open_signal
-from tapwise.io.tables import write_table
-from tapwise.io.writing import writing
+from tapwise.io.tables import Dialect
+from tapwise.io.writing import write_table, writing
 
 RATE = 48000
 
@@ -38,7 +37,7 @@ def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
     import pandas
 
     values = np.random.default_rng(0).standard_normal((rows, 2)).round(decimals)
-    write_table(path, ["u", "y"], np.array_split(values, 100), Dialect())
+    write_table(path, ["u", "y"], np.array_split(values.T, 100, axis=1), Dialect())
     np.testing.assert_array_equal(open_pair([path]).read(), values.T)
     readers = {"tapwise": lambda: open_pair([path]).read(), "pandas.read_csv": lambda: pandas.read_csv(path)}
     best = np.min([[seconds(job) for job in readers.values()] for _ in range(5)], axis=0)
@@ -70,6 +69,9 @@ def main() -> None:
         for decimals in 15, 6:
             compare_with_pandas(folder / "table.csv", options.rows, decimals)
         measure_copy(folder / "table.csv", folder / "copy.csv", f"{options.rows:,} rows")
+        times = np.arange(options.rows)[::-1] / RATE
+        write_table(folder / "log.csv", ["t", "u"], np.array_split([times, np.sin(1e3 * times)], 100, axis=1), Dialect())
+        measure_copy(folder / "log.csv", folder / "copy.csv", f"{options.rows:,} timed rows, newest first")
 
         minute = np.random.default_rng(0).uniform(-1, 1, 60 * RATE)
         with soundfile.SoundFile(folder / "sound.wav", "w", RATE, 1) as sound:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tapwise.io.atomic import replacing
@@ -35,3 +37,12 @@ def test_a_fault_leaves_the_old_file_and_nothing_else(tmp_path, fault):
 def test_an_impossible_place_is_named(tmp_path, name, cause):
     with pytest.raises(ValueError, match=cause), replacing(tmp_path / name):
         pass
+
+
+def test_the_new_file_is_on_disk_before_it_replaces_the_old(tmp_path, monkeypatch):
+    target, seen = tmp_path / "model.json", []
+    target.write_text("old")
+    monkeypatch.setattr(os, "fsync", lambda file: seen.append((os.read(file, 9), target.read_text())))
+    with replacing(target) as temporary:
+        temporary.write_text("new")
+    assert seen == [(b"new", "old")]

@@ -13,11 +13,6 @@ NOISE = np.random.default_rng(0).uniform(-1, 1, (2 * BLOCK + 77, 4))
 A, B, C, D = NOISE[:200].T
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def test_every_measured_record_loads(records):
     paths = [path for path in records.rglob("*.*") if path.suffix != ".md"]
     assert len(paths) > 40
@@ -27,6 +22,12 @@ def test_every_measured_record_loads(records):
             rate, samples = wavfile.read(path)
             assert signals.rate == rate
             truth = [samples / 32768]
+        elif path.suffix == ".flac":
+            truth = [soundfile.read(path)[0]]
+        elif path.suffix == ".npz":
+            with np.load(path) as saved:
+                vectors = [array for array in saved.values() if array.ndim and array.dtype.kind in "iuf"]
+            truth = [column for array in vectors for column in array.reshape(len(array), -1).T]
         elif path.suffix == ".mat":
             truth = [v.ravel() for name, v in loadmat(path).items() if name[0] != "_" and v.size > 1]
         else:
@@ -85,13 +86,7 @@ def test_pickles_are_refused():
             read(name)
 
 
-def test_new_mat_files_get_advice(tmp_path):
-    (tmp_path / "a.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
-    with pytest.raises(ValueError, match="'-v7'"):
-        read("a.mat")
-
-
-@pytest.mark.parametrize("suffix", ["wav", "flac", "mat", "npy", "npz", "csv"])
+@pytest.mark.parametrize("suffix", "wav flac mat npy npz csv xlsx xls parquet h5 sigmf-meta sigmf csv.gz zip".split())
 @pytest.mark.parametrize("content", [None, b"", bytes(range(256))])
 def test_missing_empty_and_foreign_files_are_named(tmp_path, suffix, content):
     if content is not None:
@@ -106,7 +101,9 @@ def test_names_and_numbers_choose():
     np.testing.assert_array_equal(x, np.c_[B, C, D])
     np.testing.assert_array_equal(d, A)
     np.testing.assert_array_equal(open_pair(["a.npz"], "2, 3,4").read()[1], D)
-    with pytest.raises(ValueError, match=r"2 \(Left\), 3 \(right\), 4 \(more 1\).*with --from and --to"):
+    with pytest.raises(
+        ValueError, match=r"Left \(column 2\), right \(column 3\), more 1 \(column 4\).*with --from and --to"
+    ):
         open_pair(["a.npz"], options=("--from", "--to"))
     with pytest.raises(ValueError, match=r"--input: there is no signal '1'.*time or index in t"):
         open_pair(["a.npz"], 1, 2)
@@ -133,7 +130,7 @@ def test_the_same_signal_twice_is_named():
 def test_unequal_rates_are_refused():
     soundfile.write("a.wav", A, 44100)
     soundfile.write("b.wav", B, 48000)
-    with pytest.raises(ValueError, match=r"a.wav is at 44100 Hz and b.wav at 48000 Hz"):
+    with pytest.raises(ValueError, match=r"a.wav is at 44100 Hz and b.wav at 48000 Hz; --resample"):
         open_pair(["a.wav", "b.wav"])
 
 

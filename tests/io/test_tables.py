@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapwise.io import tables, text
+from tapwise.io import tables
+from tapwise.io import text as text_module
 from tapwise.io.pairs import open_pair
 from tapwise.io.signals import open_signal, read
 
@@ -37,6 +38,12 @@ def table(tmp_path):
         'u,remark,y\n0.5,"a, b",3\n-1.25,,0.125\n2,c,-4.5\n',
         "u,y,gain\n0.5,3,10\n-1.25,0.125\n2,-4.5\n",
         "when,u,y\n" + "".join(f"2024-01-01 10:00:0{at},{row}\n" for at, row in enumerate(ROWS.split())),
+        "u;y\n0,5;3.0\n-1,25;0.125\n2;-4.5\n",
+        "sep=;\nu;y\n-;-\n" + ROWS.replace(",", ";"),
+        "u,y\n0.50 V,$3.00\n-1.25 V,$0.125\n2.00 V,($4.50)\n",
+        "u,y\n50%,3\n-125%,1.25D-01\n200%,4.5-\n",
+        'u,"a\nremark",y\n0.5,"two\nlines",3\n-1.25,,0.125\n2,c,-4.5\n',
+        "run,u,y\n" + "".join(f"a,{row}\n" for row in ROWS.split()) + "\nTotal,1.25,-1.375\nSaved by hand\n",
         "y,u\n3,0.5\n0.125,-1.25\n-4.5,2\n",
     ],
 )
@@ -68,7 +75,7 @@ def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, en
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3"])
 @pytest.mark.parametrize("column", [0, 1])
 def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, column):
-    monkeypatch.setattr(text, "CHUNK", 4000)
+    monkeypatch.setattr(text_module, "CHUNK", 4000)
     monkeypatch.setattr(tables, "SMALL", 500)
     rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(1000)]
     rows[line - 1][column] = cell
@@ -86,12 +93,14 @@ def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, c
         ("u y z\n1.5 2 3\n1 2\n5 1 2\n0 1 4\n", "line 3: expected 3 cells, found 2"),
         ("u,y\n1.5,2\n1,5,2\n3,4\n0.5,1\n", "line 3: expected 2 cells, found 3"),
         ("u;y\n1,5;2,5\n1.234;2,5\n3,5;4,5\n0,5;1,5\n", "'1.234' is not"),
-        ("u;y\n1,25;2.5\n0,25;3.5\n", "line 2, column 2 .y.: '2.5'"),
+        ('u,y\n"1,095","2,500"\n"3,125","4,000"\n', "'1,095' may separate thousands or decimals"),
+        ("u,y\n1.5 V,2\n2.5 V,3\n3.5 mV,4\n", "line 4, column 1 .u.: '3.5 mV'"),
+        ('u,y,z\n1.5,2,"\n2.5,x,"\n3.5,4,a\n0.5,4,a\n', "line 3, column 2"),
         ("n/a,1\n" + ROWS, "line 1, column 1: 'n/a'"),
         ("", "no rows of numbers"),
         ("u,y\n", "no rows of numbers"),
         ("1.5,2,3,4\n", "single row"),
-        ("u\0,\0y\0", "not UTF-8 text"),
+        ("\0\1\2\3" * 9, "binary file.*--raw"),
     ],
 )
 def test_what_would_shift_time_or_change_a_value_is_refused(table, text, cause):
@@ -120,12 +129,6 @@ def test_time_gives_the_rate_and_is_not_the_input(table, header, step, rate):
     np.testing.assert_array_equal(pair.read(), [u, y])
 
 
-def test_uneven_time_gives_no_rate_and_is_mentioned(table):
-    pair = open_pair([table("time,u,y" + "".join(f"\n{n / 10},{n % 3},{n % 5}" for n in range(99) if n != 50))])
-    assert pair.rate is None
-    assert "time is uneven" in pair.notes[0]
-
-
 @pytest.mark.parametrize("header", ["I_in,Q_in,I_out,Q_out", "Re(x),Im(x),Re(y),Im(y)", "I1,Q1,I2,Q2"])
 def test_column_pairs_are_complex(table, header):
     path = table(header + "\n1,2,3,4\n-5,6,7,8\n")
@@ -146,7 +149,7 @@ def test_whole_numbers_are_not_taken_for_decimal_commas(table):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("chunk", range(1, 12))
 def test_a_table_may_be_cut_anywhere(table, monkeypatch, ending, chunk):
-    monkeypatch.setattr(text, "CHUNK", chunk)
+    monkeypatch.setattr(text_module, "CHUNK", chunk)
     path = table("\ufeff" + (ROWS + "\n" + ROWS).rstrip().replace("\n", ending))
     np.testing.assert_array_equal(open_pair([path]).read(), [U + U, Y + Y])
 

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+PLAIN = {ord("\N{MINUS SIGN}"): "-"} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width forms.
 OTHER = {".": ",", ",": "."}
 SYMBOL = re.compile(r"[$€£¥%]|(?<=[\d\s])[°µμΩa-zA-Z]{1,4}$")
 DEBIT = re.compile(r"\(([\d.,\s']+)\)|([\d.,\s']+)-")
 COMPLEX = re.compile(r"\d[ij]\)?$")
 EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,095 is about one, or about a thousand.
-FAILED = re.compile(r"n/?a|null|none|#[a-z/0]+[!?]|#n/a|#+|-+", re.IGNORECASE)
+FAILED = re.compile(r"n/?a|null|none|#[a-z/0]+[!?]|#n/a|#+", re.IGNORECASE)
 
 
 @functools.cache
@@ -38,7 +39,7 @@ class Notation:
                 return float(cell) if "_" not in cell else None
             except ValueError:
                 pass
-        cell = cell.replace("\N{MINUS SIGN}", "-")
+        cell = cell.translate(PLAIN)
         if debit := DEBIT.fullmatch(cell):
             cell = f"-{debit[1] or debit[2]}"
         grouped = _grouped(self.decimal).fullmatch(cell)

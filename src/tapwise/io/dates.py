@@ -16,7 +16,7 @@ TIME_OF_DAY = re.compile(
     r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?(?: ?(?:Z|UTC|[A-Z]{2,3}T)\b)?"
     r"(?: ?(?P<sign>[-+])(?P<ahead>\d\d):?(?P<more>\d\d)?)?"
 )
-RESEMBLES_TIME = re.compile(r"\d:\d|\d([-/.])\w+\1\d|^\d{4}-\d\d$|[a-zA-Z]{3}.* \d{2,4}$")
+RESEMBLES_TIME = re.compile(r"\d:\d|\d([-/.])\w+\1\d|\d{8}T\d|^\d{4}-\d\d$|[a-zA-Z]{3}.* \d{2,4}$")
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 # Where several read a column alike, the first is kept, and results are written so.
 FORMS = (
@@ -35,7 +35,7 @@ class Calendar:
 
     def seconds(self, cell: str) -> float | None:
         """None for a cell that is not a time of this form."""
-        if self.form == FORMS[0] and cell[4:5] == "-":
+        if self.form == FORMS[0] and (cell[4:5] == "-" or cell[8:9] == "T"):
             try:  # Most logs, ten times as fast.
                 moment = datetime.fromisoformat(cell)
                 return moment.timestamp() if moment.tzinfo else (moment - datetime(1970, 1, 1)).total_seconds()

@@ -79,6 +79,11 @@ class Layout:
     names: list[str]
     usual: frozenset[int]
     headings: list[Row]  # What may state settings.
+    labels: frozenset[str]  # The words that begin the lines above.
+
+    def is_remark(self, row: Row) -> bool:
+        """Whether a row among the samples is a blank, a comment or a heading again."""
+        return not any(is_value(row[at]) for at in self.usual if at < len(row)) or row[0] in self.labels
 
     def is_footer(self, row: Row) -> bool:
         """Whether this row, if no sample follows it, is a total, a remark or a blank."""
@@ -131,7 +136,9 @@ def find_layout(lines: list[str], rows: list[Row], separator: str) -> Layout | N
     names, above = find_names(headings, max(usual) + 1, separator, is_time(rows[start][0]))
     width = max(len(names), len(rows[start]), Counter(len(row) for row in rows[start:] if row).most_common()[0][0])
     names += [""] * (width - len(names))
-    return Layout(start, [name or f"column {at + 1}" for at, name in enumerate(names)], usual, above)
+    names = [name or f"column {at + 1}" for at, name in enumerate(names)]
+    labels = {row[0] for row in rows[:start] if row and is_word(row[0])} - {row[0] for row in late}
+    return Layout(start, names, usual, above, frozenset(labels))
 
 
 def _numbers_channels(cells: Row, samples: list[Row], first: int) -> bool:
@@ -167,7 +174,9 @@ def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) 
 
     def fits(row: Row) -> bool:
         is_wide = len(row) == width or (len(row) > width and separator != " ")
-        return is_wide and not row[0].endswith((":", "=")) and not any(map(is_setting, find_settings([row], ".")))
+        return (
+            is_wide and not row[0].endswith((":", "=")) and not any(map(is_setting, find_settings([row[:width]], ".")))
+        )
 
     def holds_units(row: Row) -> bool:
         cells = row[:width]
@@ -186,6 +195,7 @@ def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) 
     while top - 1 in fitting and holds_units(headings[top]):
         top -= 1
     names, others = headings[top], headings[:top] + headings[top + 1 :]
+    others.append(names[width:])
     for units in headings[top + 1 : top + 2]:
         others += [[name, cell] for name, cell in zip(names[width:], units[width:], strict=False)]
         for at, cell in enumerate(units[:width]):

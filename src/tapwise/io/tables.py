@@ -15,7 +15,7 @@ import numpy as np
 from tapwise.io.cells import EITHER, Notation, find_notation, is_number, shown_decimal
 from tapwise.io.columns import HEAD, Column
 from tapwise.io.dates import find_calendars
-from tapwise.io.layout import Row, find_layout, find_separator, find_settings, is_value, is_word, split
+from tapwise.io.layout import Row, find_layout, find_separator, find_settings, is_word, split
 from tapwise.io.names import is_setting
 from tapwise.io.source import Reading, Source
 from tapwise.io.text import Opener, pieces
@@ -50,7 +50,7 @@ class Table(Source):
             self.note("each row is taken as a signal")
         layout = find_layout(lines, rows, self.separator)
         if layout is None:
-            raise ValueError(f"{path} holds no rows of numbers")
+            raise ValueError(f"{path} holds no rows of numbers; if it is binary, --raw gives the type of its samples")
         self.layout = layout
 
         samples = [row for row in rows[layout.start : self._end(rows) if len(rows) < HEAD else None] if row]
@@ -150,23 +150,15 @@ class Table(Source):
             rows = []
             for row in text.split("\n")[:-1]:
                 cells = self._split(row, line)
-                if self._is_interruption(cells):
+                if self.timed and self.layout.is_remark(cells):  # The times show whether a sample went with it.
                     if cells:
-                        self.note("headings or remarks among the samples are left out")
+                        self.note("rows without values among the samples are left out")
                 elif cells:  # After a gap this raises, naming the gap's line.
                     rows.append(self._parse_row([] if gap else cells, gap or line, positions))
                 elif row.strip() or len(self.layout.names) == 1:
                     gap = gap or line
                 line += 1
             yield np.array(rows).reshape(-1, len(positions))
-
-    def _is_interruption(self, cells: Row) -> bool:
-        """A row without a time can be left out, since the times show whether a sample went with it."""
-        if not self.timed:
-            return False
-        time = "".join(cells[self.timed[0] : self.timed[0] + 1])
-        is_label = self.timed[0] not in self.calendars and time[:1].isalpha() and is_word(time)
-        return is_label or not any(is_value(cells[at]) for at in self.columns if at < len(cells))
 
     def _sift(self, text: str, positions: Sequence[int]) -> Iterator[tuple[str, np.ndarray | None]]:
         """Parts of the text with their values, or None. Halving keeps one odd line from slowing the rest."""

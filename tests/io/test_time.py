@@ -1,0 +1,222 @@
+"""Times put rows in order, cut them at gaps, and give the rate."""
+
+import tracemalloc
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+import soundfile
+
+from tapwise.io.blocks import BLOCK
+from tapwise.io.pairs import open_pair
+from tapwise.io.signals import open_signal, read
+from tapwise.io.source import Reading
+
+N = np.arange(400)
+U, Y = np.random.default_rng(0).standard_normal((2, len(N)))
+
+
+def check(signals, rate, rows=N, starts=()):
+    np.testing.assert_array_equal(list(signals.values()), [U[rows], Y[rows]])
+    assert signals.rate == (rate and pytest.approx(rate, rel=1e-12))
+    assert list(signals.starts) == list(starts)
+
+
+def dates(form, seconds=600, first=datetime(2024, 2, 11, 22)):
+    return [(first + timedelta(seconds=seconds * n)).strftime(form) for n in N.tolist()]
+
+
+def timed(times, **signals):
+    np.savez("a.npz", time=times, **signals)
+    return read("a.npz")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f+05:30", "%Y/%m/%d %H:%M", "%Y%m%dT%H%M%S", "%y/%m/%d %H:%M:%S"),
+        *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y %H:%M:%S", "%d-%b-%Y %H:%M:%S", '"%B %d, %Y %I:%M %p"'),
+        *("%a %b %d %H:%M:%S %Y", "%Y-%m-%d %H:%M:%S UTC", "%H:%M:%S", "%H:%M:%S:000", "%d/%m/%Y,%H:%M:%S"),
+    ],
+)
+@pytest.mark.parametrize("way", [1, -1])
+def test_dates_in_any_form_and_either_order(saved, form, way):
+    head = "day,clock,u,y" if ",%H" in form else "when,u,y"
+    check(read(saved(head, dates(form)[::way], U[::way], Y[::way])), 1 / 600)
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "rate"),
+    [
+        ("timestamp", 1709251200 + N / 50, 50),
+        ("stamp", 1709251200000 + 20 * N, 50),
+        ("ts", 1709251200000000 + 20000 * N, 50),
+        ("time", 1709251200000000000 + 20000000 * N, 50),
+        ("millis", 12345 + 20 * N, 50),
+        ("Elapsed time [min]", N / 2, 1 / 30),
+        ("Uhr (ms)", 4 * N, 250),
+        ("Date", 45352 + N / 4, 1 / 21600),
+        ("timestamp", 45352 + N / 1440, 1 / 60),
+        ("time", [f"{n // 600:02}:{n % 600 / 10:04.1f}" for n in 5 * N], 2),
+        ("time", [f"0 days 00:{n // 60:02}:{n % 60:02}" for n in N], 1),
+        ("day", np.datetime64("2023-01-01") + N, 1 / 86400),
+    ],
+)
+def test_numbers_and_durations_that_are_time(saved, name, times, rate):
+    check(read(saved(f"{name},u,y", times, U, Y)), rate)
+    check(read(saved(f"{name},u,y", times[::-1], U[::-1], Y[::-1])), rate)
+
+
+def test_a_change_of_offset_is_no_gap(saved):
+    winter, summer = dates("%Y-%m-%dT%H:%M+01:00"), dates("%Y-%m-%dT%H:%M+02:00", first=datetime(2024, 2, 11, 23))
+    check(read(saved("time,u,y", winter[:99] + summer[99:], U, Y)), 1 / 600)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+@pytest.mark.parametrize("seconds", [60, 600])
+def test_days_under_13_are_settled_by_the_rows_or_do_not_matter(saved, form, seconds):
+    check(read(saved("when,u,y", dates(form, seconds, datetime(2024, 2, 3)), U, Y)), 1 / seconds)
+
+
+def test_a_late_row_settles_the_order_of_day_and_month(saved):
+    times = [(datetime(2024, 2, 12, 22) + timedelta(seconds=n)).strftime("%m/%d/%Y %H:%M:%S") for n in range(7300)]
+    signals = read(saved("when,u", times, np.sin(range(7300))))
+    assert (signals.rate, signals.notes) == (1, [])
+
+
+def test_dates_that_the_rows_do_not_settle_are_refused(saved):
+    with pytest.raises(ValueError, match="day-first or month-first"):
+        read(saved("day,u", [f"01/{n:02}/2024" for n in range(1, 12)], U[:11]))
+
+
+def test_a_bad_date_is_placed(saved):
+    times = dates("%Y-%m-%d %H:%M")
+    times[300] = "2024-02-31 10:00"
+    with pytest.raises(ValueError, match=r"line 302, column 1 \(when\): '2024-02-31 10:00' is not a time"):
+        read(saved("when,u", times, U))
+
+
+@pytest.mark.parametrize("jitter", [0, 0.2])
+@pytest.mark.parametrize("way", [1, -1])
+def test_gaps_cut_records(saved, jitter, way):
+    rows = np.r_[:100, 101:250, 290:400]
+    times = (N + np.random.default_rng(1).uniform(-jitter, jitter, len(N))) / 10
+    name = saved("t,u,y", *(column[rows][::way] for column in (times, U, Y)))
+    with pytest.warns(UserWarning) as said:
+        signals = read(name)
+    check(signals, 10, rows, [100, 249])
+    assert any("3 records" in str(each.message) for each in said)
+    truth = [(U[part], Y[part]) for part in np.s_[:100, 101:250, 290:]]
+    np.testing.assert_equal(signals.records, truth)
+    np.testing.assert_equal(open_pair([name]).records(), truth)
+
+
+def test_a_gap_anywhere_in_a_long_record_is_found():
+    starts = [BLOCK - 1, BLOCK + 50, 2 * BLOCK, 2 * BLOCK + 999]
+    steps = np.ones(2 * BLOCK + 1000)
+    steps[starts] = 2, 1000, 2, 5
+    signals = timed(np.cumsum(steps) / 8000, u=np.sin(np.arange(len(steps))))
+    assert (signals.rate, signals.starts) == (8000, starts)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        N + np.random.default_rng(2).uniform(-0.4, 0.4, len(N)),
+        N + 0.15 * np.random.default_rng(3).standard_normal(len(N)),
+        np.cumsum(np.random.default_rng(4).normal(1, 0.03, len(N))),
+        np.where(N % 50 == 20, N + 0.9, N),  # A late reading, and the next on time.
+        np.round(N * 1.25) / 1.25,
+        N // 10 * 10,
+    ],
+)
+def test_jitter_and_rounded_times_change_nothing(times):
+    signals = timed(times / 100, u=U, y=Y)
+    np.testing.assert_array_equal(list(signals.values()), [U, Y])
+    assert (signals.rate, signals.notes) == (pytest.approx(100, rel=0.003), [])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        np.r_[0.01 * 2.0 ** np.arange(7), np.ones(900)],
+        np.random.default_rng(5).uniform(0.5, 1.5, 2 * BLOCK + 9),
+        np.exp(np.sin(np.arange(900) / 30)),
+        np.r_[np.ones(500), 0, np.ones(400)],  # A row written twice.
+    ],
+)
+def test_uneven_steps_are_resampled(steps):
+    times = np.cumsum(steps) * 1e-6
+    signals = timed(times, u=np.sin(1e5 * times), y=np.exp(5e4j * times))
+    even = times[0] + np.arange(len(signals["u"])) / signals.rate
+    assert abs(times[-1] - even[-1]) < 1 / signals.rate < 1.5e-6 and not signals.starts
+    assert np.std(signals["u"] - np.sin(1e5 * even)) < 1e-3 and np.std(signals["y"] - np.exp(5e4j * even)) < 1e-3
+    assert "resampled" in signals.notes[0]
+
+
+def test_resampling_does_not_ring_at_an_edge_or_bridge_an_outage():
+    times = np.cumsum(np.random.default_rng(6).uniform(0.1, 2, 300))
+    times = np.r_[times[:100], times[99] + 1e-6, times[100:200], times[200:] + 5000]
+    signals = timed(times, u=np.arange(301) >= 100)
+    assert (signals["u"].min(), signals["u"].max(), len(signals.starts)) == (0, 1, 1)
+    assert len(signals["u"]) < 400
+
+
+def test_rows_out_of_order_are_sorted_and_runs_that_overlap_are_records():
+    for rows in np.random.default_rng(7).permutation(N), np.roll(N, 150), np.r_[:9, 10, 9, 11:400]:
+        check(timed(N[rows] / 10, u=U[rows], y=Y[rows]), 10)
+    check(timed(N % 250 / 10, u=U, y=Y), 10, starts=[250])
+    with pytest.raises(ValueError, match="out of order"):
+        timed(np.random.default_rng(8).permutation(N // 2), u=U)
+
+
+def test_signals_that_resemble_time_are_left_alone(saved):
+    cooling, sweep = 20 + 60 * np.exp(-N / 90), np.r_[:5000, 5000:0:-1] / 8
+    np.testing.assert_equal(dict(read(saved("u,T", U, cooling))), {"u": U, "T": cooling})
+    np.testing.assert_equal(dict(read(saved("time,u,T", N, U, -cooling))), {"u": U, "T": -cooling})
+    np.testing.assert_equal(dict(read(saved("v,i", sweep, np.sin(sweep)))), {"v": sweep, "i": np.sin(sweep)})
+    ramp = N + 50.0 * (N > 99)
+    np.testing.assert_equal(open_pair([saved("v,i", ramp, U)], "v", "i").records(), [(ramp, U)])
+    check(read(saved("day,u,y", ["2024-03-01"] * 150 + ["2024-03-09"] * 250, U, Y)), None)
+
+
+def test_lost_rows_show_in_an_index(saved):
+    rows = np.r_[:100, 105:400]
+    check(read(saved("n,u,y", rows, U[rows], Y[rows])), None, rows, [100])
+
+
+def test_two_dated_logs_are_paired_by_their_dates(saved):
+    times = dates("%Y-%m-%d %H:%M")
+    early, late = saved("time,u", times, U), saved("time,y", times[30:], Y[30:], name="b.csv")
+    np.testing.assert_array_equal(open_pair([early, late]).read(), [U[30:], Y[30:]])
+    np.testing.assert_array_equal(open_pair([late, early]).read(), [Y[30:], U[30:]])
+    np.testing.assert_array_equal(open_pair([late, early], pad=True).read(), [Y * (N >= 30), U])
+    with pytest.raises(ValueError, match="different gaps in time, the first after sample 50"):
+        open_pair([early, saved("time,y", times[:50] + times[60:], Y[10:], name="b.csv")])
+    with pytest.raises(ValueError, match="share no times"):
+        open_pair([early, saved("time,y", dates("2025-%m-%d %H:%M"), Y, name="b.csv")])
+
+
+@pytest.mark.parametrize("rate", [8000, 44100, 96000])
+def test_an_unlike_rate_is_resampled_if_asked(rate):
+    def tones(rate):
+        return 0.3 + 0.2 * np.sin(2 * np.pi * np.outer(np.arange(2 * rate) / rate, [440, 3000])).sum(1)
+
+    soundfile.write("x.wav", tones(rate), rate, "DOUBLE")
+    soundfile.write("d.wav", -tones(48000), 48000, "DOUBLE")
+    pair = open_pair(["x.wav", "d.wav"], reading=Reading(resample=True))
+    x, d = pair.read()
+    assert (len(x), pair.rate) == (96000, 48000) and "resampled" in pair.notes[0]
+    np.testing.assert_allclose(x[2000:-2000], -d[2000:-2000], atol=1e-5)
+
+
+def test_a_long_reversed_log_with_a_gap_streams_in_constant_memory():
+    rows = np.arange(3_000_000)[::-1]
+    np.save("a.npy", np.rec.fromarrays([rows + 9.0 * (rows > 999), rows % 7], names="time,u"))
+    tracemalloc.start()
+    signal = open_signal("a.npy")
+    firsts = [block[0] for block in signal.blocks()]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (firsts, signal.starts) == ([n % 7 for n in range(0, len(rows), BLOCK)], [1000])
+    assert peak < rows.nbytes / 2
