@@ -47,7 +47,7 @@ def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
 
 def copy(path: Path, result: Path) -> float:
     """Stream a file into another, and return this process's peak memory in MB."""
-    signal = open_signal(path, 1)
+    signal = open_signal(path, channels=1)
     with writing(result, ["output"], like=signal) as writer:
         for block in signal.blocks():
             writer.write(block)
@@ -70,7 +70,9 @@ def main() -> None:
             compare_with_pandas(folder / "table.csv", options.rows, decimals)
         measure_copy(folder / "table.csv", folder / "copy.csv", f"{options.rows:,} rows")
         times = np.arange(options.rows)[::-1] / RATE
-        write_table(folder / "log.csv", ["t", "u"], np.array_split([times, np.sin(1e3 * times)], 100, axis=1), Dialect())
+        write_table(
+            folder / "log.csv", ["t", "u"], np.array_split([times, np.sin(1e3 * times)], 100, axis=1), Dialect()
+        )
         measure_copy(folder / "log.csv", folder / "copy.csv", f"{options.rows:,} timed rows, newest first")
 
         minute = np.random.default_rng(0).uniform(-1, 1, 60 * RATE)

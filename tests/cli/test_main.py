@@ -26,7 +26,7 @@ def test_help_imports_nothing_heavy():
     script = (
         "import sys; from tapwise.cli import run\n"
         f"for command in {COMMANDS}: run([command, '--help'])\n"
-        "sys.exit(str({'numpy', 'numba', 'scipy', 'matplotlib', 'polars'} & sys.modules.keys()))"
+        "sys.exit(str({'numpy', 'numba', 'scipy', 'matplotlib', 'pyarrow'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == "set()\n"
 

@@ -60,6 +60,6 @@ def test_eight_cold_starts_with_two_signatures_do_not_mix_them_up(package):
 
 
 def test_every_part_stays_within_its_arrays_on_narrow_registers(package):
-    """With bounds checks on, and with the 256-bit code that machines without AVX-512 get."""
+    """With bounds checks on, and with the 128-bit code that ARM and old x86 machines get."""
     script = Path(__file__).with_name("bounds.py").read_text()
     assert run(package, script, NUMBA_BOUNDSCHECK="1", NUMBA_CPU_NAME="generic")[0] == "the checks bite"

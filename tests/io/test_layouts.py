@@ -87,6 +87,18 @@ def test_a_flag_answers_to_its_name_and_a_status_may_be_a_signal(saved):
     np.testing.assert_array_equal(read(name, "u_flag")["u_flag"], N % 2)
 
 
+def test_a_switch_is_a_signal_where_one_is_needed_or_named(saved):
+    switch = np.where(U > 0, "TRUE", "FALSE")
+    np.testing.assert_equal(dict(read(saved("t,heater,y", T, switch, Y))), {"heater": U > 0, "y": Y})
+    assert list(read(saved("u,heater,y", U, switch, Y))) == ["u", "y"]
+    np.testing.assert_array_equal(read("a.csv", "heater")["heater"], U > 0)
+
+
+def test_row_numbers_without_a_name_and_a_name_without_values(saved):
+    np.testing.assert_equal(dict(read(saved('"u","y"', [f'"{n + 1}"' for n in N], U, Y))), {"u": U, "y": Y})
+    assert read(saved("u,y", U, "")).notes == ["a.csv: left out as empty in the first rows: y"]
+
+
 def test_a_signal_in_each_row(saved):
     np.testing.assert_equal(dict(read(saved("", *np.c_[["u", "y"], [U, Y]].T))), {"u": U, "y": Y})
 

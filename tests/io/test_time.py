@@ -127,6 +127,7 @@ def test_a_gap_anywhere_in_a_long_record_is_found():
         np.cumsum(np.random.default_rng(4).normal(1, 0.03, len(N))),
         np.where(N % 50 == 20, N + 0.9, N),  # A late reading, and the next on time.
         np.round(N * 1.25) / 1.25,
+        np.round(N * 1.05) / 1.05,
         N // 10 * 10,
     ],
 )
@@ -183,6 +184,10 @@ def test_signals_that_resemble_time_are_left_alone(saved):
 def test_lost_rows_show_in_an_index(saved):
     rows = np.r_[:100, 105:400]
     check(read(saved("n,u,y", rows, U[rows], Y[rows])), None, rows, [100])
+
+
+def test_a_counter_that_wraps_cuts_nothing(saved):
+    check(read(saved("sample,u,y", N % 128, U, Y)), None)
 
 
 def test_two_dated_logs_are_paired_by_their_dates(saved):

@@ -13,6 +13,7 @@ SYMBOL = re.compile(r"[$€£¥%]|(?<=[\d\s])[°µμΩa-zA-Z]{1,4}$")
 DEBIT = re.compile(r"\(([\d.,\s']+)\)|([\d.,\s']+)-")
 COMPLEX = re.compile(r"\d[ij]\)?$")
 EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,095 is about one, or about a thousand.
+SWITCH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 FAILED = re.compile(r"n/?a|null|none|#[a-z/0]+[!?]|#n/a|#+", re.IGNORECASE)
 
 
@@ -28,9 +29,12 @@ class Notation:
     decimal: str = "."
     groups: bool = True
     symbol: str = ""  # A unit or currency in each cell.
+    is_switch: bool = False
 
     def number(self, cell: str) -> float | complex | None:
         """A cell's value, or None for text."""
+        if self.is_switch:
+            return SWITCH.get(cell.lower())
         if self.symbol and self.symbol in cell:
             value = Notation(self.decimal, self.groups).number(cell.replace(self.symbol, "", 1).strip())
             return value / 100 if value and self.symbol == "%" else value
@@ -94,6 +98,8 @@ def shown_decimal(cells: Iterable[str]) -> str | None:
 
 def find_notation(cells: Sequence[str], decimal: str) -> Notation:
     """The notation of a column with this decimal mark."""
+    if cells and all(cell.lower() in SWITCH for cell in cells):
+        return Notation(is_switch=True)
     symbol = Counter(map(_symbol, cells)).most_common(1)[0][0] if cells else ""
     fractions = [cell for cell in cells if decimal in cell]
     return Notation(decimal, not fractions or any(OTHER[decimal] in cell for cell in fractions), symbol)

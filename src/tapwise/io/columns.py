@@ -25,6 +25,7 @@ class Column:
     length: int | None = None
     group: str | None = None
     calendars: tuple[Calendar, ...] = ()
+    is_switch: bool = False  # Its cells are words like TRUE and FALSE.
 
     @classmethod
     def of(cls, name: str, values: Iterable[float | complex | None], **others: Any) -> "Column":
@@ -63,9 +64,7 @@ def epoch_unit(values: np.ndarray) -> float | None:
 def find_clocks(columns: Mapping[int, Column]) -> list[int]:
     """The columns that tell time or count rows, the most telling first."""
     first = min(columns, default=0)
-    found = [
-        at for at, column in columns.items() if column.calendars or (len(columns) > 1 and _ticks(column, at == first))
-    ]
+    found = [at for at, column in columns.items() if column.calendars or _ticks(column, at == first, len(columns))]
     # Some files repeat the times beside each channel.
     heads = [columns[at].head for at in found if not columns[at].is_index]
     found += [
@@ -88,50 +87,44 @@ def find_clocks(columns: Mapping[int, Column]) -> list[int]:
     return sorted(found, key=rank)
 
 
-def _ticks(column: Column, is_first: bool) -> bool:
+def _ticks(column: Column, is_first: bool, width: int) -> bool:
     """The less a name says, the more the values must look like time."""
     values = column.values
     steps = np.diff(values)
-    if np.iscomplexobj(values) or not steps.any():
+    if width < 2 or np.iscomplexobj(values) or not steps.any():
         return False
     name, unit = meaning(column.name)
-    onward = float(np.mean(steps >= 0))
-    is_ordered, rises = max(onward, float(np.mean(steps <= 0))) > 0.9, onward == 1
-    usual = np.median(steps)
-    is_regular = bool(np.mean(abs(steps - usual) < 0.25 * abs(usual)) > 0.8)
+    rises = bool((steps >= 0).all())
+    is_ordered = bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.9)
+    is_regular = bool(np.mean(abs(steps - np.median(steps)) < 0.25 * abs(np.median(steps))) > 0.8)
+    is_epoch = is_ordered and bool(epoch_unit(values))
     if column.is_time:
         return is_ordered or is_first
     if INDEX.fullmatch(name):
         return is_regular or (rises and not (values % 1).any())
-    if column.is_named:
-        return (
-            is_regular
-            or (rises and (is_first or not column.name.endswith("T")))
-            or (is_ordered and bool(epoch_unit(values)))
-        )
-    if not is_first:
-        return False
-    if is_ordered and (unit in SECONDS or (len(values) >= 8 and epoch_unit(values))):
+    if column.is_named:  # A capital T that only rises is as likely to be a temperature.
+        return is_regular or is_epoch or (rises and (is_first or not column.name.endswith("T")))
+    if not is_first or len(values) < 8:
+        return is_first and is_ordered and unit in SECONDS
+    if is_epoch or (is_ordered and unit in SECONDS):
         return True
-    if len(values) < 8:
-        return False
-    if name.startswith("column ") and (
-        (is_regular and is_ordered) or (len(values) >= 32 and rises and np.mean(steps > 0) > 0.9)
-    ):
-        return True
+    is_unnamed = name.startswith("column ")
+    if not rises:
+        return is_unnamed and is_regular
     rows = np.flatnonzero(np.isfinite(column.head))
-    line = np.polynomial.Polynomial.fit(rows, values - values[0], 1)(rows)
-    return rises and (is_regular or abs(values - values[0] - line).max() < 0.02 * np.ptp(values))
+    wobble = abs(values - values[0] - np.polynomial.Polynomial.fit(rows, values - values[0], 1)(rows)).max()
+    is_straight = bool(wobble < 0.02 * np.ptp(values))
+    return is_straight or is_regular or (is_unnamed and width > 2 and len(values) >= 32 and bool(steps.all()))
 
 
 def find_flags(columns: Mapping[int, Column]) -> list[int]:
-    """Columns of a few whole numbers that are named as the quality of the column before them."""
-    return [
-        at
-        for at, column in columns.items()
-        if at - 1 in columns
-        and is_flag_of(column.name, columns[at - 1].name)
-        and not np.iscomplexobj(column.head)
-        and not (column.values % 1).any()
-        and len(np.unique(column.values)) <= 16
-    ]
+    """Columns of a few whole numbers named as the quality of the one before, and switches beside two signals."""
+
+    def is_quality(at: int) -> bool:
+        values = columns[at].values
+        is_named_so = at - 1 in columns and is_flag_of(columns[at].name, columns[at - 1].name)
+        return is_named_so and not np.iscomplexobj(values) and not (values % 1).any() and len(np.unique(values)) <= 16
+
+    qualities = list(filter(is_quality, columns))
+    switches = [at for at in columns if columns[at].is_switch and at not in qualities]
+    return sorted(qualities + switches * (len(columns) - len(qualities + switches) >= 2))

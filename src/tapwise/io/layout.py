@@ -91,7 +91,7 @@ class Layout:
         if not row or SUMMARY.fullmatch(label.rstrip(":")) or COMMENT.match(label):
             return True
         cells = [row[at] for at in self.usual if at < len(row)]
-        return is_word(label) and not any(map(is_value, cells))
+        return is_word(label) and (not any(map(is_value, cells)) or (label == cells[0] and label.isalpha()))
 
 
 def find_layout(lines: list[str], rows: list[Row], separator: str) -> Layout | None:
@@ -133,7 +133,13 @@ def find_layout(lines: list[str], rows: list[Row], separator: str) -> Layout | N
     if start == 0 and _is_counting(rows[0], rows[1:]):
         start = 1
     headings = [_heading(line, separator) for line in lines[:start]]
-    names, above = find_names(headings, max(usual) + 1, separator, is_time(rows[start][0]))
+    if start and len(last := headings[-1]) == max(usual) > 1 and not last[0].endswith((":", "=")):
+        # One column has no name: the last if a separator ends the line, or else row numbers or a date before its time.
+        if lines[start - 1].rstrip(" ").endswith(separator):
+            last += [""] * all(map(is_word, last))
+        elif is_time(rows[start][0]) or lines[start].startswith('"1"'):
+            last.insert(0, "")
+    names, above = find_names(headings, max(usual) + 1, separator)
     width = max(len(names), len(rows[start]), Counter(len(row) for row in rows[start:] if row).most_common()[0][0])
     names += [""] * (width - len(names))
     names = [name or f"column {at + 1}" for at, name in enumerate(names)]
@@ -163,14 +169,12 @@ def _heading(line: str, separator: str) -> Row:
     return split(line, separator)
 
 
-def find_names(headings: list[Row], width: int, separator: str, is_dated: bool) -> tuple[Row, list[Row]]:
+def find_names(headings: list[Row], width: int, separator: str) -> tuple[Row, list[Row]]:
     """The names, from the last heading with a cell for each column that holds no units, and the other headings.
 
     A number in the units' row, beyond the samples, is a setting that the cell above it names.
     """
     headings = [row for row in headings if row]
-    if is_dated and headings and len(headings[-1]) == width - 1 > 1 and separator == " ":
-        headings[-1].insert(0, "date")  # One name for the date and the time.
 
     def fits(row: Row) -> bool:
         is_wide = len(row) == width or (len(row) > width and separator != " ")

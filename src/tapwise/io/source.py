@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from tapwise.io.clocks import Clock
 from tapwise.io.columns import Column, find_clocks, find_flags
 from tapwise.io.dates import DAY
 from tapwise.io.names import complex_pairs, kinship, stated_rate
-from tapwise.io.timeline import FEW, RATE_TOLERANCE, survey
+from tapwise.io.timeline import FEW, RATE_TOLERANCE, Timeline, survey
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Source(ABC):
         self.flags = find_flags(signals)
         if self.flags:
             listed = ", ".join(columns[at].name for at in self.flags)
-            self.note(f"{listed}: taken as quality flags and passed over; values are used whatever their flags")
+            self.note(f"{listed}: passed over as flags; the signals are used whatever the flags say")
         self.channels = self._pair_up({at: column.name for at, column in signals.items() if at not in self.flags})
         if not self.channels:
             raise ValueError("; ".join([f"{path} holds no signal", *self.notes]))
@@ -178,6 +178,9 @@ class Source(ABC):
         if not column.is_named and (timeline.setbacks or timeline.order is not None):
             self.timed.remove(found)  # It only began like time, as a sweep up and down does.
             return
+        if timeline.setbacks and column.is_index:  # A counter that wraps.
+            timeline = Timeline(lengths=(sum(len(chunk) for chunk in self.chunks([at])),))
+            clock = replace(clock, timeline=timeline)
         if timeline.setbacks > max(FEW * sum(timeline.lengths), 1):
             raise ValueError(f"{self.path}: the rows are out of order, and {column.name} repeats: sort them into runs")
         self.calendars |= {at: clock.calendar} if clock.calendar else {}

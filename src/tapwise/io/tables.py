@@ -62,6 +62,13 @@ class Table(Source):
         super().__init__(
             path, columns, find_settings(layout.headings, self.dialect.decimal) | scalars, reading, self.notes
         )
+        empty = [name for name, column in zip(layout.names, cells, strict=True) if not any(column)]
+        if empty := [
+            name
+            for name in empty
+            if is_word(name) and not re.search(r"^column \d|=", name) and name not in self.scalars
+        ]:
+            self.remarks.append(f"{path}: left out as empty in the first rows: {', '.join(empty[:20])}")
         if sum(map(bool, rows[: layout.start])) > 1:
             self.remarks.append(f"{path}: the samples begin on line {layout.start + 1}")
 
@@ -111,7 +118,7 @@ class Table(Source):
             elif calendars := find_calendars(filled):
                 columns[at] = Column.of(name, map(calendars[0].seconds, column), calendars=calendars)
             elif any(value is not None for value in values) or any(map(is_number, filled[:64])):
-                columns[at] = Column.of(name, values)
+                columns[at] = Column.of(name, values, is_switch=self.notations[at].is_switch)
         return columns, scalars
 
     def _end(self, rows: list[Row]) -> int:

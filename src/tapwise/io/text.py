@@ -8,7 +8,7 @@ from typing import TextIO
 
 from tapwise.io.packing import Refusal, open_unpacked
 
-CHUNK = 1 << 22  # Characters parsed at a time.
+CHUNK = 1 << 21  # Characters parsed at a time.
 LONGEST_LINE = 1 << 24
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 # A quoted cell of several lines, such as a heading, unless a later line looks like a row: then the quote is a stray.

@@ -83,12 +83,19 @@ def _some_steps(times: Spool) -> np.ndarray:
     return np.concatenate([np.diff(times[start : start + 4097]) for start in range(0, len(times), stride)])
 
 
+def _share_times(steps: np.ndarray) -> bool:
+    repeats = steps[:-1] == 0
+    return bool(repeats.sum() > FEW * len(steps) and (steps[1:][repeats] > 0).any())
+
+
 def _usual_step(steps: np.ndarray) -> tuple[float, float, int]:
     """The median step forward, the mean step, and the rows that it takes to tell a mean step.
 
     The first two differ where times are rounded, and most where several rows share each time.
     """
     median = float(np.median(steps[steps > 0]))
+    if _share_times(steps):  # The clock's tick, which grows where times keep only so many digits.
+        median = float(np.quantile(steps[1:][(steps[:-1] == 0) & (steps[1:] > 0)], 0.9, method="lower"))
     near = steps[(steps >= 0) & (steps < 2.5 * median)]
     span = max(8, round(4 * median / near.mean()))
     if len(near) <= span:
@@ -98,15 +105,18 @@ def _usual_step(steps: np.ndarray) -> tuple[float, float, int]:
 
 
 def _measure(times: Spool) -> Timeline:
-    median, step, span = _usual_step(_some_steps(times))
+    steps = _some_steps(times)
+    median, step, span = _usual_step(steps)
     rows = len(times)
     found = [_odd_steps(times, start, step, max(step, median), span) for start in range(0, rows - 1, BLOCK)]
     back, long, lone, short, adrift = (np.concatenate(each) for each in zip(*found, strict=True))
     has_one_rate = len(long) + short.sum() <= max(FEW * rows, 1) and adrift.sum() <= 0.03 * rows
+    if len(long) >= 8 and _stray(times, step) < 1.05 * median:  # Rounding: 950 Hz in milliseconds skips every 20th.
+        long = long[:0]
     cuts = np.union1d(back, long if has_one_rate else lone) + 1
     edges = np.r_[0, cuts, rows]
     shared = Timeline(begin=float(times[:1][0]), setbacks=len(back), cuts=tuple(cuts.tolist()))
-    if (has_one_rate and not short.any()) or median > 1.5 * step:  # Rows that share times have none to resample by.
+    if (has_one_rate and not short.any()) or _share_times(steps):  # Rows that share times have none to resample by.
         step, doubt = _fitted_step(times, edges, step)
         return replace(shared, step=step, doubt=doubt, lengths=tuple(np.diff(edges).tolist()))
     spans = np.array([times[b - 1 : b][0] - times[a : a + 1][0] for a, b in pairwise(edges)])
@@ -136,6 +146,13 @@ def _odd_steps(times: Spool, start: int, step: float, tick: float, span: int) ->
     late = np.r_[0, np.cumsum(excess)]
     adrift = np.sum(abs(late[2 * span :] - late[: -2 * span])[own] > tick)
     return np.flatnonzero(steps[own] < 0) + start, long + first, lone + first, np.array([short]), np.array([adrift])
+
+
+def _stray(times: Spool, step: float) -> float:
+    """The width of the band in which the times lie, about the best straight line."""
+    slope, _ = _fitted_step(times, np.array([0, len(times)]), step)
+    offsets = (block - slope * (at * BLOCK + np.arange(len(block))) for at, block in enumerate(times.blocks()))
+    return float(np.ptp([(each.min(), each.max()) for each in offsets]))
 
 
 def _fitted_step(times: Spool, edges: np.ndarray, guess: float) -> tuple[float, float]:

@@ -24,11 +24,11 @@ def open_workbook(path: Path, reading: Reading) -> Table:
     with parsing(path, "a workbook"):
         if zipfile.is_zipfile(path):
             check_archive(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:  # By content, whatever the suffix.
+        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
             if reading.sheet is not None:
                 names = [_named(path, book.sheet_names, str(reading.sheet))]
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
             sizes = {name: _size(sheet) for name, sheet in sheets.items()}
             chosen = max(names, key=sizes.__getitem__)
             rows = sheets[chosen].to_python(skip_empty_area=False, preserve_errors=True)

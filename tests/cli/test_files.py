@@ -1,0 +1,84 @@
+"""Reading options, gaps in time, and outputs that fail."""
+
+import errno
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.signal import lfilter
+
+import tapwise as tw
+
+TAPS = [0.5, -0.25]
+X = np.random.default_rng(0).uniform(-0.5, 0.5, 600)
+D = lfilter(TAPS, 1, X)
+
+
+def table(name, *columns):
+    np.savetxt(name, np.column_stack(columns), delimiter=",", header="t,u,y", comments="")
+
+
+def test_raw_samples_with_their_rate(tapwise):
+    x = (X + 1j * X[::-1]).astype(np.complex64)
+    x.tofile("x.bin")
+    tw.NLMS(2, initial_weights=np.array(TAPS, complex)).save("f.json")
+    assert "--raw" in tapwise("apply f.json x.bin -o y.wav").fault
+    assert tapwise("apply f.json x.bin -o y.wav --raw f32 --channels 2 --iq --rate 8000").status == 0
+    y, rate = soundfile.read("y.wav")
+    assert rate == 8000
+    np.testing.assert_allclose(y @ [1, 1j], lfilter(TAPS, 1, x), atol=1e-6)
+    assert "--rate must be" in tapwise("apply f.json x.bin -o y.wav --rate 0").fault
+
+
+def test_unlike_rates_are_resampled_only_if_asked(tapwise):
+    slow, fast = (np.sin(2 * np.pi * 100 * np.arange(rate) / rate) / 2 for rate in (4000, 8000))
+    soundfile.write("x.wav", slow, 4000, "FLOAT")
+    soundfile.write("d.wav", -fast, 8000, "FLOAT")
+    line = "adapt x.wav d.wav -o y.npy --filter NLMS --taps 2 --save f.json --json"
+    assert "--resample" in tapwise(line).fault
+    assert tapwise(line, "--resample").json["samples"] == 8000
+    assert abs(np.load("y.npy")[2000:-2000, 1]).max() < 1e-3
+    assert "is resampled to 8000 Hz" in tapwise("apply f.json x.wav -o y.wav --resample").err
+    assert (soundfile.info("y.wav").samplerate, soundfile.info("y.wav").frames) == (8000, 8000)
+
+
+def test_each_record_begins_from_rest(tapwise):
+    times = np.arange(600.0) + 50 * (np.arange(600) >= 400)
+    d = np.r_[lfilter(TAPS, 1, X[:400]), lfilter(TAPS, 1, X[400:])]
+    table("log.csv", times[::-1], X[::-1], d[::-1])
+    tw.NLMS(2, initial_weights=TAPS).save("f.json")
+    assert "2 records" in tapwise("apply f.json log.csv -o y.csv --input u").err
+    np.testing.assert_allclose(np.loadtxt("y.csv", delimiter=",", skiprows=1).T, [times, d], atol=1e-12)
+    assert tapwise("adapt log.csv -o y.npy --resume f.json").status == 0
+    np.testing.assert_allclose(np.load("y.npy").T, [d, 0 * d], atol=1e-12)
+
+
+@pytest.mark.parametrize("failing", ["f.json", "y.csv", "plot.png"])
+def test_one_output_that_fails_does_not_cost_the_others(tapwise, monkeypatch, tmp_path, failing):
+    def replace(self, target, replace=Path.replace):
+        if target == tmp_path / failing:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return replace(self, target)
+
+    table("a.csv", np.arange(600), X, D)
+    Path("spare").mkdir()
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr("tempfile.tempdir", "spare")
+    status, out, err = tapwise("adapt a.csv --filter NLMS --taps 2 -o y.csv --save f.json --plot plot.png")
+    assert status == 1 and "NMSE" in out and ("Wrote" in out) == (failing != "y.csv")
+    assert err.splitlines()[-1] == f"error: cannot write {failing}: {os.strerror(errno.ENOSPC)}"
+    assert {path.name for path in Path().iterdir()} == {"a.csv", "spare", "f.json", "y.csv", "plot.png"} - {failing}
+    kept = re.findall("saved as (.*) instead", err) or ["f.json"]
+    np.testing.assert_allclose(tw.load(kept[0]).weights, TAPS, atol=1e-3)
+
+
+def test_a_plot_under_a_notebook_s_backend(tapwise):
+    tw.NLMS(2, initial_weights=TAPS).save("f.json")
+    environment = os.environ | {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    subprocess.run([sys.executable, "-m", "tapwise", "show", "f.json", "--plot", "a.png"], env=environment, check=True)
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
