@@ -74,7 +74,8 @@ def with_changed_numba(change, program, cache):
 
 
 def test_a_numba_that_differs_on_import_still_compiles(tmp_path):
-    printed, _ = with_changed_numba("Library.__init_subclass__ = None", "print(tw.ScaledTanh(0, adaptive=False)(2.0))", tmp_path)
+    program = "print(tw.ScaledTanh(0, adaptive=False)(2.0))"
+    printed, _ = with_changed_numba("Library.__init_subclass__ = None", program, tmp_path)
     assert printed == pytest.approx([2])
 
 

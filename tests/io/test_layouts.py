@@ -62,6 +62,11 @@ def test_settings_and_times_beside_unnamed_samples(saved, columns):
     assert signals.rate == 1000
 
 
+def test_one_channel_after_an_empty_column(saved):
+    signals = read(saved("Delta_X\t0.001\n***End***\nX_Value\ta\tComment", "", U, separator="\t"))
+    np.testing.assert_equal((dict(signals), signals.rate), ({"a": U}, 1000))
+
+
 def test_headings_again_between_timed_segments(saved):
     halves = [Path(saved(SEGMENT, T[part], U[part], Y[part], separator="\t")).read_text() for part in np.s_[:30, 30:]]
     Path("a.lvm").write_text("\t\n".join(halves))
@@ -119,6 +124,12 @@ def test_a_doubtful_mark_is_settled_by_another_column_or_the_option(saved):
     assert read(saved("u,y", cells, U))["u"][1] == 1007
     assert read(saved("u,y", cells, cells), decimal=".")["u"][1] == 1007
     assert read("a.csv", decimal=",")["u"][1] == 1.007
+
+
+def test_a_code_among_three_decimals_does_not_make_them_thousands(saved):
+    warmth = np.where(N == 9, -999, (21 + U).round(3))
+    cells = [f"{value:.3f}".replace("-999.000", "-999") for value in warmth]
+    np.testing.assert_array_equal(read(saved("a\tb", cells, cells, separator="\t"))["a"], warmth)
 
 
 def test_one_column_with_commas_is_one_signal(saved):

@@ -5,6 +5,7 @@ import pytest
 import soundfile
 from scipy.io import loadmat, savemat, wavfile
 
+from tapwise.io.formats import READERS
 from tapwise.io.pairs import open_pair
 from tapwise.io.signals import open_signal, read
 from tapwise.io.source import BLOCK
@@ -86,7 +87,7 @@ def test_pickles_are_refused():
             read(name)
 
 
-@pytest.mark.parametrize("suffix", "wav flac mat npy npz csv xlsx xls parquet h5 sigmf-meta sigmf csv.gz zip".split())
+@pytest.mark.parametrize("suffix", [*(suffix[1:] for suffix in READERS), "csv", "csv.gz", "zip"])
 @pytest.mark.parametrize("content", [None, b"", bytes(range(256))])
 def test_missing_empty_and_foreign_files_are_named(tmp_path, suffix, content):
     if content is not None:

@@ -111,6 +111,14 @@ def test_gaps_cut_records(saved, jitter, way):
     np.testing.assert_equal(open_pair([name]).records(), truth)
 
 
+def test_rows_with_a_time_and_nothing_else_are_a_gap(saved):
+    rows, cells = np.r_[:100, 120:400], np.array([U, Y], object)
+    cells[:, 100:120] = ""
+    name = saved("time,u,y", dates("%Y-%m-%d %H:%M"), *cells)
+    check(read(name), 1 / 600, rows, [100])
+    np.testing.assert_array_equal(read(name, "y")["y"], Y[rows])
+
+
 def test_a_gap_anywhere_in_a_long_record_is_found():
     starts = [BLOCK - 1, BLOCK + 50, 2 * BLOCK, 2 * BLOCK + 999]
     steps = np.ones(2 * BLOCK + 1000)

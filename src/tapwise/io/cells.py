@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
@@ -80,24 +80,49 @@ def _without_symbol(cell: str) -> str:
     return cell.replace(_symbol(cell), "", 1).strip()
 
 
-def shown_decimal(cells: Iterable[str]) -> str | None:
+def shown_decimal(cells: Sequence[str]) -> str | None:
     """The decimal mark, if these cells show it."""
-    marked, whole = [], False
-    for cell in map(_without_symbol, cells):
-        if "." in cell or "," in cell:
-            marked.append(cell)
-        whole |= bool(re.fullmatch(r"[-+]?[1-9]\d\d", cell))
+    marked = [_without_symbol(cell) for cell in cells if "." in cell or "," in cell]
     votes = Counter((POINT.number(cell) is not None, COMMA.number(cell) is not None) for cell in marked)
     points, commas = votes[True, False], votes[False, True]
     if points or commas:
         return "." if points >= commas else ","
     # Decimals come either always, or without zeros at their end: 950 beside 1,090 can only be thousands.
     padded = [cell for cell in marked if EITHER.fullmatch(cell) and cell.endswith("0")]
-    return OTHER[padded[0][-4]] if whole and padded else None
+    return OTHER[padded[0][-4]] if padded and _cross_a_thousand(cells) else None
 
 
-def find_notation(cells: Sequence[str], decimal: str) -> Notation:
-    """The notation of a column with this decimal mark."""
+def _cross_a_thousand(cells: Sequence[str]) -> bool:
+    """Whether several whole hundreds, and not just a code like -999, stand beside numbers like 1.095."""
+    hundreds = {cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)}
+    return len(hundreds) > 2 and any(re.fullmatch(r"-?1[.,]\d{3}", cell) for cell in cells)
+
+
+def find_notations(columns: list[list[str]], separator: str, stated: str | None) -> tuple[list[Notation], str]:
+    """Each column's notation, and the usual decimal mark, which serves the columns that show none."""
+    columns = [[cell for cell in column if cell] for column in columns]
+    shown = [stated or shown_decimal(column[:: len(column) // 64 + 1]) or shown_decimal(column) for column in columns]
+    usual = max(filter(None, shown), key=shown.count, default=None) or _customary_decimal(columns, separator)
+    return [_notation(column, mark or usual) for column, mark in zip(columns, shown, strict=True)], usual
+
+
+def _customary_decimal(columns: list[list[str]], separator: str) -> str:
+    """Commas go with semicolons, and points with all else. A mark against custom is not guessed at."""
+    doubtful = next((cell for column in columns for cell in column if EITHER.fullmatch(cell)), None)
+    if not doubtful:
+        return "," if separator == ";" else "."
+    mark = doubtful[-4]
+    is_customary = separator == {",": ";", ".": ","}[mark]
+    if is_customary or (mark == "." and not any(map(_cross_a_thousand, columns))):
+        return mark
+    raise ValueError(
+        f"the mark in {doubtful!r} may separate thousands or decimals: give the decimal mark, as --decimal . or "
+        "--decimal ,"
+    )
+
+
+def _notation(cells: list[str], decimal: str) -> Notation:
+    cells = cells[:: len(cells) // 512 + 1]
     if cells and all(cell.lower() in SWITCH for cell in cells):
         return Notation(is_switch=True)
     symbol = Counter(map(_symbol, cells)).most_common(1)[0][0] if cells else ""

@@ -40,16 +40,20 @@ def open_source(path: FilePath, reading: Reading | None = None) -> Source:
         raise ValueError(f"cannot read {path}: permission denied")
     suffix = path.suffix.lower()
     reader = READERS.get(suffix)
-    if reader and suffix not in OFTEN_TEXT:
+    if reader and not (suffix in OFTEN_TEXT and _lacks_header(path)):
         return reader(path, reading)
     if not reader and suffix not in NEVER_RAW and (reading.raw or raw_type(suffix[1:])):
         return open_raw(path, reading, reading.raw or suffix[1:])
     check_stream(path)
-    if opener := as_text(path, None if reader else reading.encoding):
+    if opener := as_text(path, reading.encoding):
         return Table(path, opener, reading)
-    if reader:
-        return reader(path, reading)
     raise ValueError(
         f"{path} is a binary file of a kind that its name does not tell: for bare samples give their type, such as "
         "--raw s16 or --raw cf32; otherwise export it as CSV, WAV, MAT, HDF5 or Parquet"
     )
+
+
+def _lacks_header(path: Path) -> bool:
+    """Every binary header of these formats has two zero bytes together, which a table has in no encoding."""
+    with path.open("rb") as file:
+        return b"\0\0" not in file.read(512)

@@ -103,7 +103,8 @@ def stream(signals: Sequence[Signal]) -> Iterator[list[np.ndarray]]:
     positions = list(dict.fromkeys(at for signal in signals for at in signal.positions))
     chunks = first.source.samples(positions)
     if first.ratio != 1:
-        chunks = _converted(chunks, first.ratio, len(positions), complex if first.is_complex else float)
+        dtype = complex if any(signal.is_complex for signal in signals) else float
+        chunks = _converted(chunks, first.ratio, len(positions), dtype)
     for block in in_blocks(shifted(chunks, first.skip)):
         columns = dict(zip(positions, block.T, strict=True))
         yield [signal.assemble(columns) for signal in signals]

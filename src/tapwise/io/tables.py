@@ -4,7 +4,7 @@ import cmath
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from tapwise.io.cells import EITHER, Notation, find_notation, is_number, shown_decimal
+from tapwise.io.cells import find_notations, is_number
 from tapwise.io.columns import HEAD, Column
 from tapwise.io.dates import find_calendars
-from tapwise.io.layout import Row, find_layout, find_separator, find_settings, is_word, split
+from tapwise.io.headings import find_settings
+from tapwise.io.layout import FOOTER, find_layout
 from tapwise.io.names import is_setting
+from tapwise.io.rows import Row, find_separator, is_word, split, turned
 from tapwise.io.source import Reading, Source
 from tapwise.io.text import Opener, pieces
 
 SMALL = 1 << 14  # Characters worth reading row by row.
-FOOTER = 40  # The most lines of totals and remarks below a table.
 BESIDE = 64  # The most rows of settings beside the samples.
 
 
@@ -35,73 +36,43 @@ class Dialect:
 
 class Table(Source):
     def __init__(self, path: Path, opener: Opener, reading: Reading, separator: str | None = None) -> None:
-        self.path, self.opener, self.notes = path, opener, []
-        lines = self._first_lines()
-        self.separator = separator or find_separator(lines)
-        rows = [self._split(line, at + 1) for at, line in enumerate(lines)]
-        if lying := [row for row in rows if len(row) > max(4 * len(rows), 32)]:  # A signal in each row.
-            lines = [
-                self._join(cells)
-                for cells in zip(*(row + [""] * (max(map(len, lying)) - len(row)) for row in lying), strict=True)
-            ]
-            text, lines = "\n".join(lines), lines[:HEAD]
-            self.opener, self.separator = lambda: io.StringIO(text), ";"
-            rows = [split(line, ";") for line in lines]
+        self.path, self.notes = path, []
+        lines, rows = self._open(opener, separator)
+        if text := turned(rows):
+            lines, rows = self._open(lambda: io.StringIO(text), ";")
             self.note("each row is taken as a signal")
         layout = find_layout(lines, rows, self.separator)
         if layout is None:
             raise ValueError(f"{path} holds no rows of numbers; if it is binary, --raw gives the type of its samples")
         self.layout = layout
 
-        samples = [row for row in rows[layout.start : self._end(rows) if len(rows) < HEAD else None] if row]
+        samples = [row for row in rows[layout.start : layout.end(rows) if len(rows) < HEAD else None] if row]
         if len(samples) < 2:
             raise ValueError(f"{path} has a single row of numbers: a table needs one sample in each row")
         cells = [[row[at] if at < len(row) else "" for row in samples] for at in range(len(layout.names))]
-        self.notations, self.dialect = self._find_notations(cells, reading.decimal)
+        try:
+            self.notations, decimal = find_notations(cells, self.separator, reading.decimal)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        self.dialect = Dialect(self.separator, decimal)
         columns, scalars = self._find_columns(cells)
-        super().__init__(
-            path, columns, find_settings(layout.headings, self.dialect.decimal) | scalars, reading, self.notes
-        )
-        empty = [name for name, column in zip(layout.names, cells, strict=True) if not any(column)]
-        if empty := [
-            name
-            for name in empty
-            if is_word(name) and not re.search(r"^column \d|=", name) and name not in self.scalars
-        ]:
-            self.remarks.append(f"{path}: left out as empty in the first rows: {', '.join(empty[:20])}")
+        super().__init__(path, columns, find_settings(layout.headings, decimal) | scalars, reading, self.notes)
+
+        blank = [name for name, column in zip(layout.names, cells, strict=True) if not any(column)]
+        if lost := [name for name in blank if name not in self.scalars and not re.search(r"^column \d|=", name)]:
+            self.remarks.append(f"{path}: left out as empty in the first rows: {', '.join(lost[:20])}")
         if sum(map(bool, rows[: layout.start])) > 1:
             self.remarks.append(f"{path}: the samples begin on line {layout.start + 1}")
 
-    def _first_lines(self) -> list[str]:
+    def _open(self, opener: Opener, separator: str | None) -> tuple[list[str], list[Row]]:
+        """The first lines, and their cells."""
         lines: list[str] = []
-        for text in islice(pieces(self.path, self.opener), 16):
-            lines += text.split("\n", HEAD)[:-1]
-            if len(lines) >= HEAD:
+        for text in islice(pieces(self.path, opener), 16):
+            lines += text.split("\n", HEAD - len(lines))[:-1]
+            if len(lines) == HEAD:
                 break
-        return lines[:HEAD]
-
-    def _find_notations(self, cells: list[list[str]], stated: str | None) -> tuple[list[Notation], Dialect]:
-        """A column that does not show its decimal mark has that of the others, or the one that suits the separator."""
-        cells = [[cell for cell in column if cell] for column in cells]
-        shown = [stated or shown_decimal(column[:: len(column) // 64 + 1]) or shown_decimal(column) for column in cells]
-        decimal = max(filter(None, shown), key=shown.count, default=None)
-        if not decimal:
-            doubtful = [cell for column in cells for cell in column if EITHER.fullmatch(cell)]
-            decimal = doubtful[0][-4] if doubtful else "," if self.separator == ";" else "."
-            has_whole = any(
-                any(map(EITHER.fullmatch, column)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in column)
-                for column in cells
-            )
-            if doubtful and self.separator != {",": ";", ".": ","}[decimal] and (decimal == "," or has_whole):
-                raise ValueError(
-                    f"{self.path}: the mark in {doubtful[0]!r} may separate thousands or decimals: "
-                    "give the decimal mark, as --decimal . or --decimal ,"
-                )
-        notations = [
-            find_notation(column[:: len(column) // 512 + 1], mark or decimal)
-            for column, mark in zip(cells, shown, strict=True)
-        ]
-        return notations, Dialect(self.separator, decimal)
+        self.opener, self.separator = opener, separator or find_separator(lines)
+        return lines, [self._split(line, at + 1) for at, line in enumerate(lines)]
 
     def _find_columns(self, cells: list[list[str]]) -> tuple[dict[int, Column], dict[str, float]]:
         """The columns of numbers and of dates, and the settings that stand among them."""
@@ -121,13 +92,6 @@ class Table(Source):
                 columns[at] = Column.of(name, values, is_switch=self.notations[at].is_switch)
         return columns, scalars
 
-    def _end(self, rows: list[Row]) -> int:
-        """Where the footer begins, among a file's last rows. Its other labels may follow a total's."""
-        end = len(rows)
-        while end > max(len(rows) - FOOTER, 0) and self.layout.is_footer(rows[end - 1]):
-            end -= 1
-        return end
-
     def _body(self) -> Iterator[str]:
         """The text from the first row of samples to the last."""
         skip, held = self.layout.start, ""
@@ -141,7 +105,7 @@ class Table(Source):
             text, held = text[: cut + bool(cut)], text[cut + bool(cut) :]
             yield text
         lines = held.split("\n")[:-1]
-        end = self._end([split(line[:10000], self.separator) for line in lines])
+        end = self.layout.end([split(line[:10000], self.separator) for line in lines])
         if footer := [line for line in lines[end:] if line.strip(self.separator + ' "')]:
             self.note(f"the rows from {footer[0][:40]!r} on are not samples, and are left out")
         yield "".join(line + "\n" for line in lines[:end])
@@ -157,7 +121,7 @@ class Table(Source):
             rows = []
             for row in text.split("\n")[:-1]:
                 cells = self._split(row, line)
-                if self.timed and self.layout.is_remark(cells):  # The times show whether a sample went with it.
+                if self._is_no_sample(cells):
                     if cells:
                         self.note("rows without values among the samples are left out")
                 elif cells:  # After a gap this raises, naming the gap's line.
@@ -166,6 +130,17 @@ class Table(Source):
                     gap = gap or line
                 line += 1
             yield np.array(rows).reshape(-1, len(positions))
+
+    @property
+    def _witnesses(self) -> list[int]:
+        """The columns of signals, if there are times and several of them. A row where all are empty was lost."""
+        signals = sorted(self.layout.usual - set(self.timed))
+        return signals if self.timed and signals[1:] else []
+
+    def _is_no_sample(self, cells: Row) -> bool:
+        """Such a row can be left out only where times show whether a sample went with it."""
+        is_lost = self._witnesses and not any(cells[at] for at in self._witnesses if at < len(cells))
+        return bool(is_lost or (self.timed and self.layout.is_remark(cells)))
 
     def _sift(self, text: str, positions: Sequence[int]) -> Iterator[tuple[str, np.ndarray | None]]:
         """Parts of the text with their values, or None. Halving keeps one odd line from slowing the rest."""
@@ -183,6 +158,7 @@ class Table(Source):
 
         dated = [at for at in positions if at in self.calendars]
         plain = sorted({*positions, *self.timed[:1]} - self.calendars.keys())
+        filled = [*dated, *plain, *self._witnesses[:1]]  # Whatever is chosen, the same rows must be left out.
         if any(self.notations[at].decimal != self.dialect.decimal for at in plain):
             return None
         if self.separator == " ":
@@ -190,7 +166,7 @@ class Table(Source):
         try:
             width = len(next(csv.reader([text[: text.find("\n")]], delimiter=self.separator)))
             beyond = range(len(self.layout.names), width)
-            types = dict.fromkeys(plain, "double") | dict.fromkeys(dated, "string") | dict.fromkeys(beyond, "null")
+            types = dict.fromkeys(filled, "string") | dict.fromkeys(plain, "double") | dict.fromkeys(beyond, "null")
             table = arrow.read_csv(
                 pyarrow.py_buffer(text.encode()),
                 arrow.ReadOptions(column_names=list(map(str, range(width)))),
@@ -200,13 +176,14 @@ class Table(Source):
                     include_columns=list(map(str, types)),
                     decimal_point=self.dialect.decimal,
                     null_values=[""],
+                    strings_can_be_null=True,
                 ),
             )
         except (pyarrow.ArrowException, csv.Error):
             return None
         too_short = self.separator == " " and width <= max(self.columns)
         swallowed = '"' in text and len(table) < text.count("\n")  # By a stray quote.
-        if too_short or swallowed or any(table[str(at)].null_count for at in plain):
+        if too_short or swallowed or any(table[str(at)].null_count for at in filled):
             return None
         values = np.empty((len(table), len(positions)), order="F")
         for column, at in zip(values.T, positions, strict=True):
@@ -223,10 +200,6 @@ class Table(Source):
             return split(row, self.separator)
         except csv.Error as error:
             raise ValueError(f"{self.path}, line {line}: {error}") from error
-
-    @staticmethod
-    def _join(cells: Iterable[str]) -> str:
-        return ";".join(cell.replace(";", " ") for cell in cells)
 
     def _parse_row(self, cells: Row, line: int, positions: Sequence[int]) -> list[float | complex]:
         # Between blanks an empty cell leaves no trace, and would move the later ones to the left.

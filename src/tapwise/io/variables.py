@@ -36,7 +36,7 @@ def load_mat(path: Path) -> dict[str, Any]:
         if version == 1:
             with path.open("rb") as file:
                 check_unpacked(path, sum(_unpacked(part.getvalue()) for _, part in matlab.varmats_from_mat(file)))
-        variables = matlab.loadmat(path, simplify_cells=True)
+        variables = matlab.loadmat(path, simplify_cells=True, spmatrix=False)
     return {name: _unwrapped(value) for name, value in variables.items() if not name.startswith("__")}
 
 

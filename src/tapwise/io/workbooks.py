@@ -11,8 +11,8 @@ from typing import Any
 
 from tapwise.io.cells import EITHER
 from tapwise.io.columns import HEAD
-from tapwise.io.layout import is_value
 from tapwise.io.packing import Refusal, check_archive, parsing
+from tapwise.io.rows import is_value
 from tapwise.io.source import Reading
 from tapwise.io.tables import Table
 
