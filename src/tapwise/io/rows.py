@@ -52,12 +52,15 @@ def find_separator(lines: list[str]) -> str:
         unexplained = sum(len(cell.replace(" ", "")) for row in rows for cell in row if not is_value(cell))
         return unexplained, all(len(row) < 2 for row in rows)
 
-    if late and all(map(ONE_NUMBER.fullmatch, late)):
-        # One column with commas in its numbers looks like two of whole numbers, but those have no "-0,5" or "1,05".
+    if late and all(ONE_NUMBER.fullmatch(line.rstrip()) for line in late):
+        # One column with commas in its numbers looks like two of whole numbers, but those have no -0,5 or 1,05.
         numbers = list(filter(ONE_NUMBER.fullmatch, map(str.strip, lines)))
         has_one_name = is_word(lines[0].strip()) and "," not in lines[0] and lines[1].strip() == numbers[0]
         groups, has_tenths = (all(map(pattern.fullmatch, numbers)) for pattern in (THOUSANDS, TENTHS))
-        if any(re.search(r"-0,|,0\d", number) for number in numbers) or (has_one_name and (groups or has_tenths)):
+        is_odd = any(re.search(r"-0,|,0\d|,\d{3,}[eE]", number) for number in numbers)
+        if late[0].endswith("\t"):
+            return "\t"
+        if is_odd or (has_one_name and (groups or has_tenths)):
             return "\t" if groups else ";"
     return min(SEPARATORS, key=faults)
 
