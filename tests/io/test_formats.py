@@ -231,6 +231,5 @@ def test_stereo_declared_as_i_and_q():
 
 
 def test_mp3_in_blocks_is_mp3_read_whole():
-    noise = np.random.default_rng(2).uniform(-0.3, 0.3, 5 * BLOCK) * np.sin(np.arange(5 * BLOCK) / 900) ** 2
-    soundfile.write("a.mp3", noise, 22050)
+    soundfile.write("a.mp3", 0.3 * np.sin(np.arange(5 * BLOCK) / 9), 44100)  # A tone's frames lean on earlier ones.
     np.testing.assert_allclose(read("a.mp3")["channel 1"], soundfile.read("a.mp3")[0], atol=1e-6)
