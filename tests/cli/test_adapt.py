@@ -70,7 +70,11 @@ def test_scores_are_dropped_once_a_model_adapts(tapwise):
 def test_every_public_filter_adapts_and_is_shown(tapwise, name):
     x = noise(8000)
     np.savez("a.npz", x=x, d=0.5 * x, fs=16000)
-    needs = {"FIRNetwork": "--set units=1,2,1 --taps 2,2", "WienerHammerstein": "--taps 2,2"}.get(name, "")
+    needs = {
+        "FIRNetwork": "--set units=1,2,1 --taps 2,2",
+        "StateSpace": "--set order=1",
+        "WienerHammerstein": "--taps 2,2",
+    }.get(name, "")
     report = tapwise(f"adapt a.npz -o out.npz --filter {name} {needs} --save f.json --json").json
     assert report["final_nmse_db"] < -6
     assert np.load("out.npz")["error"].shape == x.shape
