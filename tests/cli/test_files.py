@@ -58,6 +58,16 @@ def test_each_record_begins_from_rest(tapwise):
     np.testing.assert_allclose(np.load("y.npy").T, [d, 0 * d], atol=1e-12)
 
 
+def test_identify_fits_and_scores_across_no_gap(tapwise):
+    noise = 1e-5 * np.random.default_rng(1).standard_normal(600)
+    for name, x in ("log.csv", X), ("test.csv", X[::-1]):
+        kept = np.flatnonzero(np.arange(600) % 150 < 140)[::-1]
+        table(name, kept, x[kept], (lfilter(TAPS, 1, x) + noise)[kept])
+    report = tapwise("identify log.csv --test test.csv --family fir --branches 0 --save f.json --json").json
+    assert report["nmse_db"] < -70 and report["rate"] == 1
+    np.testing.assert_allclose(tw.load("f.json").predict(X)[20:-20], D[20:-20], atol=1e-4)
+
+
 @pytest.mark.parametrize("failing", ["f.json", "y.csv", "plot.png"])
 def test_one_output_that_fails_does_not_cost_the_others(tapwise, monkeypatch, tmp_path, failing):
     def replace(self, target, replace=Path.replace):

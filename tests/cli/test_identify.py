@@ -49,18 +49,20 @@ def test_every_option_reaches_the_library(tapwise, monkeypatch):
     wanted = set(inspect.signature(job.identify).parameters) - {"x", "d", "progress"}
     given = {}
 
-    def spy(x, d, **options):
+    def spy(**options):
         given.update(options)
         raise ValueError("enough")
 
     monkeypatch.setattr(job, "identify", spy)
     write_record("a.csv")
     options = "--delay -2 --lookahead 3 --taps 4,5 --branches 6 --intervals 7 --regularisation 0.5"
-    tapwise(f"identify a.csv {options} --no-conjugate --causal --effort 2")
+    tapwise(f"identify a.csv {options} --no-conjugate --causal --effort 2 --family fir --order 8 --curves 9 --rate 10")
     assert given.keys() == wanted
+    assert len(given.pop("records")) == 1
     assert given == {
         **{"test": None, "delay": -2, "lookahead": 3, "taps": (4, 5), "branches": 6, "intervals": 7},
         **{"regularisation": 0.5, "conjugate": False, "causal": True, "effort": 2.0},
+        **{"family": "fir", "order": 8, "curves": 9, "rate": 10},
     }
 
 

@@ -1,7 +1,7 @@
 """The command that finds a model of a recorded system."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tapwise.cli.delivery import Delivery
 from tapwise.cli.options import Files, Input, Json, Plot, Save, Target, check_outputs, option, reads_signals
@@ -26,6 +26,11 @@ def identify(
     as_json: Json = False,
     effort: Annotated[float, option(value="X", help="Scales the search, from 0.01 to 100; 1 by default.")] = 1.0,
     causal: Annotated[bool, option("--causal", help="Never use input that comes after the target.")] = False,
+    family: Annotated[
+        Literal["fir", "state-space"] | None, option(value="NAME", help="fir, or state-space for poles and feedback.")
+    ] = None,
+    order: Annotated[int | None, option(value="N", help="States of a state-space model.")] = None,
+    curves: Annotated[int | None, option(value="N", help="Curves in its loop; 0 is the linear model.")] = None,
     delay: Annotated[int | None, option(value="N", help="Samples by which the target follows the input.")] = None,
     lookahead: Annotated[int | None, option(value="N", help="Samples before that delay to use too.")] = None,
     taps: Annotated[str | None, option(value="N,N", help="Filter lengths before and after the curve.")] = None,
@@ -41,7 +46,7 @@ def identify(
     """Find a model of a recorded system, and score it.
 
     The score is from data that was not fitted, and stands beside the best linear model's.
-    Each option from --delay on is chosen by validation unless you give it.
+    Each option from --family on is chosen by validation unless you give it.
     """
     if test and len(files) > 2:
         raise ValueError("give --test before each test file: --test INPUT --test TARGET")
@@ -54,11 +59,15 @@ def identify(
 
     pair = open_pair(files, input, target, reading=reading)
     other = _open_test(test, pair, input, target) if test else None
-    record, test_record = pair.read(), other.read() if other else None
+    records, test_record = pair.records(), _with_gaps_marked(other) if other else None
     note(pair.notes + (other.notes if other else []))
     found = job.identify(
-        *record,
+        records=records,
         test=test_record,
+        rate=pair.rate,
+        family=family,
+        order=order,
+        curves=curves,
         delay=delay,
         lookahead=lookahead,
         taps=None if taps is None else parse_value(taps),
@@ -73,6 +82,14 @@ def identify(
     with Delivery() as delivery:
         delivery.save(found.model, save)
         present(found.model, plot, as_json, delivery)
+
+
+def _with_gaps_marked(pair: "Pair") -> tuple[Any, Any]:
+    """One record, with NaN at each gap in time, which is where `identify` cuts it."""
+    import numpy as np
+
+    x, d = (np.insert(signal, pair.starts, np.nan, axis=0) for signal in pair.read())
+    return x, d
 
 
 def _open_test(files: list[Path], like: "Pair", input: str | None, target: str | None) -> "Pair":
