@@ -1,150 +1,108 @@
-"""Find the table in a text file: its separator, decimal mark, header and first row."""
+"""Find the samples among a table's rows: where they begin and end, and which rows among them are none."""
 
-import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tapwise.io.source import INDEX, PERIOD, RATE, SECONDS, TIME, split_unit, stated_rate
+from tapwise.io.cells import FAILED, POINT
+from tapwise.io.headings import find_names
+from tapwise.io.names import INDEX, MAYBE_TIME, TIME, is_setting, split_unit
+from tapwise.io.rows import Row, is_value, is_word, late_part
 
+FOOTER = 40  # The most lines of totals and remarks below a table.
 COMMENT = re.compile(r"[#%](?![A-Z/0]+[!?]|N/A)|\D+[:=]")  # But not a spreadsheet's #DIV/0! or #N/A.
-SCALAR = re.compile(r"(\D{1,60}?)[\s:=,;]+(\d[\d.,]*?(?:[eE][-+]?\d+)?)[\s,;]*([^\W\d]*)")
-FAILED_VALUE = re.compile(r"n/a|null|none|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
-UNIT_CELL = re.compile(
-    r"|-|[\[(].*[\])]|[pnuµμ\ufffdmk]?(s|v|a|w|g|m|n|pa|hz)|(sec|second|volt|amp|ampere|count|sample)s?"
-    r"|sequence|min|h|dbm?|deg|rad|°?[ck]|%|a\.u\.|units?",
-    re.IGNORECASE,
+SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum(me)?|mean|average|avg|median|m(in|ax)(imum)?|std?\.? ?(dev\.?)?|count", re.IGNORECASE
 )
 
 
 @dataclass(frozen=True)
-class Dialect:
-    """A separator, where a space stands for any run of blanks, and a decimal mark."""
-
-    separator: str = ","
-    decimal: str = "."
-
-    def split(self, line: str) -> list[str]:
-        """A line's cells, without the empty ones at its end."""
-        if self.separator == " ":
-            line = " ".join(line.split())
-        quoted = csv.reader([line], delimiter=self.separator, skipinitialspace=True) if '"' in line else None
-        cells = list(map(str.strip, next(quoted) if quoted else line.split(self.separator)))
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
-
-    def number(self, cell: str) -> float | complex | None:
-        """A cell's value, or None for text."""
-        if self.decimal == "," and "." in cell:
-            return None  # It may group thousands.
-        cell = cell.replace(self.decimal, ".").replace("\N{MINUS SIGN}", "-")
-        try:
-            if re.search(r"\d[ij]\)?$", cell):
-                return complex(cell.replace("i", "j").replace(" ", "").replace("+-", "-"))
-            return float(cell)
-        except ValueError:
-            return None
-
-
-# Where several read a file equally well, the first is taken.
-DIALECTS = [Dialect(*marks) for marks in (",.", ";,", ";.", "\t.", "\t,", "|.", " .", " ,", ",,")]
-
-
-def find_dialect(lines: list[str]) -> Dialect:
-    """The dialect that leaves the least text unexplained in these data lines."""
-
-    def unexplained(dialect: Dialect) -> int:
-        cells = (cell for line in lines for cell in dialect.split(line))
-        return sum(len(cell.replace(" ", "")) for cell in cells if dialect.number(cell) is None)
-
-    # Pairs of whole numbers have no "-0,5" or "1,05": that is one column with decimal commas.
-    if all(re.fullmatch(r"\s*-?\d+(,\d+([eE].\d+)?)?\s*", line) for line in lines) and any(
-        re.search(r"-0,|,0\d", line) for line in lines
-    ):
-        return Dialect(";", ",")
-    return min(DIALECTS, key=unexplained)
-
-
-@dataclass(frozen=True)
 class Layout:
-    """`start` lines, which may state `scalars`, precede the rows, which have `width` cells."""
+    """`start` lines precede the rows, which have a cell for each name and a value in the `usual` ones."""
 
-    dialect: Dialect
     start: int
-    width: int
     names: list[str]
-    scalars: dict[str, float]
+    usual: frozenset[int]
+    headings: list[Row]  # What may state settings.
+    labels: frozenset[str]  # The words that begin the lines above.
+
+    def is_remark(self, row: Row) -> bool:
+        """Whether a row among the samples is a blank, a comment or a heading again."""
+        return not any(is_value(row[at]) for at in self.usual if at < len(row)) or row[0] in self.labels
+
+    def end(self, rows: list[Row]) -> int:
+        """Where the footer begins, if these rows are a file's last."""
+        end = len(rows)
+        while end > max(len(rows) - FOOTER, 0) and self._is_footer(rows[end - 1]):
+            end -= 1
+        return end
+
+    def _is_footer(self, row: Row) -> bool:
+        """Whether this row, if no sample follows it, is a total, a remark or a blank."""
+        label = next((cell for cell in row if cell), "")
+        if not row or SUMMARY.fullmatch(label.rstrip(":")) or COMMENT.match(label):
+            return True
+        cells = [row[at] for at in self.usual if at < len(row)]
+        return is_word(label) and (not any(map(is_value, cells)) or (label == cells[0] and label.isalpha()))
 
 
-def find_layout(lines: list[str]) -> Layout | None:
-    """The layout of a file that begins with these lines, or None if they hold no rows of numbers."""
-    filled = [line for line in lines if re.search(r"\d", line)]
-    late = filled[len(filled) // 2 :]  # Well below any title.
-    sample = late[:: len(late) // 100 + 1]
-    dialect = find_dialect(sample)
+def find_layout(lines: list[str], rows: list[Row], separator: str) -> Layout | None:
+    """The layout of a table that begins with these lines, or None if they hold no rows of numbers."""
 
-    def numeric(cells: list[str]) -> frozenset[int]:
-        return frozenset(at for at, cell in enumerate(cells) if dialect.number(cell) is not None)
+    def valued(row: Row) -> frozenset[int]:
+        return frozenset(at for at, cell in enumerate(row) if is_value(cell))
 
-    shapes = Counter(shape for line in sample if (shape := numeric(dialect.split(line))))
+    late = late_part([row for row in rows if any(re.search(r"\d", cell) for cell in row)], 50)
+    shapes = Counter(shape for row in late if (shape := valued(row)))
     if not shapes:
         return None
     usual = max(shapes, key=lambda shape: (shapes[shape], len(shape)))
-    rows = [dialect.split(line) for line in lines]
+    margin = min(next(at for at, cell in enumerate(row) if cell) for row in late if usual <= valued(row))
 
-    def is_data(at: int) -> bool:
-        """Even a damaged row counts, so that it is reported and not skipped as a title."""
-        cells = rows[at]
-        name, _ = split_unit(cells[0])
-        if (
-            COMMENT.match(cells[0])
-            or any(label.fullmatch(name) for label in (TIME, INDEX, RATE, PERIOD))
-            or cells == ["", *map(str, range(max(2, len(cells) - 1)))]  # As pandas heads unnamed columns.
-        ):
-            return False
-        if dialect.separator == " " and len(cells) != len(rows[complete]) and 0 not in numeric(cells):
-            return False
-        return bool(numeric(cells) & usual) or all(map(FAILED_VALUE.fullmatch, cells))
+    def is_heading(row: Row) -> bool:
+        """A damaged row is none, so that it is reported and not skipped as a title."""
+        values = valued(row)
+        if not row or not (values & usual or all(map(FAILED.fullmatch, row))):
+            return True
+        if not usual <= values and row == ["", *map(str, range(max(2, len(row) - 1)))]:  # Columns without names.
+            return True
+        label = row[min(margin, len(row) - 1)]
+        if not is_word(label) or (margin not in usual and usual <= values):
+            return bool(margin and COMMENT.match(row[0]) and not usual <= values)
+        name = split_unit(label)[0]
+        return bool(
+            COMMENT.match(label)
+            or is_setting(label)
+            or any(pattern.fullmatch(name) for pattern in (TIME, MAYBE_TIME, INDEX))
+            or (all(map(str.isdecimal, row[margin + 1 :])) and _numbers_channels(row[margin + 1 :], late, margin + 1))
+            or (separator == " " and len(row) != len(rows[start]))
+        )
 
-    start = complete = next(at for at, cells in enumerate(rows) if usual <= numeric(cells))
-    while start and rows[start - 1] and is_data(start - 1):
+    # Settings may stand to the left of the first samples, or above them in the samples' own columns.
+    start = next(at for at, row in enumerate(rows) if usual <= valued(row) and not any(row[:margin]))
+    while start and not is_heading(rows[start - 1]):
         start -= 1
-    names = find_names(lines[:start], dialect, max(usual) + 1)
-    usual_width, _ = Counter(len(cells) for cells in rows[start:] if cells).most_common()[0]
-    width = max(len(names), len(rows[complete]), usual_width)
+    if start == 0 and _is_counting(rows[0], rows[1:]):
+        start = 1
+    names, above = find_names(lines[:start], lines[start], max(usual) + 1, separator)
+    width = max(len(names), len(rows[start]), Counter(len(row) for row in rows[start:] if row).most_common()[0][0])
     names += [""] * (width - len(names))
     names = [name or f"column {at + 1}" for at, name in enumerate(names)]
-    return Layout(dialect, start, width, names, find_scalars(lines[:start], dialect))
+    labels = {row[0] for row in rows[:start] if row and is_word(row[0])} - {row[0] for row in late}
+    return Layout(start, names, usual, above, frozenset(labels))
 
 
-def find_names(lines: list[str], dialect: Dialect, width: int) -> list[str]:
-    """The last line that has a cell for each column, or the one before it if it holds units."""
-    rows = []
-    for line in (line.lstrip("#% ") for line in lines):
-        cells = dialect.split(line)
-        if dialect.separator == " " and '"' not in line:
-            cells = re.findall(r"\S+(?: [\[(].*?[\])])?", line.strip())  # "Time (s)" is one name.
-        fits = len(cells) == width or (len(cells) > width and dialect.separator != " ")
-        if fits and not cells[0].endswith((":", "=")) and not stated_rate(find_scalars([line], dialect)):
-            rows.append(cells)
-    if not rows:
-        return []
-    last = rows[-1][:width]
-    if len(rows) == 1 or not (all(map(UNIT_CELL.fullmatch, last)) or len(set(last)) < width):
-        return rows[-1]
-    names = rows[-2]
-    for at, cell in enumerate(last):
-        if (unit := cell.strip("[]()").casefold()) in SECONDS and not split_unit(names[at])[1]:
-            names[at] += f" ({unit})"
-    return names
+def _numbers_channels(cells: Row, samples: Sequence[Row], first: int) -> bool:
+    """Rising whole numbers above columns that hold none."""
+    is_rising = list(map(int, cells)) == sorted(set(map(int, cells)))
+    return is_rising and not any(cell.lstrip("-").isdecimal() for row in samples for cell in row[first:])
 
 
-def find_scalars(lines: list[str], dialect: Dialect) -> dict[str, float]:
-    """Values from lines like 'Sample rate,48000' or '# fs = 48 kHz'."""
-    scalars = {}
-    for line in lines:
-        found = SCALAR.fullmatch(line.replace('"', "").rstrip(",; \t\n"))
-        if found and isinstance(value := dialect.number(found[2]), float):
-            scalars[f"{found[1]} ({found[3]})" if found[3] else found[1]] = value
-    return scalars
+def _is_counting(row: Row, samples: list[Row]) -> bool:
+    """Whether the first row is 0,1,2 or 1,2,3, and not a sample that begins at time 0 or 1."""
+    if len(row) < 2 or len(samples) < 16 or row not in [[str(at + one) for at in range(len(row))] for one in (0, 1)]:
+        return False
+    times = [abs(POINT.number(sample[0].replace(",", ".")) or 0) for sample in samples[:16] if sample]
+    rises = times == sorted(times)
+    return not rises and _numbers_channels(row, samples, 0)
