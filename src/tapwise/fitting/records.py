@@ -98,8 +98,11 @@ class Records:
             for record, start, stop in self.segments
             for at in range(start, stop, length)
         ]
-        swings = np.array([record.x[start:stop].var(0).sum() * (stop - start) for record, start, stop in pieces])
-        alive = np.flatnonzero(swings >= 0.01 * np.quantile(swings, 0.95))
+        signals = [piece.signals() for piece in pieces]
+        swings = np.array([[x.var(0).sum() * len(x), filled(d).var(0).sum() * len(d)] for x, d in signals])
+        alive = np.flatnonzero(
+            (swings >= 0.01 * np.quantile(swings, 0.95, axis=0)).any(1)
+        )  # a limiter lifts a quiet input
         usual = min(length, max(stop - start for _, start, stop in pieces))  # records may be shorter than a piece
         spread = alive[np.linspace(0, len(alive) - 1, max(samples // usual - 1, 1)).astype(int)]
-        return replace(self, segments=tuple(pieces[k] for k in sorted({*spread, swings.argmax()})))
+        return replace(self, segments=tuple(pieces[k] for k in sorted({*spread, swings[:, 0].argmax()})))

@@ -12,16 +12,15 @@ from tapwise.identification.delay import likely_lags
 from tapwise.identification.families.base import Candidate, Family, Offer, Task, Window
 from tapwise.identification.families.fir.search import SLACK, search_branches
 from tapwise.identification.families.linear import LinearCandidate, search_windows, smallest
+from tapwise.identification.families.merit import Merit
 from tapwise.identification.families.state_space import plant_under_control, search_state_space
-from tapwise.identification.merit import Merit
 from tapwise.identification.options import Options
 from tapwise.identification.repeats import Repeats
 from tapwise.identification.split import Split
 
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
-# Logs of error ratios: what looking ahead must gain, and how near the leader a family must stay.
-AHEAD, NEAR = np.log(10) * 0.02, np.log(1.5)
-FREE_STEPS, FREE_SHARE = 4, 0.5  # what a family may take before it has to keep up
+NEAR = np.log(1.5)  # of error powers: how near the leader a family must stay
+FREE_STEPS, FREE_SHARE = 4, 0.35  # what a family may take before it has to keep up
 FEEDBACK_SAMPLES = 50_000
 
 
@@ -56,7 +55,7 @@ class Contender:
         """If it is young, or near the leader, or would be after twice the gain of its last two steps."""
         if self.offers is None:
             return False
-        if not self.losses or (len(self.losses) < FREE_STEPS and self.spent < FREE_SHARE):
+        if len(self.losses) < 2 or (len(self.losses) < FREE_STEPS and self.spent < FREE_SHARE):
             return True
         return self.losses[-1] - 2 * (self.losses[-3:][0] - self.losses[-1]) < leader + NEAR
 
@@ -100,7 +99,7 @@ def _simplest(merits: list[Merit], split: Split) -> Merit:
     best, *others = sorted(merits, key=lambda merit: (merit.candidate.first_lag < 0, merit.candidate.size))
     for other in others:
         first_ahead = other.candidate.first_lag < 0 <= best.candidate.first_lag
-        if other.beats(best, split.in_sample, *[AHEAD] * first_ahead):
+        if other.beats(best, split.in_sample, first_ahead):
             best = other
     return best
 

@@ -9,7 +9,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, filled, joined
 from tapwise.identification.delay import likely_lags
-from tapwise.identification.signals import Samples, in_words
+from tapwise.identification.signals import Samples, in_words, runs
 
 GAP, MOST_SHARE = 3.0, 0.25  # gross values lie so many times as far out as all the others, and are at most this share
 DEVIATIONS, NOTICEABLE = 10.0, 0.2  # an outlier's error, in usual errors and in the target's standard deviations
@@ -72,6 +72,9 @@ def isolated_errors(d: Array, y: Array) -> Array:
         stuck = np.r_[target[1:] == target[:-1], False] | np.r_[False, target[1:] == target[:-1]]
         far &= (sizes > 1.5 * DEVIATIONS * median_filter(sizes, 101, mode="mirror")) | stuck
         far &= (maximum_filter1d(swing, 5) < np.quantile(swing, 0.995)) | (sizes > swing.max() / 2)
+        jumps = np.nan_to_num(abs(np.diff(target - prediction, prepend=np.nan, append=np.nan)), nan=np.inf)
+        for start, stop in runs(far):  # a fault begins and ends at once, where a model's error swells and fades
+            far[start:stop] = (jumps[[start, stop]] > 0.8 * sizes[[start, stop - 1]]).all()
         left = sizes[~far] ** 2
         if np.sum(sizes[far] ** 2) > left.sum() and np.quantile(left, 0.999) < 100 * left.mean() and far.mean() < 0.1:
             mask[:, channel] = far

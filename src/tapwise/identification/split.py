@@ -16,6 +16,7 @@ from tapwise.structures.levels import Level, measure
 CHOOSING_SHARE, SCORING_SHARE = 0.2, 0.15
 PIECES, SHORTEST_PART = 400, 8
 FEWEST_SAMPLES, FEWEST_CHANGES = 100, 12  # of novel input, for a split
+FEW_RECORDS, SHORTEST_CYCLE, MOST_CYCLES = 4, 10_000, 8
 MOST_COPIES = 32  # of a repeated input that the search uses
 LONGEST_OPENING, FOLDS = 50, 4
 
@@ -58,12 +59,22 @@ class Split:
             every = np.ones(len(usable), bool)
             return cls(records, repeats, usable, every, every, every, True)
         near = max(map(abs, lags)) < len(novel) / PIECES + 16
-        first, second = novel[_borders((x, d) if near else (d,), SCORING_SHARE * hold_out)]
-        origins = repeats.origins
-        scoring = (origins >= second) & hold_out
-        searched = ~scoring & (np.arange(len(origins)) - origins < MOST_COPIES * (repeats.period or 1))
-        fitting, choosing = searched & (origins < first), searched & (origins >= first)
-        return cls(records, repeats, usable, fitting, choosing, scoring, False)
+        # A few records may each be of another kind, so each is split. Of many, whole ones are held back.
+        starts = np.cumsum([0, *(len(x) for x, _ in records[:-1])])
+        groups = np.split(np.arange(len(novel)), np.searchsorted(novel, starts[1:]))
+        if len(records) > FEW_RECORDS or min(map(len, groups)) < FEWEST_SAMPLES:
+            groups = [np.arange(len(novel))]
+        groups = [cycle for group in groups for cycle in np.array_split(group, _cycles(x[group[0] : group[-1] + 1]))]
+        labels = np.zeros(len(usable), np.int8)
+        for group in groups:
+            own, signals = novel[group[0] : group[-1] + 1], ((x, d) if near else (d,))
+            borders = _borders([signal[group[0] : group[-1] + 1] for signal in signals], SCORING_SHARE * hold_out)
+            first = starts[np.searchsorted(starts, own[0], "right") - 1]
+            labels[max(first, novel[group[0] - 1] + 1 if group[0] else 0) :], labels[own[borders[0]] :] = 0, 1
+            labels[own[borders[1]] :] = 1 + hold_out
+        labels = labels[repeats.origins]
+        searched = np.arange(len(labels)) - repeats.origins < MOST_COPIES * (repeats.period or 1)
+        return cls(records, repeats, usable, searched & (labels == 0), searched & (labels == 1), labels == 2, False)
 
     @cached_property
     def levels(self) -> tuple[Level, Level]:
@@ -103,9 +114,16 @@ class Split:
         """Of the samples that are searched."""
         return self.novel(self.searched) / int(np.count_nonzero(self.searched))
 
+    @cached_property
+    def information(self) -> float:
+        """About how many numbers can be learned from what is fitted. A step holds few, however long it lasts."""
+        x, d = joined(self.records)
+        samples = self.novel(self.fitting)
+        return min(samples, 20 + 10 * changes(x[self.repeats.novel]) if self.in_sample else samples) * d.shape[1]
+
     def penalty(self, size: int | Array) -> Array:
         """What multiplies the error of a model with so many parameters. In sample it is Schwarz's criterion."""
-        values = len(self.usable) * self.novel_share * self.records[0].d.shape[1] + 1
+        values = self.information + 1
         return np.exp(np.minimum(self.in_sample * np.log(values) * np.asarray(size) / values, 100))
 
     def segments(self, part: Array, delay: int = 0, memory: int = 0) -> Records:
@@ -148,6 +166,14 @@ def _within(length: int, start: int, stop: int) -> Array:
     mask = np.zeros(length, bool)
     mask[start : max(stop, 0)] = True
     return mask
+
+
+def _cycles(x: Array) -> int:
+    """How often the three parts take turns. Where the level wanders, as in speech or a note, each needs every level."""
+    swings = np.array([piece.var(0).sum() for piece in np.array_split(x, 16)])
+    loud = np.quantile(swings, 0.9)
+    wanders = np.count_nonzero((swings > 1e-6 * loud) & (swings < 0.1 * loud)) >= 4
+    return int(np.clip(len(x) // SHORTEST_CYCLE, 1, MOST_CYCLES)) if wanders else 1
 
 
 def _borders(signals: Sequence[Array], scored: float) -> Array:

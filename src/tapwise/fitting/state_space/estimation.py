@@ -7,10 +7,10 @@ import numpy as np
 
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record, Records, levels_of
+from tapwise.fitting.records import Record, Records, filled, levels_of
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.state_space.feedback import open_loop_plant, shows_feedback, without_disturbance
-from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs, with_safe_ends
 from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, linear_share, residuals
@@ -18,7 +18,7 @@ from tapwise.structures.levels import Level
 from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System
 
-SEARCHED = 16_000  # samples in the excerpt on which the model is found
+SEARCHED, MOST_SEARCHED, SHORTEST_PIECE = 16_000, 48_000, 2000  # samples in the excerpt on which the model is found
 RETRYING, FINISHING = 4e9, 1e10  # the work until which other starts are tried, and that the last steps may take
 MOST_ATTEMPTS = 12
 LEFT_TO_FIT = 0.05  # each such share of the error that a curve or a filter could remove earns one more attempt
@@ -38,15 +38,22 @@ def normalised(records: Sequence[Record], levels: tuple[Level, Level]) -> list[R
     ]
 
 
-def excerpt(records: Sequence[Record], samples: int, pieces: int = 4) -> list[Record]:
-    """A few long pieces, each of which gets a first state of its own."""
-    return list(Records.whole(records, 0).excerpt(samples, pieces).signals())
+def excerpt(records: Sequence[Record]) -> list[Record]:
+    """Pieces from all over the records, each of which gets a first state of its own. A slow target needs long ones."""
+    whole = Records.whole(records, 0)
+    samples = int(np.clip(whole.samples // 10, SEARCHED, MOST_SEARCHED))
+    d = filled(max(records, key=lambda record: len(record.d)).d[:MOST_SEARCHED])
+    length = np.clip(40 * correlation_time([d - d.mean(0)]) ** 0.5, SHORTEST_PIECE, samples / 4)
+    return list(whole.excerpt(samples, int(samples / length)).signals())
 
 
 def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
     """The model is grown greedily, which can go astray. So while the error is more than noise, a curve or a state
     is added and the least useful one dropped, or the model is grown again from another start."""
-    best = _grown(fitter, fitter.linear(order), order, curves)
+    starts = [linear := fitter.linear(order)]
+    if curves and linear.error > MOSTLY_CURVED:
+        starts = [fitter.add_curve(linear), fitter.behind_even_curve(order), fitter.around_limiter(order)]
+    best = _grown(fitter, min(starts, key=lambda fit: fit.error), order, curves)
     checked, proposals, patience = None, [], 1.0
     for attempt in range(MOST_ATTEMPTS):
         if fitter.work > RETRYING or best.error < 10 * EXACT:
@@ -65,8 +72,6 @@ def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
             other = fitter.drop_state(fitter.add_state(best))
         elif attempt % 4 == 2 and order > 1 + attempt // 4:
             other = _grown(fitter, fitter.linear(order - 1 - attempt // 4), order, curves)
-        elif curves and attempt < 4:
-            other = _grown(fitter, fitter.behind_even_curve(order), order, curves)
         else:
             start = fitter.race([fitter.with_gains(fitter.random_system(order)) for _ in range(2)], 2)
             other = _grown(fitter, start, order, curves)
@@ -131,7 +136,7 @@ def fit_system(
     records: Sequence[Record], order: int, curves: int, activation: Activation, seed: int, closed_loop: bool | None
 ) -> System:
     """For normalised records. If `closed_loop` is None, they are tested for it."""
-    fitter = StateSpaceFitter(excerpt(records, SEARCHED), activation, seed)
+    fitter = StateSpaceFitter(excerpt(records), activation, seed)
     fit = None if closed_loop else search(fitter, order, curves)
     if fit is None or (closed_loop is None and shows_feedback(fitter.records, residuals(fit.system, fitter.records))):
         if plant := open_loop_plant(records, order, curves, activation):

@@ -1,7 +1,6 @@
 """The steps by which a state-space model is found: a linear start, then one curve or state at a time."""
 
 import copy
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,10 +10,11 @@ from scipy.linalg import solve_discrete_lyapunov
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
-from tapwise.fitting.records import Record, joined
+from tapwise.fitting.records import Record
 from tapwise.fitting.simulation import noise_weights
+from tapwise.fitting.state_space.curved_starts import even_starts, limiter_starts
 from tapwise.fitting.state_space.curves import DEGREE, STEEPNESS, Proposal, Screen, directions
-from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals, signals, spanning, with_safe_ends
+from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals, with_safe_ends
 from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, residuals
 from tapwise.fitting.state_space.subspace import subspace
@@ -22,11 +22,14 @@ from tapwise.structures.state_space.starts import random_poles, with_poles
 from tapwise.structures.state_space.system import System
 
 EXACT = 1e-20  # an error power below this is rounding
-ROWS_TO_RACE = 40  # samples for each parameter
+MOST_REDUNDANCY = 10.0
+ROWS_TO_RACE, SHORTEST_OPENING = 40, 400  # samples for each parameter, and of each record
+MOSTLY_CURVED = 0.05  # a linear model that leaves more than this share may have missed the poles
 RACERS, EVEN_STARTS = 4, 48
 NEW_POLES = (0.0, 0.7, 0.95, 0.995)
 LONGEST_PROBE, SHUFFLED = 50_000, 16
-LOUDER, WILD = 1.5, 3.0  # a probe so much louder than the record may give so many times the peak that is due
+# How many times the peak that is due a probe may give: one that is only louder, and one with jumps of its own.
+LOUDER, WILD, RUNAWAY = 1.5, 3.0, 10.0
 
 
 @dataclass
@@ -78,10 +81,13 @@ class StateSpaceFitter:
 
     def openings(self, system: System) -> list[Record]:
         """The first part of each record, as much as a race needs. They share the records' first states."""
-        share = ROWS_TO_RACE * max(len(system.vector()), 100) / system.outputs / self.samples
+        share = ROWS_TO_RACE * max(len(system.vector()) - system.first_states.size, 100) / system.outputs / self.samples
         if share > 2 / 3:
             return self.records
-        return [Record(*(signal[: int(share * len(x)) + 1] for signal in (x, d))) for x, d in self.records]
+        return [
+            Record(*(signal[: max(int(share * len(x)), SHORTEST_OPENING)] for signal in (x, d)))
+            for x, d in self.records
+        ]
 
     def descend(
         self, fit: Fit, iterations: int, tolerance: float = 1e-3, records: Sequence[Record] = (), *only: Array
@@ -107,9 +113,7 @@ class StateSpaceFitter:
         """On all of the records, with a fresh gauge before each few steps."""
         for _ in range(0, iterations, 10):
             before, fit.system = fit.error, regauged(fit.system, self.records)
-            fit.redundancy = min(
-                correlation_time(residuals(fit.system, self.records)), float(os.environ.get("MR", 100))
-            )
+            fit.redundancy = min(correlation_time(residuals(fit.system, self.records)), MOST_REDUNDANCY)
             if abs(np.log(self.descend(fit, 10, tolerance).error / before)) < 3 * tolerance:
                 break
         return fit
@@ -162,35 +166,24 @@ class StateSpaceFitter:
         return self.best([self.fresh(each.system, fit) for each in (proposals or self.proposals(fit, 6))[:RACERS]])
 
     def behind_even_curve(self, order: int) -> Fit:
-        """A start with one curve, for a target such as |z| or z^2, whose poles no linear model sees.
-
-        Of many random systems, those are raced whose states explain most of the target by a quadratic form.
-        """
-        found = []
-        for _ in range(EVEN_STARTS):
-            system = self.random_system(order)
-            records = [Record(x[:2000], d[:2000]) for x, d in self.openings(system)]
-            v, d = np.concatenate(signals(system, records)), np.nan_to_num(joined(records).d[:, 0])
-            pairs = np.triu_indices(min(v.shape[1], 8))
-            terms = v[:, pairs[0]] * v[:, pairs[1]]
-            weights = np.linalg.lstsq(terms.T @ terms, terms.T @ d)[0]
-            form = np.zeros((v.shape[1], v.shape[1]))
-            form[pairs] = weights
-            spread = np.linalg.cholesky(np.atleast_2d(np.cov(v[:, 1:].T)) + 1e-9 * np.eye(len(form) - 1))
-            strengths, axes = np.linalg.eigh(spread.T @ (form + form.T)[1:, 1:] @ spread)
-            row = np.r_[0, np.linalg.solve(spread.T, axes[:, abs(strengths).argmax()])]
-            found.append((np.sum((d - terms @ weights) ** 2), system, row))
+        """A start with one curve, for a target such as |z| or z^2, whose poles no linear model sees."""
+        systems = [self.random_system(order) for _ in range(EVEN_STARTS)]
         self.work += EVEN_STARTS * 1.5e6
-        fits = []
-        for _, system, row in sorted(found, key=lambda each: each[0])[:RACERS]:
-            z = sampled_signals(system, self.openings(system)) @ row
-            centre, size = spanning(z, 0.0, system.span)
-            row = (row - centre * np.eye(len(row))[0]) / (size or 1.0)
-            fit = self.fresh(system.with_curve(row, np.ones(system.outputs), self.activation.initial(False)))
+        return self._raced_from(even_starts(systems, self.openings(systems[0]))[:RACERS])
+
+    def around_limiter(self, order: int) -> Fit:
+        """A start with one steep curve between low-passes, as in a fuzz pedal."""
+        blank = self.blank(order)
+        return self._raced_from(list(limiter_starts(blank, self.openings(blank))))
+
+    def _raced_from(self, systems: list[System]) -> Fit:
+        fits, records = [self.fresh(system) for system in systems], self.openings(systems[0])
+        for fit in fits:  # solve for what enters linearly, unless that is held
             places = fit.system.places()
-            fits.append(
-                self.descend(fit, 1, 0, self.openings(system), places.shapes) if self.activation.adaptive else fit
-            )
+            self.descend(fit, 1, 0, records, places.matrix[fit.system.output_rows])
+            if self.activation.adaptive:
+                self.descend(fit, 1, 0, records, places.shapes)
+            fit.system = regauged(fit.system, records)
         return self.best(fits)
 
     def drop_curve(self, fit: Fit) -> Fit:
@@ -242,8 +235,8 @@ class StateSpaceFitter:
         )
         recorded = np.max([np.fmax.reduce(abs(d), initial=0) for _, d in self.records], axis=0)
         self.work += 12 * sum(map(len, inputs)) * (30 + 10 * len(system.matrix))
-        for probe in probes:
+        for probe, allowance in zip(probes, (RUNAWAY, WILD, RUNAWAY, RUNAWAY), strict=True):
             ours, due = (np.max([abs(y).max(0) for y in free_runs(s, probe)], axis=0) for s in (system, self.reference))
-            if not (ours <= WILD * np.maximum(due, recorded)).all():
+            if not (ours <= allowance * np.maximum(due, recorded)).all():
                 return False
         return True

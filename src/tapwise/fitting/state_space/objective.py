@@ -1,7 +1,6 @@
 """What Levenberg-Marquardt minimises for a state-space model: the error of its free run over each record."""
 
 import functools
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System, block_size
 
 STATE_PRIOR = 0.1  # states have unit variance, and a first state is expected within a few times that
-WEIGHT_PRIOR = float(os.environ.get("WP", 0.3))  # and then weights are of order one too
+WEIGHT_PRIOR = 0.3  # and then weights are of order one too
 SPLINE_DAMPING = 0.01
 ON_CIRCLE = 1e-9
 
@@ -147,8 +146,4 @@ def _roughness(activation: Activation) -> Array:
         return activation.roughness(False)
     centres = activation.centres(False)
     third = np.diff(np.eye(len(centres)), 3, axis=0)
-    return (
-        activation.roughness(False)
-        + third.T @ third / (centres[1] - centres[0]) ** 5
-        + float(os.environ.get("SP", 0.02)) * np.eye(len(centres))
-    )
+    return activation.roughness(False) + third.T @ third / (centres[1] - centres[0]) ** 5 + 0.02 * np.eye(len(centres))

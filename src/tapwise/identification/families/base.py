@@ -24,6 +24,10 @@ class Candidate(Protocol):
     def first_lag(self) -> int:
         """Negative if it looks ahead."""
 
+    @property
+    def fitted_error(self) -> float:
+        """Its error power where it was fitted, relative to the target's level: the geometric mean over the targets."""
+
     def response(self, part: Array) -> Array:
         """Its free run at the samples of a part."""
 

@@ -30,9 +30,19 @@ class LinearCandidate:
     part: Array
 
     @cached_property
-    def weights(self) -> Array:
+    def solution(self) -> tuple[Array, Array]:
+        """The bias and taps, and each target's error power."""
         first, taps, ridge, _ = self.window
-        return pooled_equations(self.split.segments(self.part, first, taps - 1).signals(), taps).solve(ridge=ridge)
+        equations = pooled_equations(self.split.segments(self.part, first, taps - 1).signals(), taps)
+        return (weights := equations.solve(ridge=ridge)), equations.error(weights)
+
+    @property
+    def weights(self) -> Array:
+        return self.solution[0]
+
+    @property
+    def fitted_error(self) -> float:
+        return float(np.exp(np.log(self.solution[1] / self.split.levels[1].scale ** 2 + 1e-14).mean()))
 
     @property
     def size(self) -> int:

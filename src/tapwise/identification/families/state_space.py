@@ -1,7 +1,8 @@
 """State-space models: the dead time and the linear order first, then one curve or state at a time."""
 
+import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,11 +16,11 @@ from tapwise.fitting.parallel import in_parallel
 from tapwise.fitting.records import Record
 from tapwise.fitting.state_space import estimation
 from tapwise.fitting.state_space.feedback import open_loop_plant, without_disturbance
-from tapwise.fitting.state_space.fitter import EXACT, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs
 from tapwise.identification.families.base import Offer, Task, complete_records
 from tapwise.identification.families.dead_time import likely_dead_times
-from tapwise.identification.merit import SLACK, Merit
+from tapwise.identification.families.merit import SLACK, Merit
 from tapwise.identification.split import changes, opening
 from tapwise.structures.state_space.system import DENSE, System
 
@@ -27,8 +28,8 @@ log = logging.getLogger(__name__)
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
-MOST_CURVES, MOST_SEARCHED = 8, 48_000
-WORK = 1.2e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
+MOST_CURVES = 8
+WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 PARALLEL = 3000  # samples, below which threads only contend for the interpreter
 
@@ -69,9 +70,7 @@ class Signals:
         )
 
     def searcher(self) -> StateSpaceFitter:
-        pieces = self.pieces(self.split.fitting)
-        samples = np.clip(sum(len(x) for x, _ in pieces) // 10, estimation.SEARCHED, MOST_SEARCHED)
-        return self.fitter(estimation.excerpt(pieces, int(samples), int(4 * (samples / estimation.SEARCHED) ** 0.75)))
+        return self.fitter(estimation.excerpt(self.pieces(self.split.fitting)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +85,10 @@ class StateSpaceCandidate:
         return self.fit.system.freedom - self.fit.system.first_states[1:].size
 
     @property
+    def fitted_error(self) -> float:
+        return self.fit.error
+
+    @property
     def first_lag(self) -> int:
         return self.signals.delay
 
@@ -95,13 +98,21 @@ class StateSpaceCandidate:
         return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(openings))
 
     def response(self, part: Array) -> Array:
-        masks, level = self.signals.split.by_record(part), self.signals.levels[1]
-        inputs = [
-            x[: len(mask) - mask[::-1].argmax() if mask.any() else 1]
-            for (x, _), mask in zip(self.signals.records, masks, strict=True)
-        ]
-        runs = zip(free_runs(self.whole(), inputs), masks, strict=True)
-        return np.concatenate([y[mask[: len(y)]] for y, mask in runs]) * level.scale + level.offset
+        """Each stretch is run on to from the last fitted piece that began before it, whose first state is known."""
+        system, whole, level, responses = self.fit.system, self.whole(), self.signals.levels[1], []
+        for (x, _), first, mask in zip(
+            self.signals.records, whole.first_states, self.signals.split.by_record(part), strict=True
+        ):
+            known = {0: first} | {
+                (piece.ctypes.data - x.ctypes.data) // x.strides[0]: state
+                for (piece, _), state in zip(self.fitter.records, system.first_states, strict=True)
+                if np.may_share_memory(piece, x)
+            }
+            for start, stop in itertools.pairwise([*sorted(known), len(x)]):
+                if len(wanted := np.flatnonzero(mask[start:stop])):
+                    begun = replace(system, first_states=known[start][None])
+                    responses.append(next(free_runs(begun, [x[start : start + wanted[-1] + 1]]))[wanted])
+        return np.concatenate(responses) * level.scale + level.offset
 
     def refitted(self, part: Array, effort: float) -> "StateSpaceCandidate":
         if self.closed_loop:
@@ -129,10 +140,14 @@ class StateSpaceCandidate:
         }
 
 
+Step = Callable[[StateSpaceFitter, Fit], Fit]
+Move = tuple[StateSpaceCandidate, Step]
+
+
 def plant_under_control(task: Task, part: Array) -> StateSpaceCandidate | None:
     """For records that show feedback, where the least error in a free run does not point to the plant."""
     signals, options = Signals(task, max(task.options.delay or 0, 0)), task.options
-    records = estimation.excerpt(signals.pieces(part), MOST_SEARCHED)
+    records = estimation.excerpt(signals.pieces(part))
     plant = open_loop_plant(
         records, options.order or 2, 1 if options.curves is None else options.curves, signals.activation
     )
@@ -171,7 +186,7 @@ class Search:
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
             size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
-            if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not self._goes_on(best, 0.6):
+            if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not self._goes_on(best, 0.25):
                 break
             ladder.append(self._linear(delay, next_order))
             best = ladder[-1] if self._pays(ladder[-1], best) else best
@@ -179,44 +194,42 @@ class Search:
         if not curves:
             yield Offer("linear", best.candidate, self.spent)
         if curves or (curves is None and self._could_show_a_curve()):
-            # A linear model may spend states on imitating a curve, so curves grow from the smallest that is near.
-            start = next((each for each in ladder[1:] if each.loss < best.loss + 0.1), best)
-            yield from self._grow(
-                start if _order(start) < _order(best) or _order(best) == 1 else best, None if curves else best
-            )
+            # A linear model may spend states on imitating a curve, or miss those behind one.
+            nearest = next(each for each in [*ladder, best] if each.loss < best.loss + 0.1)
+            starts = {_order(each): each for each in [*ladder[1:3], nearest]}
+            yield from self._grow([_candidate(each) for each in starts.values()], None if curves else best)
 
-    def _grow(self, latest: Merit, best: Merit | None) -> Iterator[Offer]:
-        """Take whichever of a curve and a state fits better, even if that does not pay at once."""
+    def _grow(self, starts: list[StateSpaceCandidate], best: Merit | None) -> Iterator[Offer]:
+        """Take whichever step fits best, even if that does not pay at once."""
         order, curves, waited = self.options.order, self.options.curves, 0
-        while best is None or (waited < PATIENCE and self._goes_on(best)):
+        moves: list[Move] = [(start, StateSpaceFitter.add_curve) for start in starts]
+        if min(start.fit.error for start in starts) > MOSTLY_CURVED:
+            moves += [(starts[0], lambda fitter, _: fitter.behind_even_curve(order or 3))]
+            moves += [(starts[0], lambda fitter, _: fitter.around_limiter(order or 4))]
+        while moves and (best is None or (waited < PATIENCE and self._goes_on(best))):
+            before = self.spent
+            latest = min(self._try(moves), key=lambda merit: _evidence(merit, self.values))
             present = _candidate(latest)
-            system, moves = present.fit.system, []
-            if system.curves < (curves or MOST_CURVES):
-                moves.append(lambda fitter, fit=present.fit: fitter.add_curve(fit))
-            if not order and system.curves and system.order != DENSE and system.order < ORDERS[-1]:
-                moves.append(lambda fitter, fit=present.fit: fitter.add_state(fit))
-            if not system.curves and present.fit.error > 0.1:  # an even curve hides the poles from a linear model
-                moves += [
-                    partial(StateSpaceFitter.behind_even_curve, order=states) for states in {order or 2, order or 3}
-                ]
-            if not moves or (best and 3 * present.size > self.values):
-                return
-            latest = min(self._try(present, moves), key=lambda merit: _evidence(merit, self.values))
-            if curves and _candidate(latest).fit.system.curves < curves:
+            system = present.fit.system
+            moves = [(present, StateSpaceFitter.add_curve)] * (system.curves < (curves or MOST_CURVES))
+            moves += [(present, StateSpaceFitter.add_state)] * (not order and system.order not in (DENSE, ORDERS[-1]))
+            if system.curves < (curves or 0):
                 continue
             waited += 1
             if best is None or self._pays(latest, best):
                 best, waited = latest, 0
             yield Offer("curved" if _candidate(best).fit.system.curves else "linear", best.candidate, self.spent)
+            if 3 * present.size > self.values or 2 * self.spent - before > 1:  # the next step costs more
+                return
 
-    def _try(self, present: StateSpaceCandidate, moves: list[Any]) -> list[Merit]:
-        def attempt(move: Any, fitter: StateSpaceFitter) -> Merit:
-            return self._merit(replace(present, fit=move(fitter)))
+    def _try(self, moves: list[Move]) -> list[Merit]:
+        def attempt(start: StateSpaceCandidate, step: Step, fitter: StateSpaceFitter) -> Merit:
+            return self._merit(replace(start, fit=step(fitter, start.fit)))
 
-        forks = [present.fitter.fork() for _ in moves]
+        forks = [start.fitter.fork() for start, _ in moves]
         self.fitters += forks
-        tasks = [partial(attempt, move, fork) for move, fork in zip(moves, forks, strict=True)]
-        return in_parallel(tasks) if present.fitter.samples > PARALLEL else [task() for task in tasks]
+        tasks = [partial(attempt, *move, fork) for move, fork in zip(moves, forks, strict=True)]
+        return in_parallel(tasks) if forks[0].samples > PARALLEL else [task() for task in tasks]
 
     def _dead_time(self, order: int) -> int:
         """None, unless one pays."""
@@ -270,8 +283,7 @@ class Search:
     def _pays(self, merit: Merit, rival: Merit) -> bool:
         if self.split.in_sample:
             return merit.beats(rival, in_sample=True)
-        growth = np.log(max(merit.candidate.size / rival.candidate.size, 1))
-        return rival.loss - merit.loss > SLACK / 2 + (PRICE + merit.independent**-0.5) * growth
+        return merit.gain(rival) > SLACK / 2 + PRICE * merit.growth(rival) + merit.luck(rival) / 2
 
     def _goes_on(self, best: Merit, share: float = 1.0) -> bool:
         return self.spent < share and _candidate(best).fit.error > 1e6 * EXACT
@@ -284,7 +296,7 @@ class Search:
 def _evidence(merit: Merit, values: int) -> float:
     """Lower is better: the error where it was fitted, by Akaike's criterion, and where it was not."""
     candidate = _candidate(merit)
-    return np.log(candidate.fit.error) + 2 * candidate.size / values + merit.loss / 2
+    return (np.log(candidate.fit.error) + 2 * candidate.size / values) / 2 + merit.loss
 
 
 def _candidate(merit: Merit) -> StateSpaceCandidate:

@@ -87,8 +87,8 @@ class System:
 
     @property
     def freedom(self) -> int:
-        """How many parameters matter. A change of the state's basis does not, nor a curve's scales and offsets."""
-        return len(self.vector()) - self.order * (block_size(self.order) + 1) - 4 * self.curves
+        """How many parameters matter. A change of the state's basis does not, and smoothness ties most of a curve's."""
+        return len(self.vector()) - self.order * (block_size(self.order) + 1) - self.shapes.size * 2 // 3
 
     def vector(self) -> Array:
         """The matrix's weights by rows, then the curves' parameters, then the first states."""

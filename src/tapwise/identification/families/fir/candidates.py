@@ -23,6 +23,7 @@ from tapwise.structures.network.design import Design
 
 EXACT = 1e-14  # errors below this are rounding
 WORK = 8e11  # multiplications that the search may spend at effort 1. Counting them keeps it repeatable.
+FULL_RECORD = 20_000  # equations; a shorter record has a smaller budget
 EQUATIONS = 60_000  # the most that a candidate is fitted to, at effort 1
 LONGEST_START = 96  # taps; a start from nothing is too dear for longer filters
 MOST_UNKNOWNS = 2500
@@ -38,6 +39,10 @@ class BranchCandidate:
     @property
     def size(self) -> int:
         return self.fit.design.unknowns
+
+    @property
+    def fitted_error(self) -> float:
+        return self.fit.error
 
     @property
     def first_lag(self) -> int:
@@ -80,7 +85,7 @@ class ShapeFitter:
         self.split, self.options, (x, d) = split, options, split.records[0]
         self.complex, self.inputs, self.outputs = np.iscomplexobj(x), x.shape[1], d.shape[1]
         self.equations = self.outputs * (2 if self.complex else 1)
-        self.budget = WORK * options.effort
+        self.budget = WORK * options.effort * np.clip(split.information * (1 + self.complex) / FULL_RECORD, 0.05, 1)
         self.fitted = functools.cache(partial(split.segments, split.fitting))
         self.chosen = functools.cache(partial(split.segments, split.choosing))
 
@@ -104,6 +109,7 @@ class ShapeFitter:
         return (
             self.options.earliest(shape.delay) == shape.delay
             and unknowns <= MOST_UNKNOWNS
+            and (self.options.insists or unknowns <= self.split.information)
             and self.fitted(*lags).samples * self.split.novel_share * self.equations >= 2 * unknowns
             and 2 * self.chosen(*lags).samples >= self.chosen(shape.anchor, 0).samples > 0
         )
