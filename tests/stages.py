@@ -1,9 +1,23 @@
 """A frozen model's stages, run in plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.signal import lfilter
 
+import tapwise as tw
 from tapwise.model.stages import Curves, StateEquations, Taps
+
+
+def frozen(*stages, rest=(0.0,), **facts):
+    """A model that was written and not learned."""
+    return replace(tw.NLMS(1).freeze(), stages=stages, resting_input=np.array(rest), **facts)
+
+
+def equations(matrix, order, inputs=1, shapes=(), steepness=(), first_lag=0):
+    """With splines of 20 intervals, and at rest in the state zero."""
+    curves, steepness = Curves(tw.Spline(20), np.reshape(shapes, (-1, 23))), np.array(steepness, float)
+    return StateEquations(np.array(matrix, float), np.zeros(inputs), np.zeros(order), curves, steepness, 4.0, first_lag)
 
 
 def run_stages(stages, x):

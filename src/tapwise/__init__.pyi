@@ -6,6 +6,7 @@ from .activations import LinearTanh as LinearTanh
 from .activations import ScaledTanh as ScaledTanh
 from .activations import Spline as Spline
 from .experiments.ensembles import ensemble as ensemble
+from .exporting.job import export as export
 from .filters.base import Filter as Filter
 from .filters.base import Result as Result
 from .filters.base import ResultWithHistory as ResultWithHistory

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tapwise
-from tapwise.cli import adapt, apply, cancel, identify, reproduce, show
+from tapwise.cli import adapt, apply, cancel, export, identify, reproduce, show
 from tapwise.cli.terminal import plain_messages, say
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -26,6 +26,7 @@ def _add(command: Callable[..., None], *examples: str) -> None:
 _add(identify.identify, "amplifier.csv --save amplifier.json --plot fit.png", "in.wav out.wav --json")
 _add(apply.apply, "amplifier.json new.csv -o predicted.csv")
 _add(show.show, "amplifier.json --plot fit.png")
+_add(export.export, "amplifier.json -o amp.c --self-test", "amplifier.json -o plant.mat --at 0.5")
 _add(adapt.adapt, "in.wav out.wav -o result.wav --filter NLMS --taps 256 --set step=0.2", "--list")
 _add(cancel.cancel, "far.wav mic.wav -o clean.wav", "leads.csv --reference 7,8,9 --signal 2 -o clean.csv")
 _add(reproduce.reproduce, "log-filter -o figures --effort 0.1")

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, overload
@@ -14,9 +15,12 @@ from tapwise.engine.checks import check_count
 from tapwise.engine.settings import Settings
 from tapwise.fitting.records import Record
 from tapwise.model.about import FINDINGS, kept_names, kept_rate
+from tapwise.model.description import described, restored
 from tapwise.model.encoding import decode
+from tapwise.model.frames import by_name, is_labelled, labelled_like, labels_of, places, unlabelled
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Stage
+from tapwise.model.playback import played, players
+from tapwise.model.stages import Stage, StateEquations, Taps, levels
 from tapwise.runtime import model_file
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import ALWAYS, Runner
@@ -34,6 +38,9 @@ from tapwise.runtime.signals import (
     precision,
 )
 from tapwise.runtime.stream import Stream
+
+if TYPE_CHECKING:
+    from scipy.signal import StateSpace
 
 LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
@@ -65,17 +72,33 @@ class Traits(NamedTuple):
     batch_fit: bool = True
 
 
+def _taking_tables(fit: Any) -> Any:
+    """A `fit` that is handed arrays for tables, and whose filter then keeps their names and rate."""
+
+    @functools.wraps(fit)
+    def fit_by_name(self: "Filter", x: Any = None, d: Any = None, *, records: Any = None, **options: Any) -> Any:
+        x, d, records, labels = unlabelled(x, d, records)
+        fitted = fit(self, x, d, records=records, **options)
+        self.about |= labels
+        return fitted
+
+    return fit_by_name
+
+
 class Filter(Settings):
     """An adaptive filter.
 
     Signals are scalars, (samples,) or (samples, channels), with the input first. The first call fixes
     the channels, the precision and whether they are complex. Any split of a stream into calls gives the
     same result. Bad input raises ValueError and leaves the filter as it was.
+
+    A filter that learns from a DataFrame finds its columns by name from then on, and a time index gives its rate.
     """
 
     tunable: ClassVar[tuple[str, ...]] = ()  # settings that may be assigned to in mid-stream
     delay: int = 0
     about: dict[str, Any]  # JSON values of the user's own, which are saved with the model
+    _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
 
     # What a kind of filter supplies.
 
@@ -142,6 +165,25 @@ class Filter(Settings):
 
     # What every filter offers.
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # or `dataclass` would write its own
+        if "fit" in vars(cls):
+            cls.fit = _taking_tables(cls.fit)  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        if self._fitted and self._freezable:
+            model = self.freeze()
+            return f"<{model.kind}: {model.structure}, {model.parameter_count:,} parameters>"
+        return f"{type(self).__qualname__}({', '.join(f'{name}={value!r}' for name, value in self.settings().items())})"
+
+    def _repr_html_(self) -> str | None:
+        """In a notebook, a filter that has learned shows its table and figure."""
+        from tapwise.report.notebook import view_html
+        from tapwise.report.view import View
+
+        return view_html(View.of(self.freeze(), self.about)) if self.samples and self._freezable else None
+
     def __post_init__(self) -> None:
         check_count("delay", self.delay, -LONGEST_DELAY, LONGEST_DELAY)
         self._check()
@@ -188,9 +230,11 @@ class Filter(Settings):
         """
         stream = self._stream
         if stream and learn is None and not history and (quick := stream.adapt_quickly(x, d)):
-            if self.about:
+            if self._fitted or self.about:
                 self._forget_findings()
             return _new_tuple(Result, quick)
+        if is_labelled(x) or is_labelled(d):
+            return self._adapt_by_name(x, d, learn, history)
         shape = np.shape(d := numbers("d", d))
         stream, x, d = self._admit(numbers("x", x), d)
         mask = ALWAYS if learn is None else learning_mask(learn, len(x))
@@ -207,7 +251,7 @@ class Filter(Settings):
 
     def filter(self, x: ArrayLike) -> Array:
         """Continue the stream without learning, and return the output."""
-        signal = numbers("x", x)
+        signal = numbers("x", x if type(x) is np.ndarray else by_name(x, self.about, "input"))
         stream, x, _ = self._admit(signal, None)
         self._keep(stream, len(x))
         return stream.shaped(stream.filter(x), signal.ndim)
@@ -222,11 +266,14 @@ class Filter(Settings):
     def predict(self, x: ArrayLike, *, measured: ArrayLike | None = None) -> Array:
         """The response to `x` from rest, aligned with the target and as long. The filter is untouched.
 
+        For a pandas Series or DataFrame it is one too, with the same index and the target's names.
+
         Args:
             measured: The first few targets. A model with poles starts in the state that explains them. Other
                 models have no state but their past input, and start from rest as usual.
         """
-        signal = numbers("x", x)
+        given, measured = x, by_name(measured, self.about, "target")
+        signal = numbers("x", by_name(x, self.about, "input"))
         stream, x, _ = self._admit(signal, None)
         twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay, self._advice())
         twin.rest()
@@ -240,7 +287,7 @@ class Filter(Settings):
         y = twin.filter(x)
         if self.latency:
             y = np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :]
-        return stream.shaped(y, signal.ndim)
+        return labelled_like(given, stream.shaped(y, signal.ndim), self.about)
 
     def fit(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None) -> Self:
         """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end.
@@ -250,6 +297,9 @@ class Filter(Settings):
             records: Instead of those, a list of pairs (x, d) from separate experiments, each with its own start.
         """
         return self._fit_by(self._fit, given_records(x, d, records))
+
+    if not TYPE_CHECKING:  # which keeps the signature
+        fit = _taking_tables(fit)
 
     def restart(self) -> None:
         """Bring the delay lines to rest, for a new recording. What was learned is kept."""
@@ -279,7 +329,29 @@ class Filter(Settings):
             rate=kept_rate(self.about),
             inputs=kept_names(self.about, "input"),
             targets=kept_names(self.about, "target"),
+            fitted=self._fitted,
+            flat=stream.layout.flat,
         )
+
+    def linearise(
+        self, at: ArrayLike | None = None, *, latency: int | None = None, rate: float | None = None
+    ) -> "StateSpace":
+        """The response to small signals, delay included, as a discrete `scipy.signal.StateSpace`.
+
+        It maps changes of the input to changes of the output. Each complex channel becomes two, I before Q.
+
+        Args:
+            at: The operating point: a constant input, or one for each channel. By default, rest.
+            latency: Samples by which to delay the response. A model that looks ahead needs that many to be
+                causal. By default it gets them, with a warning that says how many.
+            rate: In hertz, if not the model's own. `dt` is its inverse, or True where neither is known.
+
+        >>> import tapwise as tw
+        >>> system = tw.NLMS(2, delay=1, initial_weights=[1, 0.5]).linearise(rate=100)
+        >>> system.dt, system.impulse(n=4)[1][0].ravel()
+        (0.01, array([0. , 1. , 0.5, 0. ]))
+        """
+        return self.freeze().linearise(at, latency=latency, rate=rate)
 
     def in_double_precision(self) -> Self:
         """A copy that goes on with float64 or complex128 signals."""
@@ -299,6 +371,22 @@ class Filter(Settings):
         return Repeater(opened_copy, self.latency, self._shape_history)
 
     # The machinery.
+
+    @property
+    def _freezable(self) -> bool:
+        return type(self)._stages is not Filter._stages
+
+    def _adapt_by_name(self, x: Any, d: Any, learn: ArrayLike | None, history: int) -> Any:
+        """The results are arrays, with the columns in the order that `d` has them."""
+        labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.about)}
+        about = self.about | labels
+        signals = by_name(x, about, "input"), by_name(d, about, "target")
+        result = Filter.adapt(self, *signals, learn=learn, history=history)
+        self.about |= labels
+        if not hasattr(d, "columns"):
+            return result
+        order = np.argsort(places(d, about, "target"))
+        return result._replace(output=result.output[:, order], error=result.error[:, order])
 
     def _admit(self, x: Array, d: Array | None, stream: Stream | None = None) -> tuple[Stream, Array, Array]:
         """Check a call's signals, changing nothing."""
@@ -331,9 +419,11 @@ class Filter(Settings):
         self._stream = Stream(runner, stream.layout, self.delay, self._advice())
         self._stream.skip_to_end(records)
         self._forget_findings()
+        self._fitted = True
         return self
 
     def _forget_findings(self) -> None:
+        self.__dict__["_fitted"] = False  # `_assign` would slow a short call
         for name in FINDINGS:
             self.about.pop(name, None)
 
@@ -377,14 +467,109 @@ class Filter(Settings):
 
     def _export(self) -> dict[str, Any]:
         contents: dict[str, Any] = {"filter": dataclasses.replace(self), "about": copy.deepcopy(self.about)}  # type: ignore[type-var]
+        if self._fitted:
+            contents["fitted"] = True
         if self._stream:
             layout = self._stream.layout
             contents["layout"] = {**layout._asdict(), "dtype": layout.dtype.name}
             contents["state"] = model_file.snapshot(self._stream.state())
         return contents
 
+    def _import(self, contents: dict[str, Any]) -> None:
+        """Take what `_export` gave, other than the stream."""
+        self.about = dict(contents["about"])
+        self._fitted = bool(contents.get("fitted")) or "identification" in self.about
+
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _unpickle, (type(self), self.settings(), {**self._export(), "filter": None})
+
+
+class Playback(Runner):
+    def __init__(self, model: FrozenModel) -> None:
+        self.players, self.resting = players(model.stages, model.resting_input), model.resting_input
+        self.cost, self.size, self.samples = model.parameter_count + 1, 0, model.samples
+
+    def filter(self, x: Array, y: Array) -> None:
+        y[:] = played(self.players, x)
+
+    def rest(self) -> None:
+        for player in self.players:
+            player.memory[:] = player.resting
+
+    def offset(self) -> Array:
+        return self.resting
+
+    def state(self) -> State:
+        return {str(number): player.memory for number, player in enumerate(self.players)}
+
+
+@dataclasses.dataclass(eq=False)
+class FrozenFilter(Filter):
+    """What `load` makes of an exported model. It does all that a filter does but learn, in double precision."""
+
+    delay: int = 0
+
+    @classmethod
+    def write(cls, path: str | os.PathLike[str], model: FrozenModel, about: dict[str, Any]) -> None:
+        model_file.write(path, {"filter": cls(model.first_lag), "about": about, "model": described(model)})
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(batch_fit=False)
+
+    @property
+    def weights(self) -> Any:
+        """As the filter that was exported had them."""
+        if isinstance(first := self._model.stages[0], StateEquations):
+            return first.matrix.copy()
+        layers = [stage.taps.copy() for stage in self._model.stages if isinstance(stage, Taps)]
+        layers = [taps[0, 0] if taps.shape[:2] == (1, 1) else taps for taps in layers]
+        return tuple(layers) if self._model.stages[1:] else layers[0]
+
+    @property
+    def parameter_count(self) -> int:
+        return self._model.parameter_count
+
+    @property
+    def input_range(self) -> Array | None:
+        return copy.copy(self._model.input_range)
+
+    def _refuse(self, *signals: Any, **options: Any) -> Any:
+        raise ValueError("an exported model cannot learn: that needs the file that save or --save wrote")
+
+    if not TYPE_CHECKING:
+        adapt = fit = _refuse
+
+    def reset(self) -> None:
+        """There is nothing to forget but the past input."""
+        self.restart()
+
+    def _check(self) -> None:
+        pass
+
+    def _stages(self) -> list[Stage]:
+        return copy.deepcopy(list(self._model.stages))
+
+    def _layout(self, x: Array, d: Array | None) -> Layout:
+        first, *_, last = levels(self._model.stages, self._model.resting_input)
+        return Layout(first.dtype, len(first), len(last), self._model.flat)
+
+    def _build(self, layout: Layout) -> Runner:
+        return Playback(self._model)
+
+    def _begin_at(self, runner: Any, x: Array, d: Array) -> None:
+        runner.players[0].begin_at(x, d)
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | {"model": described(self._model)}
+
+    def _import(self, contents: dict[str, Any]) -> None:
+        super()._import(contents | {"fitted": True})
+        self._model = restored(contents["model"], self)
+        if self.delay != self._model.first_lag:
+            raise ValueError("its delay is not its first stage's")
+        self._stream = self._opened()
+        self._stream.rest()
 
 
 _new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor
@@ -394,7 +579,7 @@ def _revive(contents: dict[str, Any]) -> Any:
     revived = contents["filter"]
     if not isinstance(revived, Filter):
         raise ValueError("it holds no filter")
-    revived.about = dict(contents["about"])
+    revived._import(contents)
     if "layout" in contents:
         layout = contents["layout"]
         for name in ("inputs", "outputs"):
@@ -404,7 +589,7 @@ def _revive(contents: dict[str, Any]) -> Any:
         saved: State = contents["state"]
         if (version := contents.get("version", model_file.VERSION)) < model_file.VERSION:
             saved = revived._upgraded(saved, version, stream.layout)
-        stream.runner.expect(saved["learned"])
+        stream.runner.expect(saved.get("learned", {}))
         model_file.restore(stream.state(), saved)
         stream.runner.verify()
         revived._stream = stream
@@ -416,7 +601,10 @@ def _unpickle(kind: type[Filter], settings: dict[str, Any], contents: dict[str, 
 
 
 def load(path: str | os.PathLike[str]) -> Filter:
-    """The filter that `save` wrote, ready to go on where it was. Nothing in the file is imported or run."""
+    """The filter that `save` wrote, ready to go on where it was, or the model that `export` wrote as JSON.
+
+    Nothing in the file is imported or run.
+    """
     contents = model_file.read(path)
     try:
         return _revive({**decode({**contents, "about": None}), "about": contents["about"]})

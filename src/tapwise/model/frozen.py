@@ -1,10 +1,20 @@
 """What a filter has learned, without the means of learning."""
 
+import warnings
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
-from tapwise.model.stages import Stage
+from tapwise.model.linearisation import MOST_STATES, linearised
+from tapwise.model.stages import Curves, Stage, StateEquations, Taps
+
+if TYPE_CHECKING:
+    from scipy.signal import StateSpace
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -12,13 +22,15 @@ class FrozenModel:
     """A copy of a filter's model in the signals' units, from `Filter.freeze`.
 
     Attributes:
-        stages: In the signal's order: `Taps` and `Curves`, from `tapwise.model.stages`.
+        stages: In the signal's order: `Taps`, `Curves` and `StateEquations`, from `tapwise.model.stages`.
         origin: A filter with the same settings that has learned nothing.
         resting_input: (inputs,) the input in the state of rest.
         input_range: (2, inputs) the least and greatest input learned from, if the model is nonlinear.
         latency: How many samples late the filter's results come.
         rate, inputs, targets: The sample rate and the signals' names, where known.
         remarks: What else this kind of filter has to say, by name.
+        fitted: Whether the weights owe nothing to the origin's rule and step, as after `fit`.
+        flat: Whether the one output comes as (samples,) rather than (samples, 1).
     """
 
     stages: tuple[Stage, ...]
@@ -32,3 +44,76 @@ class FrozenModel:
     inputs: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     remarks: dict[str, str] = field(default_factory=dict)
+    fitted: bool = False
+    flat: bool = True
+
+    @property
+    def first_lag(self) -> int:
+        """The dead time in samples, which is negative if the model looks ahead."""
+        return int(getattr(self.stages[0], "first_lag", 0))
+
+    @property
+    def lookahead(self) -> int:
+        """The least latency that makes the model causal."""
+        return max(-self.first_lag, 0)
+
+    @property
+    def kind(self) -> str:
+        """What the model is, however it was learned."""
+        kinds = [type(stage) for stage in self.stages]
+        if isinstance(first := self.stages[0], StateEquations):
+            return "State-space model" if len(first.steepness) else "Linear state-space model"
+        if kinds == [Taps, Curves, Taps]:
+            return "Wiener-Hammerstein model"
+        return "FIR filter" if kinds == [Taps] else "FIR network"
+
+    @property
+    def structure(self) -> str:
+        """Its sizes, in the words of the filters' settings."""
+        loops = [stage for stage in self.stages if isinstance(stage, StateEquations)]
+        filters = [stage for stage in self.stages if isinstance(stage, Taps)]
+        curves = [stage for stage in self.stages if isinstance(stage, Curves)]
+        curves += [loop.curves for loop in loops if len(loop.steepness)]
+        sizes: dict[str, list] = {
+            "order": [len(loop.resting_state) for loop in loops],
+            "taps": [stage.taps.shape[2] for stage in filters],
+            "curves": [len(stage.parameters) for stage in curves],
+            "activation": list(dict.fromkeys(type(stage.activation).__name__ for stage in curves)),
+            "conjugate": [True for stage in filters if stage.conjugate],
+            "delay": [self.first_lag] if self.first_lag else [],
+        }
+        return " ".join(f"{name}={','.join(map(str, values))}" for name, values in sizes.items() if values)
+
+    def linearise(
+        self, at: ArrayLike | None = None, *, latency: int | None = None, rate: float | None = None
+    ) -> "StateSpace":
+        """As `Filter.linearise`."""
+        from scipy.signal import StateSpace
+
+        if rate is not None:
+            check_number("rate", rate, 0, ends="()")
+        ahead = f"the model looks {self.lookahead} sample{'s' * (self.lookahead > 1)} ahead"
+        if latency is not None:
+            check_count("latency", latency, 0, MOST_STATES)
+            if latency < self.lookahead:
+                raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
+        elif latency := self.lookahead:
+            warnings.warn(
+                f"{ahead}, so this system responds that much late: latency={latency} makes it causal", stacklevel=2
+            )
+        matrices = linearised(self.stages, self.resting_input, self._level(at), self.first_lag + latency, self.samples)
+        rate = rate or self.rate
+        return StateSpace(*matrices, dt=1 / rate if rate else True)
+
+    def _level(self, at: ArrayLike | None) -> Array:
+        if at is None:
+            return self.resting_input
+        level, rest = np.asarray(at), self.resting_input
+        if (
+            level.dtype.kind not in "iuf" + rest.dtype.kind
+            or level.shape not in ((), rest.shape)
+            or not np.isfinite(level).all()
+        ):
+            each = f", or one for each of the {len(rest)} inputs" if len(rest) > 1 else ""
+            raise ValueError(f"at must be a finite {'real ' * np.isrealobj(rest)}number{each}, not {at!r}")
+        return np.full(len(rest), level, np.result_type(rest, float))

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from tapwise.activations import Spline
 from tapwise.model.about import kept_ranges
+from tapwise.model.description import described_stage
 from tapwise.model.encoding import encode
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Stage, StateEquations, Taps
+from tapwise.model.pieces import pieces
+from tapwise.model.stages import Curves, Stage, StateEquations
 from tapwise.report.evidence import Evidence
 from tapwise.report.settings import settings_text
 
@@ -44,21 +49,21 @@ class View:
 
     @property
     def name(self) -> str:
-        return type(self.model.origin).__name__
+        """How a filter would learn says nothing of weights that it was given by a fit."""
+        return self.model.kind if self.model.fitted else type(self.model.origin).__name__
 
     @property
     def facts(self) -> dict[str, str]:
         """For reading."""
         model, limits = self.model, self.model.input_range
-        ahead = model.latency == -model.origin.settings()["delay"]
         facts = {
             "input": ", ".join(model.inputs),
             "target": ", ".join(model.targets),
             "rate": f"{model.rate:,.10g} Hz" if model.rate else "",
             "samples": f"{model.samples:,}",
             "input range": "" if limits is None else ", ".join(f"{a:.4g} to {b:.4g}" for a, b in limits.T),
-            "settings": settings_text(model.origin) or "the defaults",
-            "look-ahead" if ahead else "latency": (
+            "settings": model.structure if model.fitted else settings_text(model.origin) or "the defaults",
+            "look-ahead" if model.latency == model.lookahead else "latency": (
                 f"{model.latency:,} sample{'s' * (model.latency > 1)}" if model.latency else ""
             ),
             "parameters": "" if self.scores else f"{model.parameter_count:,}",
@@ -71,7 +76,8 @@ class View:
         return encode(
             {
                 **self.summary,
-                "filter": self.name,
+                "kind": model.kind,
+                "filter": type(model.origin).__name__,
                 "settings": model.origin.settings(),
                 "parameters": model.parameter_count,
                 "samples": model.samples,
@@ -80,19 +86,29 @@ class View:
                 "input": model.inputs,
                 "target": model.targets,
                 "input_range": model.input_range,
+                "resting_input": model.resting_input,
                 "stages": [_stage_json(stage) for stage in model.stages],
             }
         )
 
 
 def _stage_json(stage: Stage) -> dict[str, Any]:
-    if isinstance(stage, Taps):
-        return {"kind": "taps", **vars(stage)}
+    plain = described_stage(stage)
     if isinstance(stage, StateEquations):
-        curves = {"activation": stage.curves.activation, "parameters": stage.curves.parameters}
-        return {"kind": "state equations", **vars(stage), "curves": curves}
-    inputs, outputs = stage.table()
-    return {"kind": "curves", "inputs": inputs, "outputs": outputs, "covered": stage.ranges is not None}
+        plain["curves"] |= _spline_json(stage.curves)
+    if isinstance(stage, Curves):
+        inputs, outputs = stage.table()
+        plain |= {"inputs": inputs, "outputs": outputs, "covered": stage.ranges is not None, **_spline_json(stage)}
+    return plain
+
+
+def _spline_json(stage: Curves) -> dict[str, Any]:
+    """Each unit's polynomials as `scipy.interpolate.PPoly` and MATLAB's `mkpp` order them: highest power first."""
+    if type(stage.activation) is not Spline or not len(stage.parameters):
+        return {}
+    units = [pieces(stage.activation, parameters) for parameters in stage.parameters]
+    polynomials = np.array([unit.coefficients / unit.width ** np.arange(4) for unit in units])
+    return {"knots": units[0].knots, "polynomials": polynomials[..., ::-1]}
 
 
 def _scores(summary: dict[str, Any]) -> Scores:

@@ -1,0 +1,108 @@
+"""A frozen model as a C source file and its header.
+
+Every stage takes and gives departures from rest. So a state of zeros is rest, biases vanish, and an offset costs
+no digits: it is taken from the input once, and added to the output once.
+"""
+
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+import tapwise
+from tapwise.engine.arrays import Array
+from tapwise.exporting.precision import TOLERANCE_DB, rounding_error_db
+from tapwise.exporting.self_test import self_test_code
+from tapwise.exporting.stages import WRITERS, Place, write_delay
+from tapwise.exporting.syntax import WIDTH, Code, Dialect, comment, counted, identifier, indented
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import interleaved, levels
+
+# With its folder on the include path, a header of such a name would hide the system's.
+SYSTEM_HEADERS = re.compile(
+    "assert|complex|ctype|errno|features|fenv|float|inttypes|limits|locale|math|setjmp|signal|strings?|time|w?ctype"
+    "|wchar|std(arg|bool|def|int|io|lib)"
+)
+
+
+def program(model: FrozenModel, name: str, precision: str | None, self_test: bool) -> tuple[str, str]:
+    """The texts of `name`.c and `name`.h."""
+    if not name.isprintable() or re.search(r"""["'\\?*]""", name):
+        raise ValueError(
+            f"C cannot include a header called {name!r}: leave out quotes, \\, ?, * and control characters"
+        )
+    if SYSTEM_HEADERS.fullmatch(name.lower()):
+        raise ValueError(f"{name}.h would hide the C library's header of that name: choose another")
+    code, samples = Code(), Dialect(identifier(name), precision == "double")
+    c = samples if precision else _arithmetic(model, samples, code)
+
+    rest = c.rounded(interleaved(model.resting_input)).astype(float).view(model.resting_input.dtype)
+    resting = levels(model.stages, rest)
+    widths = [len(interleaved(level)) for level in resting]
+    if model.first_lag > 0:
+        write_delay(code, c, model.first_lag, widths[0])
+    for number, stage in enumerate(model.stages, 1):
+        WRITERS[type(stage)](code, c, stage, Place(model, number, resting[number - 1]))
+
+    test = self_test_code(model, samples) if self_test else ""
+    common = {"name": name, "kind": model.kind, "version": tapwise.__version__}
+    source = c.filled(
+        "source.c",
+        **common,
+        definitions="\n\n".join([*map(c.filled, dict.fromkeys(code.helpers)), *code.definitions]),
+        resting_input=c.array("resting_input", interleaved(rest)),
+        resting_output=c.array("resting_output", interleaved(resting[-1])),
+        signals=", ".join(f"x{number}[{width}]" for number, width in enumerate(widths)),
+        calls=indented(code.calls, 2),
+        last=len(model.stages),
+    )
+    header = c.filled(
+        "header.h",
+        **common,
+        facts="\n".join(_facts(model, code)),
+        inputs=widths[0],
+        outputs=widths[-1],
+        rate=float(model.rate or 0),
+        delay=max(model.first_lag, 0),
+        latency=model.lookahead,
+        multiplications=code.cost["multiplication"],
+        limits=_limits(model.input_range, np.iscomplexobj(rest), samples),
+        sample=samples.type,
+        members=indented(code.members),
+        self_test=f"\n{c.filled('self_test.h')}\n" if self_test else "",
+    )
+    return "\n\n".join(filter(None, [source, test])) + "\n", header + "\n"
+
+
+def _arithmetic(model: FrozenModel, single: Dialect, code: Code) -> Dialect:
+    """Single precision, unless this model would magnify its rounding errors too much."""
+    if (error := rounding_error_db(model, single)) <= TOLERANCE_DB:
+        return single
+    remark = f"works in double inside, since single precision could leave errors of {min(error, 0):.0f} dB"
+    warnings.warn(f"this model's C code {remark}: ask for single precision to have floats throughout", stacklevel=5)
+    code.remarks.append(f"It {remark}.")
+    return Dialect(single.prefix, True)
+
+
+def _facts(model: FrozenModel, code: Code) -> Iterator[str]:
+    is_complex = np.iscomplexobj(model.resting_input)
+    facts = [
+        ("Structure", comment(model.structure)),
+        ("Input", ", ".join(map(comment, model.inputs))),
+        ("Output", ", ".join(map(comment, model.targets))),
+        ("Signals", "complex: each channel is two numbers, I before Q" * is_complex),
+        ("At rest", "the input is " + ", ".join(f"{level:.7g}" for level in model.resting_input)),
+        ("Cost", ", ".join(counted(count, name) for name, count in code.cost.items() if count) + " a sample"),
+        *(("Accuracy", remark) for remark in dict.fromkeys(code.remarks)),
+    ]
+    for name, text in facts:
+        yield from textwrap.wrap(text, WIDTH, initial_indent=f" * {name:<11}", subsequent_indent=" *".ljust(14))
+
+
+def _limits(limits: Array | None, is_complex: bool, samples: Dialect) -> str:
+    if limits is None:
+        return "/* No trained range is known. A linear model needs none. */"
+    low, high = map(samples.listed, limits)
+    return samples.filled("limits.h", what="amplitude" if is_complex else "value", low=low, high=high)

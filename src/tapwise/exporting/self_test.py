@@ -1,0 +1,30 @@
+"""Test vectors, and the C that checks a build against them."""
+
+import numpy as np
+
+from tapwise.exporting.probes import peaks, probe, response
+from tapwise.exporting.syntax import Dialect
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Taps, interleaved, levels
+
+FRAMES = 127  # a prime, so that the input's period is unlikely to hide a wrong delay
+TOLERANCES = {"float": 1e-4, "double": 1e-10}  # of each output's greatest departure from rest
+
+
+def self_test_code(model: FrozenModel, samples: Dialect) -> str:
+    """The input repeats until it has passed the delay and every tap, so the vectors are short for any model."""
+    rest = model.resting_input
+    x = samples.rounded(interleaved(probe(model, FRAMES))).astype(float)
+    memory = FRAMES + sum(stage.taps.shape[2] - 1 for stage in model.stages if isinstance(stage, Taps))
+    y = interleaved(response(model, x[np.arange(memory + FRAMES) % FRAMES].view(rest.dtype))[memory:])
+    swing = abs(y - interleaved(levels(model.stages, rest)[-1])).max(0)
+    # Rounding goes by an output's full size, which an offset or a slow pole puts far above its swing in this test.
+    floor = 8 * samples.limits.eps * peaks(model, len(model.stages)).repeat(1 + np.iscomplexobj(rest))
+    element = f"{samples.prefix}_sample"
+    vectors = {"stimulus": x.ravel(), "expected": y.ravel(), "tolerance": TOLERANCES[samples.type] * swing + floor}
+    return samples.filled(
+        "self_test.c",
+        vectors="\n".join(samples.array(name, values, element) for name, values in vectors.items()),
+        frames=FRAMES,
+        unchecked=memory + max(model.first_lag, 0),
+    )

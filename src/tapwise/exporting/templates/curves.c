@@ -1,0 +1,5 @@
+/* Stage $n: $summary. */
+static void stage$n(const real *x, real *y)
+{
+$body
+}

@@ -1,0 +1,113 @@
+"""A frozen model as values that JSON can hold, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.activations import Activation
+from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_count, check_number
+from tapwise.engine.settings import Settings
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.stages import Curves, Stage, StateEquations, Taps
+
+KINDS: dict[type, str] = {Taps: "taps", Curves: "curves", StateEquations: "state equations"}
+
+
+def described(model: FrozenModel) -> dict[str, Any]:
+    """What decides the response, and what it was learned from. The rate and names belong to `about`."""
+    names = "resting_input", "input_range", "parameter_count", "samples", "flat"
+    return {name: getattr(model, name) for name in names} | {"stages": list(map(described_stage, model.stages))}
+
+
+def described_stage(stage: Stage) -> dict[str, Any]:
+    if type(stage) not in KINDS:
+        raise ValueError(f"a stage of the kind {type(stage).__name__} cannot be exported")
+    inner = {"curves": described_stage(stage.curves)} if isinstance(stage, StateEquations) else {}
+    return {"kind": KINDS[type(stage)], **vars(stage), **inner}
+
+
+def restored(description: dict[str, Any], origin: Settings) -> FrozenModel:
+    """The model in double precision. Kernels check no bounds, so every shape is checked here."""
+    kind = complex if np.iscomplexobj(description["resting_input"]) else float
+    rest = _array(description, "resting_input", kind, None)
+    stages, channels = [], len(rest)
+    for each in description["stages"]:
+        stage, channels = READERS[each["kind"]](each, kind, channels)
+        stages.append(stage)
+    first, *later = stages
+    if any(getattr(stage, "first_lag", 0) for stage in later):
+        raise ValueError("only the first stage may have a lag")
+    if any(isinstance(stage, StateEquations) for stage in stages) and (later or kind is complex):
+        raise ValueError("state equations must be real, and the only stage")
+    for name in ("parameter_count", "samples"):
+        check_count(name, description[name], 0, 1 << 62)
+    return FrozenModel(
+        stages=tuple(stages),
+        origin=origin,
+        parameter_count=description["parameter_count"],
+        samples=description["samples"],
+        latency=max(-getattr(first, "first_lag", 0), 0),
+        resting_input=rest,
+        input_range=_optional(description, "input_range", 2, len(rest)),
+        fitted=True,
+        flat=bool(description["flat"]) and channels == 1,
+    )
+
+
+def _taps(stage: dict[str, Any], kind: type, inputs: int) -> tuple[Taps, int]:
+    conjugate = bool(stage["conjugate"]) and kind is complex
+    taps = _array(stage, "taps", kind, None, inputs * (1 + conjugate), None)
+    return Taps(taps, _array(stage, "biases", kind, len(taps)), _lag(stage), conjugate), len(taps)
+
+
+def _curves(stage: dict[str, Any], kind: type, inputs: int) -> tuple[Curves, int]:
+    if not isinstance(activation := stage["activation"], Activation):
+        raise ValueError(f"{activation!r} is not an activation")
+    parameters = _array(stage, "parameters", kind, inputs, len(activation.initial(kind is complex)))
+    return Curves(activation, parameters, _optional(stage, "ranges", inputs, 2)), inputs
+
+
+def _state_equations(stage: dict[str, Any], kind: type, inputs: int) -> tuple[StateEquations, int]:
+    state, count = _array(stage, "resting_state", float, None), len(stage["steepness"])
+    matrix = _array(stage, "matrix", float, None, 1 + inputs + len(state) + count)
+    check_count("the number of outputs", outputs := len(matrix) - count - len(state), 1, len(matrix))
+    check_number("span", stage["span"], 0, ends="()")
+    equations = StateEquations(
+        matrix=matrix,
+        input_offset=_array(stage, "input_offset", float, inputs),
+        resting_state=state,
+        curves=_curves(stage["curves"], float, count)[0],
+        steepness=_array(stage, "steepness", float, count),
+        span=float(stage["span"]),
+        first_lag=_lag(stage),
+    )
+    if np.triu(matrix[:count, equations.state_columns.stop :]).any():
+        raise ValueError("a curve may depend only on those before it")
+    return equations, outputs
+
+
+READERS: dict[str, Any] = dict(zip(KINDS.values(), (_taps, _curves, _state_equations), strict=True))
+
+
+def _lag(stage: dict[str, Any]) -> int:
+    check_count("first_lag", stage["first_lag"], -(1 << 31), 1 << 31)
+    return int(stage["first_lag"])
+
+
+def _optional(values: dict[str, Any], name: str, *shape: int) -> Array | None:
+    return None if values[name] is None else _array(values, name, float, *shape)
+
+
+def _array(values: dict[str, Any], name: str, kind: type, *shape: int | None) -> Array:
+    """A size of None is any but zero."""
+    array = np.asarray(values[name])
+    if not array.size and 0 in shape:  # JSON keeps no shape for an empty array
+        return np.zeros([size or 0 for size in shape], kind)
+    fits = array.ndim == len(shape) and all(
+        wanted in (size, None) for size, wanted in zip(array.shape, shape, strict=True)
+    )
+    if not (fits and array.size and np.can_cast(array.dtype, kind) and np.isfinite(array).all()):
+        sizes = ", ".join(str(size or "any") for size in shape)
+        raise ValueError(f"{name!r} should be finite {kind.__name__} numbers of shape ({sizes})")
+    return array.astype(kind)

@@ -1,0 +1,84 @@
+"""A model's response to small signals, as the matrices of a state-space system."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.model.playback import Recurrence
+from tapwise.model.stages import Matrices, Stage, StateEquations, interleaved, levels
+from tapwise.structures.state_space.structure import LONGEST_SETTLING, SLOW
+
+MOST_STATES = 8192  # A is dense, and then takes half a gigabyte
+
+
+def linearised(stages: Sequence[Stage], rest: Array, level: Array, delay: int, samples: int) -> Matrices:
+    """About a constant input, after `delay`, between interleaved channels. The model learned from `samples`."""
+    paths = np.eye(len(interleaved(level)))[..., None]
+    for stage, entering in zip(stages, levels(stages, level), strict=False):
+        if isinstance(stage, StateEquations):  # which is a whole model
+            u = level - stage.input_offset
+            system = stage.linearised(u, None if np.array_equal(level, rest) else _steady_state(stage, u, samples))
+            return _in_series(_shift_register(paths, delay), system) if delay else system
+        paths = _convolved(stage.small_signal(entering), paths)
+    return _shift_register(paths, delay)
+
+
+def _convolved(second: Array, first: Array) -> Array:
+    """Two banks of FIR filters, (outputs, inputs, taps), as one."""
+    paths = np.zeros((len(second), first.shape[1], first.shape[2] + second.shape[2] - 1))
+    for lag, gains in enumerate(first.transpose(2, 0, 1)):
+        paths[..., lag : lag + second.shape[2]] += np.einsum("jmk,mi->jik", second, gains)
+    return paths
+
+
+def _shift_register(paths: Array, delay: int) -> Matrices:
+    """The state is the past inputs, or the outputs' partial sums if those are fewer."""
+    outputs, inputs, taps = paths.shape
+    if outputs < inputs:
+        a, c, b, d = _shift_register(paths.swapaxes(0, 1), delay)
+        return a.T, b.T, c.T, d.T
+    memory = max(delay + taps - 1, 1)  # SciPy's routines need a state
+    if (order := memory * inputs) > MOST_STATES:
+        raise ValueError(
+            f"the model's taps and delay would need {order:,} states, and linearise gives at most {MOST_STATES:,}: "
+            "freeze().stages has the taps"
+        )
+    gains = np.pad(paths, ((0, 0), (0, 0), (delay, memory + 1 - delay - taps))).swapaxes(1, 2)
+    return np.eye(order, k=-inputs), np.eye(order, inputs), gains[:, 1:].reshape(outputs, order), gains[:, 0]
+
+
+def _in_series(first: Matrices, second: Matrices) -> Matrices:
+    (a1, b1, c1, d1), (a2, b2, c2, d2) = first, second
+    a = np.block([[a2, b2 @ c1], [np.zeros((len(a1), len(a2))), a1]])
+    return a, np.vstack([b2 @ d1, b1]), np.hstack([c2, d2 @ c1]), d2 @ d1
+
+
+def _steady_state(stage: StateEquations, u: Array, samples: int) -> Array:
+    """The equilibrium under a constant u, stable or not. Integrators have none, so they stay as at rest."""
+    from scipy.linalg import schur
+    from scipy.optimize import root
+
+    rest, edge = stage.resting_state, SLOW / max(samples, 256)
+    if not len(stage.steepness):
+        return rest
+    _, vectors, integrators = schur(stage.linearised()[0], sort=lambda real, imag: np.hypot(1 - real, imag) < edge)
+    settling = vectors[:, integrators:]
+    if not settling.size:
+        return rest
+
+    def drift(t: Array) -> tuple[Array, Array]:
+        state = rest + settling @ t
+        change = stage.matrix[stage.state_rows] @ stage.signals(u, state)[0] - state
+        return settling.T @ change, settling.T @ stage.linearised(u, state)[0] @ settling - np.eye(len(t))
+
+    # Of several equilibria, the one wanted is where a step from rest leads.
+    player = Recurrence(stage, stage.input_offset)
+    player.play(np.tile(stage.input_offset + u, (LONGEST_SETTLING, 1)))
+    for start in (player.memory, rest):
+        for method in ("hybr", "lm"):
+            with np.errstate(all="ignore"):
+                found = root(drift, np.nan_to_num(settling.T @ (start - rest)), jac=True, method=method, tol=1e-13)
+            if abs(found.fun).max() < 1e-9 * min(1 + abs(found.x).max(), 1e3):
+                return rest + settling @ found.x
+    raise ValueError(f"the model has no steady state at an input of {np.squeeze(u + stage.input_offset)}")
