@@ -43,12 +43,14 @@ def tabulated(curve: Curve, parameters: Array, reach: float, limits: np.finfo) -
         at_nodes, truth = (values(centres[:, None] + radii[:, None] * t) for t in (NODES, CHECKS))
         coefficients = np.linalg.solve(polyvander(NODES, DEGREE), at_nodes.T).T
         error = abs(coefficients @ polyvander(CHECKS, DEGREE).T - truth)
-        # No table can do better than the curve changes when s is rounded.
-        blur = limits.eps * np.maximum(abs(centres), near) / radii
-        allowed = tolerance / 2 * np.maximum(abs(truth), size) + (blur * np.ptp(truth, axis=1))[:, None]
-        good = (error <= allowed).all(1)
+        # The formula itself is only as good as the rounding of s allows.
+        coarseness = np.maximum(abs(centres), near) / radii
+        noise = 4 * np.finfo(float).eps * coarseness * np.ptp(truth, axis=1)
+        close = (error <= tolerance / 2 * np.maximum(abs(truth), size) + noise[:, None]).all(1)
+        narrowest = limits.eps * coarseness > 0.5  # a few numbers wide, as at a jump
+        good = close | (narrowest & np.isfinite(error).all(1))
         kept = np.vstack([kept, np.c_[centres, 1 / radii, coefficients][good]])
-        split = ~good & (blur < 1) & np.isfinite(truth).any(1)
+        split = ~good & ~narrowest & np.isfinite(truth).any(1)
         centres, radii = centres[split], radii[split] / 2
         centres, radii = np.r_[centres - radii, centres + radii], np.r_[radii, radii]
     if not len(kept):

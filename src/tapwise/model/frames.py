@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.io.source import RATE_TOLERANCE, SECONDS, TIME, split_unit
+from tapwise.io.names import MAYBE_TIME, SECONDS, TIME, split_unit
+from tapwise.io.timeline import RATE_TOLERANCE
 from tapwise.model.about import kept_names, kept_rate
 
 JITTER = 0.5  # of a step. Any more is a missing sample.
@@ -115,6 +116,8 @@ def _seconds(index: Any) -> Array | None:
     if index.dtype.kind in "mM":
         return np.asarray((index - index[0]) / np.timedelta64(1, "s"))
     name, unit = split_unit(str(index.name))
-    if index.dtype.kind in "iuf" and TIME.fullmatch(name) and (unit in SECONDS or unit in ("", "s")):
-        return (np.asarray(index, float) - index[0]) * SECONDS.get(unit, 1)
+    # "time" alone may as well count samples or milliseconds, unless it has fractions.
+    unit = unit or (name if name in SECONDS else "s" * (index.dtype.kind == "f"))
+    if index.dtype.kind in "iuf" and unit in SECONDS and (TIME.fullmatch(name) or MAYBE_TIME.fullmatch(name)):
+        return np.asarray(index - index[0], float) * SECONDS[unit]
     return None
