@@ -4,6 +4,7 @@ import math
 import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -272,3 +273,11 @@ def test_a_refusal_names_its_cause_and_changes_no_file(model, name, options, cau
         tw.export(model(), tmp_path / name, **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.c", "taken.h"]
     assert (tmp_path / "a.c").read_text() == "mine"
+
+
+def test_the_manuals_program_runs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text(encoding="utf-8")
+    (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
+    tw.export(tw.NLMS(2, initial_weights=[1, 0.5]), tmp_path / "amp.c")
+    run(COMPILERS[0], *STRICT, "main.c", "amp.c", "-lm", folder=tmp_path)
+    assert run("./a.out", folder=tmp_path, given=b"2\n4\n").split() == [b"2", b"5"]

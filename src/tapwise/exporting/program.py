@@ -22,7 +22,7 @@ from tapwise.model.stages import interleaved, levels
 
 # With its folder on the include path, a header of such a name would hide the system's.
 SYSTEM_HEADERS = re.compile(
-    "assert|complex|ctype|errno|features|fenv|float|inttypes|limits|locale|math|setjmp|signal|strings?|time|w?ctype"
+    "assert|complex|errno|features|fenv|float|inttypes|limits|locale|math|setjmp|signal|strings?|time|w?ctype"
     "|wchar|std(arg|bool|def|int|io|lib)"
 )
 

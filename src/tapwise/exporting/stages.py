@@ -36,7 +36,7 @@ def write_taps(code: Code, c: Dialect, stage: Taps, place: Place) -> None:
     paths, n = stage.small_signal(place.level), place.number
     outputs, inputs, taps = paths.shape
     table = c.array(f"taps{n}", paths.swapaxes(1, 2).reshape(outputs, -1))
-    summary = f"{counted(taps, 'tap')} from {counted(inputs, 'signal')} to {outputs}"
+    summary = f"{counted(taps, 'tap')}, from {counted(inputs, 'signal')} to {outputs}"
     sizes = {"inputs": inputs, "outputs": outputs, "length": taps * inputs}
     code.helpers += ["remember.c", "dot.c"]
     code.definitions.append(c.filled("taps.c", n=n, summary=summary, table=table, **sizes))

@@ -14,7 +14,7 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.report.text import printable
 
-WIDTH, INDENT, LONGEST_NAME = 110, "    ", 60
+WIDTH, INDENT, LONGEST_NAME = 110, "    ", 200
 
 
 @dataclass
@@ -60,13 +60,10 @@ class Dialect:
         return np.where(abs(values) < self.limits.tiny, 0, values).astype(self.limits.dtype)
 
     def number(self, value: float) -> str:
-        return self._literal(self.rounded(value)[()])
-
-    def _literal(self, value: np.floating) -> str:
-        return str(value) + "f" * (not self.double)
+        return self.listed(np.array([value]))
 
     def listed(self, values: Array) -> str:
-        return ", ".join(map(self._literal, self.rounded(values)))
+        return ", ".join(str(value) + "f" * (not self.double) for value in self.rounded(values))
 
     def array(self, name: str, values: Array, element: str = "real") -> str:
         """The definition of a constant with one or two axes."""

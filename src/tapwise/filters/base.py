@@ -383,7 +383,7 @@ class Filter(Settings):
         signals = by_name(x, about, "input"), by_name(d, about, "target")
         result = Filter.adapt(self, *signals, learn=learn, history=history)
         self.about |= labels
-        if not hasattr(d, "columns"):
+        if not is_labelled(d) or np.ndim(d) < 2:
             return result
         order = np.argsort(places(d, about, "target"))
         return result._replace(output=result.output[:, order], error=result.error[:, order])

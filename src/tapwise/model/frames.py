@@ -1,4 +1,4 @@
-"""Signals whose channels have names: pandas' DataFrame and Series, and other tables that have `columns`.
+"""Signals whose channels have names: pandas' DataFrame and Series, and Polars' DataFrame.
 
 A model keeps the names and the rate in `about`. Nothing here imports pandas before it is handed some.
 """
@@ -21,7 +21,7 @@ UNLIKE_RATES = 0.01
 
 
 def is_labelled(signal: Any) -> bool:
-    return hasattr(signal, "columns") or hasattr(signal, "iloc")
+    return hasattr(signal, "iloc") or hasattr(signal, "get_column")
 
 
 def labels_of(x: Any, d: Any) -> dict[str, Any]:

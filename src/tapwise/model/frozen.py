@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
-from tapwise.model.linearisation import MOST_STATES, linearised
+from tapwise.model.linearisation import linearised
 from tapwise.model.stages import Curves, Stage, StateEquations, Taps
 
 if TYPE_CHECKING:
@@ -93,14 +93,13 @@ class FrozenModel:
         if rate is not None:
             check_number("rate", rate, 0, ends="()")
         ahead = f"the model looks {self.lookahead} sample{'s' * (self.lookahead > 1)} ahead"
-        if latency is not None:
-            check_count("latency", latency, 0, MOST_STATES)
-            if latency < self.lookahead:
-                raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
-        elif latency := self.lookahead:
-            warnings.warn(
-                f"{ahead}, so this system responds that much late: latency={latency} makes it causal", stacklevel=2
-            )
+        if latency is None:
+            latency = self.lookahead
+            if latency:
+                warnings.warn(f"{ahead}, so the system is that late: latency={latency} makes it causal", stacklevel=2)
+        check_count("latency", latency, 0, 1 << 31)
+        if latency < self.lookahead:
+            raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
         matrices = linearised(self.stages, self.resting_input, self._level(at), self.first_lag + latency, self.samples)
         rate = rate or self.rate
         return StateSpace(*matrices, dt=1 / rate if rate else True)

@@ -10,6 +10,7 @@ from tapwise.model.stages import Matrices, Stage, StateEquations, interleaved, l
 from tapwise.structures.state_space.structure import LONGEST_SETTLING, SLOW
 
 MOST_STATES = 8192  # A is dense, and then takes half a gigabyte
+GLIMPSES = 64  # of the state after a step, from which an equilibrium is sought
 
 
 def linearised(stages: Sequence[Stage], rest: Array, level: Array, delay: int, samples: int) -> Matrices:
@@ -72,10 +73,12 @@ def _steady_state(stage: StateEquations, u: Array, samples: int) -> Array:
         change = stage.matrix[stage.state_rows] @ stage.signals(u, state)[0] - state
         return settling.T @ change, settling.T @ stage.linearised(u, state)[0] @ settling - np.eye(len(t))
 
-    # Of several equilibria, the one wanted is where a step from rest leads.
-    player = Recurrence(stage, stage.input_offset)
-    player.play(np.tile(stage.input_offset + u, (LONGEST_SETTLING, 1)))
-    for start in (player.memory, rest):
+    # Of several equilibria, the one wanted is where a step from rest leads, or the one that it circles.
+    player, visited = Recurrence(stage, stage.input_offset), []
+    for _ in range(GLIMPSES):
+        player.play(np.tile(stage.input_offset + u, (LONGEST_SETTLING // GLIMPSES, 1)))
+        visited.append(player.memory.copy())
+    for start in (np.mean(visited[GLIMPSES // 2 :], axis=0), rest, *visited[::-1]):
         for method in ("hybr", "lm"):
             with np.errstate(all="ignore"):
                 found = root(drift, np.nan_to_num(settling.T @ (start - rest)), jac=True, method=method, tol=1e-13)

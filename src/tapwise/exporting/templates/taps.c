@@ -1,4 +1,5 @@
-/* Stage $n: $summary. Each output's row has a gain for every input at lag 0, then at lag 1, and so on. */
+/* Stage $n: FIR filters of $summary.
+ * Each output's row has a gain for every input at lag 0, then at lag 1, and so on. */
 $table
 
 static void stage$n(${prefix}_state *state, const real *x, real *y)
