@@ -31,6 +31,7 @@ from .identification.job import identify as identify
 from .identification.result import Identification as Identification
 from .io.signals import read as read
 from .model.frozen import FrozenModel as FrozenModel
+from .model.ranges import OutOfRangeWarning as OutOfRangeWarning
 from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman
 from .rules import Projection as Projection

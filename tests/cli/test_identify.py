@@ -33,7 +33,7 @@ def test_the_example_is_identified_saved_and_shown_alike(tapwise):
 
     assert tapwise("show amp.json --json --plot again.png").json == report
     assert Path("again.png").read_bytes() == Path("fit.png").read_bytes()
-    assert f"{report['nmse_db']:.2f} dB" in tapwise("show amp.json").out
+    assert f"{report['error_db']:.2f} dB" in tapwise("show amp.json").out
 
 
 def test_the_json_arrays_are_enough_to_run_the_model_elsewhere(tapwise):
@@ -80,6 +80,37 @@ def test_a_test_record_may_be_two_files(tapwise):
     write_record("out.csv", 1, "y")
     assert tapwise("identify a.csv --test in.csv --test out.csv --branches 0 --json").json["nmse_db"] < -40
     assert "--test INPUT --test TARGET" in tapwise("identify in.csv out.csv --test in.csv out.csv").fault
+
+
+def test_files_that_each_hold_both_signals_are_records(tapwise):
+    write_record("a.csv")
+    write_record("b.csv", 1, "y,x")
+    write_record("c.csv", 2, "x,z,y")
+    for files in ("a.csv b.csv", "a.csv c.csv --input x --target y", "a.csv b.csv c.csv"):
+        report = tapwise(f"identify {files} --branches 0 --json").json
+        assert report["error_db"] < -40
+        assert report["samples"] == 2000 * files.count(".csv")
+
+
+def test_the_test_may_be_other_columns_and_fitted_samples_are_called_so(tapwise):
+    x = noise((2000, 2))
+    np.savetxt("a.csv", np.c_[x, lfilter(PATH, 1, x, axis=0) * [1, -1]], delimiter=",", header="u,v,y,w", comments="")
+    command = "identify a.csv --input u --target y --branches 0"
+    assert tapwise(f"{command} --test-input v --test-target w --json").json["error_db"] == pytest.approx(6.02, abs=0.1)
+    table = tapwise(f"{command} --test a.csv").out
+    assert "in-sample" in table
+    assert "not fitted" not in table
+
+
+def test_compare_finds_the_models_signals_by_name(tapwise):
+    write_record("a.csv")
+    write_record("b.csv", 1, "z,y,x")
+    tapwise("identify a.csv --branches 0 --save f.json")
+    report = tapwise("compare f.json b.csv --json --plot check.png").json
+    assert report["rmse"] == pytest.approx([0.01], rel=0.05)
+    assert report["residual"] == "white noise"
+    assert Path("check.png").stat().st_size
+    assert "y: RMSE 1." in tapwise("compare f.json b.csv --input z --target y").out
 
 
 def test_a_test_record_at_another_rate_is_refused(tapwise):

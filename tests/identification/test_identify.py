@@ -103,7 +103,7 @@ def test_a_linear_system_gets_the_linear_model(samples, seed):
 def test_each_choice_can_be_fixed():
     fixed = {"delay": 3, "lookahead": 5, "taps": [6, 7], "branches": 2, "intervals": 9, "regularisation": 2.0}
     found, _ = identify(system, **fixed)
-    assert found.choices == {**fixed, "conjugate": False}
+    assert found.choices == {**fixed, "conjugate": False, "family": "fir", "order": None, "curves": None}
     assert (found.model.delay, found.model.taps, found.model.activation.intervals) == (-2, (6, 7), 9)
 
 
@@ -122,7 +122,7 @@ def test_a_test_record_is_scored_instead():
 @pytest.mark.parametrize(
     ("x", "d", "cause"),
     [
-        (X, noise(9000, 1), "unrelated"),
+        (X, noise(9000, 1), "no model predicted"),
         (np.ones(500), X[:500], "input is constant"),
         (X[:500], np.zeros(500), "target is constant"),
         (np.roll(system(X), 40), X, "swapped"),
@@ -134,7 +134,7 @@ def test_it_says_why_nothing_was_learned(x, d, cause):
     assert cause in found.notes[0]
 
 
-@given(samples=st.integers(64, 400), lag=st.integers(-90, 90), share=st.sampled_from([0, 1]), quiet=st.integers(0, 380))
+@given(samples=st.integers(24, 400), lag=st.integers(-90, 90), share=st.sampled_from([0, 1]), quiet=st.integers(0, 380))
 def test_any_short_record_gets_an_answer(samples, lag, share, quiet):
     x = noise(samples, samples)
     x[:quiet] = 0
@@ -145,9 +145,14 @@ def test_any_short_record_gets_an_answer(samples, lag, share, quiet):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"x": X[:20], "d": X[:20]}, "at least 64"),
+        ({"x": X[:20], "d": X[:20]}, "at least 24"),
         ({"d": X[:-1]}, "d has 8999"),
-        ({"d": np.where(np.arange(9000) == 7, np.nan, X)}, r"d\[7\]"),
+        ({"d": np.where(np.arange(9000) == 7, np.inf, X)}, r"d\[7\]"),
+        ({"order": 2, "taps": (3, 3)}, "taps and order belong to different families"),
+        ({"family": "state-space", "x": 1j * X}, "complex"),
+        ({"family": "iir"}, "family must be"),
+        ({"rate": 0}, "rate"),
+        ({"records": [(X, X)]}, "either"),
         ({"effort": 0}, "effort"),
         ({"taps": 5}, "taps"),
         ({"taps": (3000, 3000)}, "too short, or the model too large"),

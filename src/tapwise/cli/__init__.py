@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tapwise
-from tapwise.cli import adapt, apply, cancel, export, identify, reproduce, show
+from tapwise.cli import adapt, apply, cancel, compare, export, identify, reproduce, show
 from tapwise.cli.terminal import plain_messages, say
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -24,6 +24,7 @@ def _add(command: Callable[..., None], *examples: str) -> None:
 
 
 _add(identify.identify, "amplifier.csv --save amplifier.json --plot fit.png", "in.wav out.wav --json")
+_add(compare.compare, "amplifier.json new.csv --plot check.png")
 _add(apply.apply, "amplifier.json new.csv -o predicted.csv")
 _add(show.show, "amplifier.json --plot fit.png")
 _add(export.export, "amplifier.json -o amp.c --self-test", "amplifier.json -o plant.mat --at 0.5")

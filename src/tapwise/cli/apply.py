@@ -68,16 +68,19 @@ def _open_input(file: Path, names: str | None, model: "Filter", reading: "Readin
 
 def _responses(model: "Filter", signal: "Signal") -> Iterator[list[Any]]:
     """The model's output, from rest in each record, and then a note if the input left its range."""
-    from tapwise.cli.models import RangeWatch, aligned
+    from tapwise.cli.models import aligned
     from tapwise.io.blocks import in_records
+    from tapwise.model.ranges import RangeWatch, without_range_warnings
 
-    watch = RangeWatch(model)
+    watch = RangeWatch(model.input_range, model.layout is not None and model.layout.dtype.kind == "c")
 
     def late(record: Iterator[Any]) -> Iterator[tuple[Any]]:
         model.restart()
         for (x,) in record:
             watch.see(x)
-            yield (model.filter(x),)
+            with without_range_warnings():
+                y = model.filter(x)
+            yield (y,)
         yield (model.flush(),)
 
     for record in in_records(zip(signal.blocks()), signal.starts):

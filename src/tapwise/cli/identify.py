@@ -1,26 +1,34 @@
 """The command that finds a model of a recorded system."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
 
 from tapwise.cli.delivery import Delivery
-from tapwise.cli.options import Files, Input, Json, Plot, Save, Target, check_outputs, option, reads_signals
+from tapwise.cli.options import Input, Json, Plot, Save, Target, check_outputs, option, reads_signals
 from tapwise.cli.show import present
 from tapwise.cli.terminal import note
 
 if TYPE_CHECKING:
-    from tapwise.io.pairs import Pair
     from tapwise.io.source import Reading
 
 
 @reads_signals
 def identify(
-    files: Files,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE", help="Files that each hold input and target, or one for each, in that order."),
+    ],
     input: Input = None,
     target: Target = None,
     test: Annotated[
         list[Path] | None, option(value="FILE", help="Score on this record. For two files, give --test twice.")
     ] = None,
+    test_input: Annotated[
+        str | None, option(value="NAME", help="The test's input, if it has another name; it may be in the same file.")
+    ] = None,
+    test_target: Annotated[str | None, option(value="NAME", help="The test's target, likewise.")] = None,
     save: Save = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -45,22 +53,32 @@ def identify(
 ) -> None:
     """Find a model of a recorded system, and score it.
 
-    The score is from data that was not fitted, and stands beside the best linear model's.
+    The score is from input that the model has not seen, and stands beside the best linear FIR model's.
     Each option from --family on is chosen by validation unless you give it.
     """
-    if test and len(files) > 2:
-        raise ValueError("give --test before each test file: --test INPUT --test TARGET")
     check_outputs([*files, *(test or [])], save, plot=plot)
 
     from tapwise.cli.models import provenance
+    from tapwise.cli.records import open_like, open_records, with_gaps_marked
     from tapwise.cli.settings import parse_value
     from tapwise.identification import job
-    from tapwise.io.pairs import open_pair
 
-    pair = open_pair(files, input, target, reading=reading)
-    other = _open_test(test, pair, input, target) if test else None
-    records, test_record = pair.records(), _with_gaps_marked(other) if other else None
-    note(pair.notes + (other.notes if other else []))
+    try:
+        pairs = open_records(files, input, target, reading)
+    except ValueError as error:
+        if test and len(files) > 2:
+            raise ValueError(f"{error}. Give --test before each test file: --test INPUT --test TARGET") from error
+        raise
+    pair, tests = pairs[0], []
+    if renamed := bool(test_input or test_target):
+        test = test or files[: 1 + (len(pairs) < len(files))]
+    if test:
+        tests = [open_like(pair, test, test_input or input, test_target or target, "the test", renamed)]
+    records, test_record = (
+        [record for each in pairs for record in each.records()],
+        with_gaps_marked(tests[0]) if tests else None,
+    )
+    note(text for each in pairs + tests for text in each.notes)
     found = job.identify(
         records=records,
         test=test_record,
@@ -82,32 +100,3 @@ def identify(
     with Delivery() as delivery:
         delivery.save(found.model, save)
         present(found.model, plot, as_json, delivery)
-
-
-def _with_gaps_marked(pair: "Pair") -> tuple[Any, Any]:
-    """One record, with NaN at each gap in time, which is where `identify` cuts it."""
-    import numpy as np
-
-    x, d = (np.insert(signal, pair.starts, np.nan, axis=0) for signal in pair.read())
-    return x, d
-
-
-def _open_test(files: list[Path], like: "Pair", input: str | None, target: str | None) -> "Pair":
-    """Signals named as in the first record keep their roles, in whatever order they come."""
-    from tapwise.cli.models import if_held
-    from tapwise.io.formats import open_source
-    from tapwise.io.pairs import Pair, open_pair
-    from tapwise.io.source import rates_differ
-
-    reading, names = like.input.source.reading, (like.input.names, like.target.names)
-    is_one_file = len(files) == 1 and like.input.source is like.target.source
-    same = is_one_file and if_held(open_source(files[0], reading), names[0] + names[1])
-    pair = open_pair(files, *(names if same else (input, target)), reading=reading)
-    if not (like.rate and rates_differ(pair.rate, like.rate)):
-        return pair
-    if not (reading.resample and pair.input.rate and pair.target.rate):
-        raise ValueError(
-            f"rates differ: the record is at {like.rate:.10g} Hz, the test at {pair.rate:.10g} Hz; "
-            "--resample brings the test to the record's rate"
-        )
-    return Pair(pair.input.at_rate(like.rate), pair.target.at_rate(like.rate))

@@ -47,33 +47,3 @@ def aligned(results: Iterable[Sequence[np.ndarray]], latency: int) -> Iterator[l
     for signals in results:
         yield [signal[latency:] for signal in signals]
         latency = max(latency - len(signals[0]), 0)
-
-
-class RangeWatch:
-    """Counts the input samples beyond those that a nonlinear model learned from."""
-
-    def __init__(self, model: Filter) -> None:
-        self.limits: Any = model.input_range
-        self.amplitudes = model.layout is not None and model.layout.dtype.kind == "c"
-        self.count = 0
-        self.worst = (0.0, 0.0, 0)  # how far outside, the value and the channel
-
-    def see(self, x: np.ndarray) -> None:
-        if self.limits is None:
-            return
-        values = (abs(x) if self.amplitudes else x).reshape(len(x), -1)
-        excess = np.maximum(self.limits[0] - values, values - self.limits[1])
-        sample, channel = divmod(int(excess.argmax()), values.shape[1])
-        if excess[sample, channel] > 0:
-            self.count += int((excess > 0).any(1).sum())
-            self.worst = max(self.worst, (excess[sample, channel], values[sample, channel], channel))
-
-    def notes(self, names: Sequence[str]) -> Iterator[str]:
-        if self.count:
-            _, value, channel = self.worst
-            low, high = self.limits[:, channel]
-            yield (
-                f"the input leaves the model's range ({low:.4g} to {high:.4g}) in {self.count:,} "
-                f"sample{'s' * (self.count > 1)}, where the curve is a guess: "
-                f"{names[channel]} reaches {value:.4g}"
-            )

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.checks import check_choice, check_flag, check_number
 from tapwise.exporting.program import program
-from tapwise.filters.base import Filter, FrozenFilter
+from tapwise.filters.base import Filter
 from tapwise.filters.echo import EchoCanceller
+from tapwise.filters.frozen import FrozenFilter
 from tapwise.io.atomic import replacing
 from tapwise.model.description import described, restored
 from tapwise.model.frozen import FrozenModel

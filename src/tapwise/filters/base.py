@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, overload
 
@@ -15,12 +16,11 @@ from tapwise.engine.checks import check_count
 from tapwise.engine.settings import Settings
 from tapwise.fitting.records import Record
 from tapwise.model.about import FINDINGS, kept_names, kept_rate
-from tapwise.model.description import described, restored
 from tapwise.model.encoding import decode
 from tapwise.model.frames import by_name, is_labelled, labelled_like, labels_of, places, unlabelled
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.playback import played, players
-from tapwise.model.stages import Stage, StateEquations, Taps, levels
+from tapwise.model.ranges import OutOfRangeWarning, RangeWatch
+from tapwise.model.stages import Stage
 from tapwise.runtime import model_file
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import ALWAYS, Runner
@@ -97,6 +97,7 @@ class Filter(Settings):
 
     tunable: ClassVar[tuple[str, ...]] = ()  # settings that may be assigned to in mid-stream
     delay: int = 0
+    _range_warned = False  # a stream warns once
     about: dict[str, Any]  # JSON values of the user's own, which are saved with the model
     _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
 
@@ -254,6 +255,7 @@ class Filter(Settings):
         signal = numbers("x", x if type(x) is np.ndarray else by_name(x, self.about, "input"))
         stream, x, _ = self._admit(signal, None)
         self._keep(stream, len(x))
+        self._range_warned = self._range_warned or self._warn_of_range(x)
         return stream.shaped(stream.filter(x), signal.ndim)
 
     def flush(self) -> Any:
@@ -275,6 +277,7 @@ class Filter(Settings):
         given, measured = x, by_name(measured, self.about, "target")
         signal = numbers("x", by_name(x, self.about, "input"))
         stream, x, _ = self._admit(signal, None)
+        self._warn_of_range(x)
         twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay, self._advice())
         twin.rest()
         if measured is not None and len(d := self._admit_measured(measured, x, stream.layout)):
@@ -422,6 +425,14 @@ class Filter(Settings):
         self._fitted = True
         return self
 
+    def _warn_of_range(self, x: Array) -> bool:
+        if (limits := self.input_range) is None:
+            return False
+        (watch := RangeWatch(limits, x.dtype.kind == "c")).see(x)
+        if watch.matters:
+            warnings.warn(next(watch.notes(kept_names(self.about, "input"))), OutOfRangeWarning, stacklevel=3)
+        return watch.matters
+
     def _forget_findings(self) -> None:
         self.__dict__["_fitted"] = False  # `_assign` would slow a short call
         for name in FINDINGS:
@@ -482,94 +493,6 @@ class Filter(Settings):
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _unpickle, (type(self), self.settings(), {**self._export(), "filter": None})
-
-
-class Playback(Runner):
-    def __init__(self, model: FrozenModel) -> None:
-        self.players, self.resting = players(model.stages, model.resting_input), model.resting_input
-        self.cost, self.size, self.samples = model.parameter_count + 1, 0, model.samples
-
-    def filter(self, x: Array, y: Array) -> None:
-        y[:] = played(self.players, x)
-
-    def rest(self) -> None:
-        for player in self.players:
-            player.memory[:] = player.resting
-
-    def offset(self) -> Array:
-        return self.resting
-
-    def state(self) -> State:
-        return {str(number): player.memory for number, player in enumerate(self.players)}
-
-
-@dataclasses.dataclass(eq=False)
-class FrozenFilter(Filter):
-    """What `load` makes of an exported model. It does all that a filter does but learn, in double precision."""
-
-    delay: int = 0
-
-    @classmethod
-    def write(cls, path: str | os.PathLike[str], model: FrozenModel, about: dict[str, Any]) -> None:
-        model_file.write(path, {"filter": cls(model.first_lag), "about": about, "model": described(model)})
-
-    @property
-    def traits(self) -> Traits:
-        return Traits(batch_fit=False)
-
-    @property
-    def weights(self) -> Any:
-        """As the filter that was exported had them."""
-        if isinstance(first := self._model.stages[0], StateEquations):
-            return first.matrix.copy()
-        layers = [stage.taps.copy() for stage in self._model.stages if isinstance(stage, Taps)]
-        layers = [taps[0, 0] if taps.shape[:2] == (1, 1) else taps for taps in layers]
-        return tuple(layers) if self._model.stages[1:] else layers[0]
-
-    @property
-    def parameter_count(self) -> int:
-        return self._model.parameter_count
-
-    @property
-    def input_range(self) -> Array | None:
-        return copy.copy(self._model.input_range)
-
-    def _refuse(self, *signals: Any, **options: Any) -> Any:
-        raise ValueError("an exported model cannot learn: that needs the file that save or --save wrote")
-
-    if not TYPE_CHECKING:
-        adapt = fit = _refuse
-
-    def reset(self) -> None:
-        """There is nothing to forget but the past input."""
-        self.restart()
-
-    def _check(self) -> None:
-        pass
-
-    def _stages(self) -> list[Stage]:
-        return copy.deepcopy(list(self._model.stages))
-
-    def _layout(self, x: Array, d: Array | None) -> Layout:
-        first, *_, last = levels(self._model.stages, self._model.resting_input)
-        return Layout(first.dtype, len(first), len(last), self._model.flat)
-
-    def _build(self, layout: Layout) -> Runner:
-        return Playback(self._model)
-
-    def _begin_at(self, runner: Any, x: Array, d: Array) -> None:
-        runner.players[0].begin_at(x, d)
-
-    def _export(self) -> dict[str, Any]:
-        return super()._export() | {"model": described(self._model)}
-
-    def _import(self, contents: dict[str, Any]) -> None:
-        super()._import(contents | {"fitted": True})
-        self._model = restored(contents["model"], self)
-        if self.delay != self._model.first_lag:
-            raise ValueError("its delay is not its first stage's")
-        self._stream = self._opened()
-        self._stream.rest()
 
 
 _new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor

@@ -48,7 +48,7 @@ class Contender:
             self.merits[offer.kind] = Merit.of(offer.candidate, split)
         self.spent = offer.spent
         self.losses.append(
-            min(merit.loss + np.log(split.penalty(merit.candidate.size)) for merit in self.merits.values())
+            min(merit.loss + float(np.log(split.penalty(merit.candidate.size))) for merit in self.merits.values())
         )
 
     def has_a_chance(self, leader: float) -> bool:

@@ -14,6 +14,9 @@ from tapwise.fitting.records import Record, filled
 from tapwise.identification.scores import Residuals, Scores, nmse_db
 from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, where
 from tapwise.identification.split import opening
+from tapwise.model.about import kept_names
+from tapwise.model.frames import by_name
+from tapwise.model.ranges import RangeWatch, without_range_warnings
 from tapwise.model.stages import Taps
 from tapwise.runtime.signals import given_records
 
@@ -106,16 +109,14 @@ class Run(NamedTuple):
 
 def scorable(models: Sequence[Filter], length: int) -> Array:
     """A mask of the samples of a record for which all these models have their inputs and their state."""
-    start, stop, first_lags = 0, length, []
+    start, stop = 0, length
     for model in models:
-        stages = model.freeze().stages
-        first = getattr(stages[0], "first_lag", 0)
-        memory = sum(stage.taps.shape[2] - 1 for stage in stages if isinstance(stage, Taps))
-        memory = memory if isinstance(stages[0], Taps) else opening(length)
-        start, stop, first_lags = max(start, first + memory), min(stop, length + first), [*first_lags, first]
-    nearest = max(first_lags[0], 0)
+        taps = [stage.taps.shape[2] - 1 for stage in model.freeze().stages if isinstance(stage, Taps)]
+        start = max(start, model.delay + (sum(taps) if taps else opening(length)))
+        stop = min(stop, length + model.delay)
+    nearest = max(models[0].delay, 0)
     if stop - nearest < 8:
-        raise ValueError(f"a record of {length} samples is too short for a delay of {first_lags[0]}")
+        raise ValueError(f"a record of {length} samples is too short for a delay of {models[0].delay}")
     start = min(start, nearest + (stop - nearest) // 4)  # on a short record, the end of a long response goes without
     return (np.arange(length) >= start) & (np.arange(length) < stop)
 
@@ -123,7 +124,8 @@ def scorable(models: Sequence[Filter], length: int) -> Array:
 def free_run(model: Filter, record: Record, scored: Array) -> Array:
     """The response, from the state that explains the targets before the first that is scored."""
     x, d = record
-    y = model.predict(x, measured=filled(d[: min(int(scored.argmax()), max(model.delay, 0) + opening(len(x)))]))
+    with without_range_warnings():
+        y = model.predict(x, measured=filled(d[: min(int(scored.argmax()), max(model.delay, 0) + opening(len(x)))]))
     return y.reshape(len(x), -1)
 
 
@@ -150,7 +152,10 @@ def compare(
     """
     if not isinstance(model, Filter):
         raise ValueError(f"model must be a filter, such as identify(...).model, not {type(model).__name__}")
-    given, model = given_records(x, d, records), model.in_double_precision()
+    if isinstance(records, list | tuple) and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in records):
+        records = [(by_name(x, model.about, "input"), by_name(d, model.about, "target")) for x, d in records]
+    given = given_records(by_name(x, model.about, "input"), by_name(d, model.about, "target"), records)
+    model = model.in_double_precision()
     layout = model.layout
     like = Record(*(np.zeros((0, n), layout.dtype) for n in (layout.inputs, layout.outputs))) if layout else None
     pieces, places = cut_at_gaps(checked(given, like))
@@ -158,8 +163,15 @@ def compare(
         raise ValueError("there are too few samples to score")
     masks = [scorable([model], len(x)) for x, _ in pieces]
     fields = run_of(model, pieces, masks, places).fields(given[0][1].ndim < 2)
-    notes = (f"Scored on {in_words(fields['scored_samples'], len(given) > 1)}.", VERDICTS[fields["residuals"].verdict])
-    return Comparison(notes=notes, **fields)
+    scored = f"Scored on {in_words(fields['scored_samples'], len(given) > 1)}."
+    return Comparison(notes=(*range_notes(model, pieces), scored, VERDICTS[fields["residuals"].verdict]), **fields)
+
+
+def range_notes(model: Filter, records: Sequence[Record]) -> list[str]:
+    watch = RangeWatch(model.input_range, np.iscomplexobj(records[0].x))
+    for x, _ in records:
+        watch.see(x)
+    return [f"{note[0].upper()}{note[1:]}." for note in watch.notes(kept_names(model.about, "input")) if watch.matters]
 
 
 def run_of(model: Filter, pieces: Sequence[Record], masks: Sequence[Array], places: Sequence[Samples]) -> Run:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter
+from tapwise.model.ranges import without_range_warnings
 from tapwise.model.stages import StateEquations, Taps
 
 INTEGRATING = 10  # a time constant of so many records is an integrator's
@@ -33,16 +34,17 @@ class Dynamics(NamedTuple):
             memory = sum(each.taps.shape[2] for each in frozen.stages if isinstance(each, Taps))
             lead, resting = abs(model.delay) + memory, frozen.resting_input
             after = (np.arange(3 * lead) >= lead)[:, None]
-            rest, *moved = (
-                model.predict(resting + after * step).reshape(3 * lead, -1) for step in [0 * steps, *np.diag(steps)]
-            )
+            with without_range_warnings():  # rest need not lie among the data
+                rest, *moved = (
+                    model.predict(resting + after * step).reshape(3 * lead, -1) for step in [0 * steps, *np.diag(steps)]
+                )
             responses = np.stack([(y - rest)[lead + model.delay :][: memory + 1] for y in moved], axis=2) / steps
             gain, times, early = responses[-1], np.zeros(0), np.diff(responses, axis=0, prepend=0)
         return cls(gain, times / (rate or 1), max(model.delay + _onset(early), min(model.delay, 0)) / (rate or 1))
 
 
 def _onset(impulses: Array) -> float:
-    """When a held input begins to act. It first shows a sample later, and a fraction of a sample shows in proportion."""
+    """When a held input begins to act. It first shows a sample later, and a fraction of one shows in proportion."""
     sizes = np.r_[abs(impulses).sum((1, 2)), 0]
     first = int((sizes > 0.05 * sizes.max()).argmax())
     return first - min(sizes[first] / (sizes[first + 1] + 1e-300), 1.0)

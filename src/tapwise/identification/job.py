@@ -12,7 +12,7 @@ from tapwise.filters.base import Pairs
 from tapwise.fitting.records import joined
 from tapwise.fitting.threads import one_blas_thread
 from tapwise.identification.choice import Choice, choose
-from tapwise.identification.comparison import VERDICTS
+from tapwise.identification.comparison import VERDICTS, range_notes
 from tapwise.identification.dynamics import Dynamics
 from tapwise.identification.families.base import Candidate
 from tapwise.identification.options import Options
@@ -24,6 +24,7 @@ from tapwise.identification.scores import Scores, nmse_db
 from tapwise.identification.scoring import Scored, on_own_part, on_test
 from tapwise.identification.signals import checked
 from tapwise.identification.verdict import on_noise, remarks, why_nothing
+from tapwise.model.frames import by_name, unlabelled
 from tapwise.report.progress import share_bar
 from tapwise.runtime.signals import given_records, numbers
 
@@ -108,8 +109,10 @@ def identify(
         effort=effort,
     )
     check_flag("progress", progress)
-    if rate is not None:
+    x, d, records, about = unlabelled(x, d, records)
+    if (rate := about.get("rate") if rate is None else rate) is not None:
         check_number("rate", rate, 0, ends="()")
+        about["rate"] = float(rate)
     given = given_records(x, d, records)
     training = checked(given)
     if conjugate and not np.iscomplexobj(training[0].x):
@@ -121,11 +124,20 @@ def identify(
     tests = (
         []
         if test is None
-        else checked([(numbers("test x", test[0]), numbers("test d", test[1]))], training[0], "test ")
+        else checked(
+            [
+                (
+                    numbers("test x", by_name(test[0], about, "input")),
+                    numbers("test d", by_name(test[1], about, "target")),
+                )
+            ],
+            training[0],
+            "test ",
+        )
     )
     with share_bar("Trying models", 1.1, progress) as report, one_blas_thread():
         prepared = Prepared.of(training, tests[0] if tests else None, rate)
-        return _result(*_search(prepared, options, report), prepared, given[0][1].ndim < 2, rate)
+        return _result(*_search(prepared, options, report), prepared, given[0][1].ndim < 2, about)
 
 
 def _search(
@@ -149,11 +161,12 @@ def _search(
 
 
 def _result(
-    choice: Choice, scored: Scored | None, final: Candidate, prepared: Prepared, flat: bool, rate: float | None
+    choice: Choice, scored: Scored | None, final: Candidate, prepared: Prepared, flat: bool, about: dict[str, Any]
 ) -> Identification:
     split = choice.task.split
     linear = choice.linear.refitted(split.everything, 1.0).as_filter(flat)
     model = linear if choice.model is choice.linear else final.as_filter(flat)
+    model.about, linear.about = about | model.about, about | linear.about
     scored = scored or on_test(model, linear, prepared)
     fields, measured = scored.run.fields(flat, scored.independent), scored.run.measured
     constant = np.nanmean(split.targets(split.known), axis=0)
@@ -165,7 +178,7 @@ def _result(
     )
 
     notes = list(remarks(choice, fields["error_db"] - linear_scores.error_db)) if learned else [why_nothing(split)]
-    notes += prepared.notes
+    notes += prepared.notes + (range_notes(model, prepared.pieces[-prepared.tests :]) if prepared.tests else [])
     if period := split.repeats.period:
         notes.append(
             f"The input repeats after {period:,} samples. Its {split.novel(split.everything):,} new samples count once."
@@ -174,7 +187,7 @@ def _result(
         notes.append(VERDICTS[fields["residuals"].verdict] if noise is None else on_noise(noise, fields["rmse"]))
     found = Identification(
         **fields,
-        **Dynamics.of(model, rate, 1e-3 * split.levels[0].scale)._asdict(),
+        **Dynamics.of(model, about.get("rate"), 1e-3 * split.levels[0].scale)._asdict(),
         notes=(*notes, scored.note),
         model=model,
         linear_model=linear,
@@ -188,7 +201,7 @@ def _result(
         scored=None if prepared.tests else scored.run.places[0][1:],
         linear_predicted=_shaped(scored.linear_predicted, flat),
     )
-    model.about |= found.findings() | ({"rate": float(rate)} if rate else {})
+    model.about |= found.findings()
     return found
 
 

@@ -88,4 +88,5 @@ def note_on(values: Array, places: Sequence[Samples], role: str, several: bool) 
         return (
             f"The {role} is {values[0]:g} at {at}. That was taken for a marker of bad values, and left out as outliers."
         )
-    return f"The {role} has {f'{count:,} outliers' if count > 1 else 'an outlier'} at {at}, which {'were' if count > 1 else 'was'} left out."
+    what = f"{count:,} outliers" if count > 1 else "an outlier"
+    return f"The {role} has {what} at {at}, which {'were' if count > 1 else 'was'} left out."

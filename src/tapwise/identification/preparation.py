@@ -9,7 +9,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record
 from tapwise.identification.carrier import without_carrier_offset
 from tapwise.identification.outliers import note_on, without_gross_values
-from tapwise.identification.signals import Samples, cut_at_gaps, in_words, where
+from tapwise.identification.signals import Samples, cut_at_gaps, in_words, rows_with, where
 
 FEWEST_SAMPLES = 24
 
@@ -47,7 +47,7 @@ class Prepared:
         """Make these targets of the training pieces missing."""
         pairs = list(zip(self.training, masks, strict=True))
         values = np.concatenate([d[mask] for (_, d), mask in pairs])
-        places = where([mask.any(1) for mask in masks], self.places[: len(masks)])
+        places = where([rows_with(mask) for mask in masks], self.places[: len(masks)])
         self.notes.append(note_on(values, places, "target", self.several))
         self.pieces[: len(masks)] = [Record(x, np.where(mask, np.nan, d)) for (x, d), mask in pairs]
 
@@ -56,11 +56,11 @@ def _cleaned(records: list[Record], prefix: str, notes: list[str]) -> tuple[list
     clean, several = without_gross_values(records), len(records) > 1
     for side, role in enumerate((f"{prefix}input", f"{prefix}target")):
         gaps = [np.isnan(record[side]) for record in records]
-        if places := where([gap.any(1) for gap in gaps]):
+        if places := where([rows_with(gap) for gap in gaps]):
             effect = "Those were left out." if side else "The record was cut there."
             notes.append(f"The {role} is missing at {in_words(places, several)}. {effect}")
         removed = [np.isnan(record[side]) & ~gap for record, gap in zip(clean, gaps, strict=True)]
-        if places := where([mask.any(1) for mask in removed]):
+        if places := where([rows_with(mask) for mask in removed]):
             values = np.concatenate([record[side][mask] for record, mask in zip(records, removed, strict=True)])
             notes.append(note_on(values, places, role, several))
     pieces, places = cut_at_gaps(clean)

@@ -26,12 +26,11 @@ class Repeats(NamedTuple):
 
     def noise(self, d: Array) -> Array | None:
         """The power of each target's noise, from the differences between copies. The first may hold a transient."""
-        later = (
-            np.flatnonzero(self.origins[self.period :] == self.origins[: -self.period or None]) if self.period else []
-        )
-        if len(later) < SHORTEST_MATCH:
+        origins, period = self.origins, self.period
+        later = np.flatnonzero(origins[period:] == origins[: len(origins) - period])
+        if not period or len(later) < SHORTEST_MATCH:
             return None
-        later = np.asarray(later[len(later) // 2 :])
+        later = later[len(later) // 2 :]
         squares = abs(d[later + self.period] - d[later]) ** 2
         return np.nansum(squares, axis=0) / np.maximum(2 * np.count_nonzero(~np.isnan(squares), axis=0), 1)
 
@@ -43,7 +42,7 @@ def find_repeats(records: Sequence[Record]) -> Repeats:
     for lag in _likely_periods(x):
         alike = _matches(x, np.maximum(np.arange(len(x)) - lag, 0), lag, lengths)
         alike[:lag] = False
-        if (count := np.count_nonzero(fresh := alike & (origins == np.arange(len(x))))) > 0:
+        if (count := int(np.count_nonzero(fresh := alike & (origins == np.arange(len(x)))))) > 0:
             origins[fresh] -= lag
             period, most = (lag, count) if count > most else (period, most)
     while not np.array_equal(origins, earlier := origins[origins]):

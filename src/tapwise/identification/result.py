@@ -30,7 +30,7 @@ class Identification(Comparison):
         learned: Whether the model predicts some target better than a constant does.
         noise_rms: Of each target, if the input repeats.
         gain: (targets, inputs) in the steady state, for small signals about rest.
-        time_constants, dead_time: In seconds, or in samples without a rate. A model of finite memory has no time constants.
+        time_constants, dead_time: In seconds, or in samples without a rate. FIR models have no time constants.
         choices: The family, delay and sizes, under the names of `identify`'s options.
         scored: The (start, stop) of the first scored stretch, or None if a test record was scored.
     """
@@ -51,7 +51,7 @@ class Identification(Comparison):
     linear_predicted: Array = field(repr=False)
 
     def summary(self) -> dict[str, Any]:
-        """The numbers and notes, as JSON values, with None for infinity. A model keeps them in `about["identification"]`."""
+        """The numbers and notes, as JSON values with None for infinity, which the model keeps in `about`."""
         names = (
             "in_sample",
             "linear_error_db",
@@ -62,7 +62,7 @@ class Identification(Comparison):
             "dead_time",
         )
         gain, times = (
-            encode(v) if np.iscomplexobj(v) else np.where(np.isinf(v), None, v).tolist()
+            encode(v) if np.iscomplexobj(v) else np.where(np.isinf(v), np.array(None), v).tolist()
             for v in (self.gain, self.time_constants)
         )
         return {
@@ -82,6 +82,11 @@ class Identification(Comparison):
         measured = filled(self.measured.reshape(len(self.measured), -1))
         evidence = Evidence.of(measured, self.predicted, self.linear_predicted, self.scored_samples[0].start)
         return {"identification": self.summary(), "evidence": evidence.packed()}
+
+    def _repr_html_(self) -> str:
+        from tapwise.report.notebook import view_html
+
+        return view_html(View.of(self.model.freeze(), self.findings()))
 
     def plot(self, path: str | os.PathLike[str] | None = None, rate: float | None = None) -> Any:
         """The report as a Matplotlib `Figure`: prediction, error spectra, and what the model is made of.

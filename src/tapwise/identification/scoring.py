@@ -84,7 +84,7 @@ def on_test(model: Filter, linear: Filter, prepared: Prepared) -> Scored:
         mask & new
         for mask, new in zip(masks, np.split(repeats.origins[fitted:] >= fitted, np.cumsum(lengths)[:-1]), strict=True)
     ]
-    counts = [sum(map(np.count_nonzero, each)) for each in (unseen, masks)]
+    counts = [int(np.concatenate(each).sum()) for each in (unseen, masks)]
     in_sample = counts[0] < 0.1 * counts[1]
     masks = masks if in_sample else unseen
     run = run_of(model, tests, masks, places)
@@ -93,7 +93,7 @@ def on_test(model: Filter, linear: Filter, prepared: Prepared) -> Scored:
         note += " Its input repeats what was fitted, so the score is in-sample."
     elif counts[0] < counts[1]:
         note += " The rest of its input repeats what was fitted."
-    novel = np.count_nonzero(repeats.novel[fitted:][np.concatenate(masks)])
+    novel = int(repeats.novel[fitted:][np.concatenate(masks)].sum())
     return Scored(
         run,
         run_of(linear, tests, masks, places).predicted,

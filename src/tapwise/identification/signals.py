@@ -39,6 +39,11 @@ def checked(given: Sequence[tuple[Array, Array]], like: Record | None = None, pr
     return each_record(check, given)
 
 
+def rows_with(mask: Array) -> Array:
+    """The samples at which a mask holds for any channel."""
+    return np.logical_or.reduce(mask, axis=1)
+
+
 def runs(mask: Array) -> list[tuple[int, int]]:
     """The (start, stop) of each stretch in which a mask holds."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
@@ -50,7 +55,7 @@ def cut_at_gaps(records: Sequence[Record]) -> tuple[list[Record], list[Samples]]
     places = [
         Samples(index, start, stop)
         for index, (x, d) in enumerate(records)
-        for start, stop in runs(~np.isnan(x).any(1))
+        for start, stop in runs(~rows_with(np.isnan(x)))
         if stop - start >= SHORTEST_PIECE and not np.isnan(d[start:stop]).all()
     ]
     return [Record(*(signal[start:stop] for signal in records[index])) for index, start, stop in places], places

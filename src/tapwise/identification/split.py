@@ -78,7 +78,7 @@ class Split:
 
     @cached_property
     def levels(self) -> tuple[Level, Level]:
-        x, d = joined([record for record in self.segments(self.known).signals()])
+        x, d = joined(list(self.segments(self.known).signals()))
         return measure(x), measure(filled(d))
 
     @property

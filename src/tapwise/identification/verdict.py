@@ -27,7 +27,8 @@ def remarks(choice: Choice, excess_db: float) -> Iterator[str]:
     if excess_db > 0.5:
         yield "The linear FIR model scored better, though not where the choice was made."
     if choice.task.peak < -1 and ahead > 0:
-        yield f"The target comes {-choice.task.peak} samples before the input. If that is a surprise, they may be swapped."
+        early = -choice.task.peak
+        yield f"The target comes {early} samples before the input. If that is a surprise, they may be swapped."
     if ahead > 0:
         why = "as asked" if options.lookahead is not None or (options.delay or 0) < 0 else "since that paid clearly"
         yield f"The model looks ahead by {ahead} sample{'s' * (ahead > 1)}, {why}. causal=True forbids it."

@@ -27,9 +27,9 @@ def model_figure(view: View) -> Any:
     places = list(figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.05))
     if view.evidence:
         left, right = places.pop(0).subgridspec(1, 2, width_ratios=(1.25, 1))
-        nonlinear = bool(view.scores and view.scores.nonlinear)
-        _draw_excerpt(figure, left, view.evidence, view.model.targets, nonlinear)
-        _draw_spectra(figure, right, view.evidence, view.model.rate, nonlinear)
+        rivalled = bool(view.scores and view.scores.rivalled)
+        _draw_excerpt(figure, left, view.evidence, view.model.targets, rivalled)
+        _draw_spectra(figure, right, view.evidence, view.model.rate, rivalled)
     if loop:
         draw_dynamics(figure, places[0], loop, view.model.rate)
         for place in places[1:]:
@@ -55,14 +55,14 @@ def _heading(view: View) -> tuple[str, str]:
         return view.name + signals, facts["settings"]
     if not scores.learned:
         return "Nothing was learned", "".join(scores.notes[:1]).removeprefix("Nothing was learned: ").capitalize()
-    rival = f"against {scores.linear_nmse_db:.1f} dB for the best" if scores.nonlinear else "with a"
+    rival = f"; the best linear FIR model has {scores.linear_error_db:.1f} dB" * scores.rivalled
     return (
-        f"{scores.nmse_db:.1f} dB NMSE on data not fitted, {rival} linear model",
+        f"{scores.error_db:.1f} dB {scores.measure}{rival}",
         f"{view.name} with {scores.parameters:,} parameters{signals}",
     )
 
 
-def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str, ...], nonlinear: bool) -> None:
+def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str, ...], rivalled: bool) -> None:
     measured, predicted, linear = evidence.excerpt
     samples = range(evidence.start, evidence.start + measured.shape[1])
     *rows, last = place.subgridspec(len(measured) + 1, 1, height_ratios=[2] * len(measured) + [1])
@@ -76,18 +76,18 @@ def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str,
         if not channel:
             style.legend(axes, above=True)
     axes = style.panel(figure, last, x="sample", y="error, first" if rows[1:] else "error")
-    if nonlinear:
+    if rivalled:
         axes.plot(samples, measured[0] - linear[0], color=style.LINEAR, linewidth=1)
     axes.plot(samples, measured[0] - predicted[0], color=style.MODEL, linewidth=1)
 
 
-def _draw_spectra(figure: Any, place: Any, evidence: Evidence, rate: float | None, nonlinear: bool) -> None:
+def _draw_spectra(figure: Any, place: Any, evidence: Evidence, rate: float | None, rivalled: bool) -> None:
     axes = style.panel(figure, place, "Spectra", y="dB/Hz" if rate else "power density (dB)")
     frequencies = style.frequency_axis(axes, evidence.frequencies, rate)
     target, error, linear = levels = decibels(evidence.spectra / (rate or 1))
     axes.plot(frequencies, target, color=style.TARGET, linewidth=3, label="measured")
-    if nonlinear:
-        axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear model's error")
+    if rivalled:
+        axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear FIR model's error")
     axes.plot(frequencies, error, color=style.MODEL, linewidth=1.2, label="model's error")
     style.limit_decibels(axes, levels, depth=340)
     style.legend(axes, above=True)

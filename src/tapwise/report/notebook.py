@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from tapwise.report.figure import model_figure
-from tapwise.report.table import _score_table
+from tapwise.report.table import score_table
 from tapwise.report.text import printable
 from tapwise.report.view import View
 
@@ -19,7 +19,7 @@ def view_html(view: View) -> str:
     facts = "".join(_row([name], [value]) for name, value in view.facts.items())
     parts = [f"<p><strong>{_text(view.name)}</strong></p>", f"<table>{facts}</table>"]
     if view.scores:
-        columns = _score_table(view.scores).columns
+        columns = score_table(view.scores, view.model.targets).columns
         rows = (_row(cells[:1], cells[1:]) for cells in zip(*(column.cells for column in columns), strict=True))
         parts.append(f"<table>{_row([column.header for column in columns], [])}{''.join(rows)}</table>")
         parts += [f"<p>{_text(note)}</p>" for note in view.scores.notes]

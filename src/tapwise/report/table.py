@@ -1,5 +1,6 @@
 """A model's report on the terminal."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tapwise.report.text import printable
@@ -18,20 +19,30 @@ def print_view(view: View) -> None:
         facts.add_row(name, printable(value))
     console.print(Padding.indent(facts, 2))
     if view.scores:
-        console.print(_score_table(view.scores))
+        console.print(score_table(view.scores, view.model.targets))
         for note in view.scores.notes:
             console.print(printable(note), soft_wrap=True)
 
 
-def _score_table(scores: Scores) -> Any:
+def score_table(scores: Scores, names: Sequence[str]) -> Any:
     from rich import box
     from rich.table import Column, Table
 
-    numbers = (Column(heading, justify="right") for heading in ("NMSE, not fitted", "parameters"))
-    table = Table("model", *numbers, box=box.SIMPLE_HEAD)
-    if scores.nonlinear:
-        table.add_row("nonlinear", f"{scores.nmse_db:.2f} dB", f"{scores.parameters:,}", style="bold")
-    table.add_row("linear", f"{scores.linear_nmse_db:.2f} dB", f"{scores.linear_parameters:,}")
-    if scores.constant_nmse_db < -1 or not scores.learned:  # an offset flatters every score
-        table.add_row("a constant", f"{scores.constant_nmse_db:.2f} dB", "")
+    numbers = (Column(heading, justify="right") for heading in (scores.measure, "RMSE", "fit", "parameters"))
+    table, targets = Table("model", *numbers, box=box.SIMPLE_HEAD), target_rows(scores.targets, names)
+    own = targets.pop()[1:] if len(targets) == 1 else ["", ""]
+    name = "chosen" if scores.rivalled else "linear FIR"
+    table.add_row(name, f"{scores.error_db:.2f} dB", *own, f"{scores.parameters:,}", style="bold")
+    for target, *figures in targets:
+        table.add_row(f"  {target}", "", *figures, "")
+    if scores.rivalled:
+        table.add_row("linear FIR", f"{scores.linear_error_db:.2f} dB", "", "", f"{scores.linear_parameters:,}")
     return table
+
+
+def target_rows(targets: Sequence[tuple[float, float]], names: Sequence[str]) -> list[list[str]]:
+    """The name, rms error and fit of each target."""
+    return [
+        [printable(names[k]) if names[k:] else f"target {k + 1}", f"{rmse:.4g}", f"{fit:.2f}%"]
+        for k, (rmse, fit) in enumerate(targets)
+    ]

@@ -17,12 +17,15 @@ from tapwise.report.settings import settings_text
 
 
 class Scores(NamedTuple):
-    nmse_db: float
-    linear_nmse_db: float
-    constant_nmse_db: float
+    """In dB. Files of format 1 hold NMSE alone, so there they are not about the mean."""
+
+    error_db: float
+    linear_error_db: float
+    measure: str
+    targets: list[tuple[float, float]]  # each one's rms error, and its fit in per cent
     parameters: int
     linear_parameters: int
-    nonlinear: bool
+    rivalled: bool  # whether the model is another than the linear FIR one
     learned: bool
     notes: list[str]
 
@@ -35,6 +38,7 @@ class View:
     summary: dict[str, Any]
     scores: Scores | None
     evidence: Evidence | None
+    dynamics: dict[str, str]
 
     @classmethod
     def of(cls, model: FrozenModel, about: dict[str, Any]) -> Self:
@@ -42,10 +46,11 @@ class View:
             summary = dict(about.get("identification", {}))
             scores = _scores(summary) if summary else None
             evidence = Evidence.unpacked(about["evidence"]) if scores and "evidence" in about else None
+            dynamics = _dynamics(summary, model.rate)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the scores or ranges in the model's 'about' are damaged: {error!r}") from error
         kept_ranges(about, 0)  # refuses damaged ones, whether or not this model has curves
-        return cls(model, summary, scores, evidence)
+        return cls(model, summary, scores, evidence, dynamics)
 
     @property
     def name(self) -> str:
@@ -67,6 +72,7 @@ class View:
                 f"{model.latency:,} sample{'s' * (model.latency > 1)}" if model.latency else ""
             ),
             "parameters": "" if self.scores else f"{model.parameter_count:,}",
+            **self.dynamics,
             **model.remarks,
         }
         return {name: value for name, value in facts.items() if value}
@@ -112,13 +118,34 @@ def _spline_json(stage: Curves) -> dict[str, Any]:
 
 
 def _scores(summary: dict[str, Any]) -> Scores:
+    key, name = ("error_db", "error about the mean") if "error_db" in summary else ("nmse_db", "NMSE")
+    pairs = zip(summary.get("rmse", []), summary.get("fit_percent", []), strict=True)
     return Scores(
-        nmse_db=float(summary["nmse_db"]),
-        linear_nmse_db=float(summary["linear_nmse_db"]),
-        constant_nmse_db=float(summary["constant_nmse_db"]),
+        error_db=float(summary[key]),
+        linear_error_db=float(summary[f"linear_{key}"]),
+        measure=f"{name}, {'in-sample' if summary.get('in_sample') else 'not fitted'}",
+        targets=[(float(rmse), float(fit)) for rmse, fit in pairs],
         parameters=int(summary["parameters"]),
         linear_parameters=int(summary["linear_parameters"]),
-        nonlinear=summary["model"] == "nonlinear",
+        rivalled=summary["model"] == "nonlinear" or bool(summary.get("order")),
         learned=bool(summary["learned"]),
         notes=[str(note) for note in summary["notes"]],
     )
+
+
+def _dynamics(summary: dict[str, Any], rate: float | None) -> dict[str, str]:
+    """Of a model with poles. None stands for infinity."""
+    if not (summary.get("order") and summary["learned"]):
+        return {}
+    unit = "s" if rate else "samples"
+
+    def listed(values: list[float | None], most: int) -> str:
+        return ", ".join("infinite" if v is None else f"{v:.4g}" for v in values[:most]) + ", ..." * (
+            len(values) > most
+        )
+
+    return {
+        "gain": "; ".join(listed(row, 8) for row in summary["gain"][:8]),
+        "time constants": f"{listed(summary['time_constants'], 4)} {unit}",
+        "dead time": f"{summary['dead_time']:.3g} {unit}",
+    }

@@ -16,7 +16,7 @@ POLES = (0.99, 0.97, 0.7, 0.5, 0.9, 0.997, 0.0, 0.95)  # of low-passes, before a
 
 
 def even_starts(systems: Sequence[System], records: Sequence[Record]) -> list[System]:
-    """Each with a curve on the main axis of the quadratic form of its states that fits the target. The best is first."""
+    """Each with a curve on the main axis of the quadratic form of its states that fits the target, best first."""
     records = [
         Record(x[: max(SAMPLES // len(records), 200)], d[: max(SAMPLES // len(records), 200)]) for x, d in records
     ]

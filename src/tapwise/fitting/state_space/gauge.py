@@ -74,7 +74,7 @@ def _with_knots_placed(system: System, curve: int, z: Array) -> System:
 
 
 def with_safe_ends(system: System) -> System:
-    """Beyond the data a spline goes on straight. Where that slope would make the loop unstable, it goes flat instead."""
+    """Beyond the data a spline goes on straight. Where that slope would make the loop unstable, it goes flat."""
     if not (isinstance(spline := system.activation, Spline) and system.curves and np.isfinite(system.matrix).all()):
         return system
     shapes, sizes = system.shapes.copy(), system.span * np.array([FILL, 1, 1.01])

@@ -72,7 +72,7 @@ class LinearCandidate:
         if any(np.isnan(d).any() for _, d in records):
             predictions = self.split.by_record(self.response(self.split.everything))
             records = [
-                Record(x, np.where(np.isnan(d).any(1)[:, None], y, d))
+                Record(x, np.where(np.isnan(d).any(1, keepdims=True), y, d))
                 for (x, d), y in zip(records, predictions, strict=True)
             ]
         linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.first_lag)

@@ -171,8 +171,11 @@ class Search:
         self.fitters: list[StateSpaceFitter] = []
         self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
         self.earliest = min(task.window.first, 0) if task.peak < 0 else 0
-        self.first_delay = max(self.earliest, 0) if self.options.delay is None else self.options.delay
-        self.budget = WORK * self.options.effort * max(self._prepare(self.first_delay)[1].samples, 1000)
+        self.budget = (
+            WORK
+            * self.options.effort
+            * max(self._prepare(self.options.delay or 0)[1].samples + min(self.values, 1e6) / 12, 1000)
+        )
 
     @property
     def spent(self) -> float:
@@ -182,12 +185,21 @@ class Search:
         order, curves = self.options.order, self.options.curves
         delay = self._dead_time(order or 2) if self.options.delay is None else self.options.delay
         ladder = [self._linear(delay, order or 1)]
-        best = ladder[0]
+        best, limiter = ladder[0], None
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
             size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
             if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not self._goes_on(best, 0.25):
                 break
+            if next_order > 4 and curves != 0 and _candidate(best).fit.error > MOSTLY_CURVED:
+                (limiter,) = (
+                    [limiter]
+                    if limiter
+                    else self._try([(_candidate(best), lambda fitter, _: fitter.around_limiter(4))])
+                )
+                if limiter.candidate.fitted_error < best.candidate.fitted_error / 2:  # more states would not catch up
+                    yield from self._grow([(_candidate(limiter), lambda fitter, fit: fit)], None if curves else best)
+                    return
             ladder.append(self._linear(delay, next_order))
             best = ladder[-1] if self._pays(ladder[-1], best) else best
         best = self._shifted(best) if self.options.delay is None else best
@@ -197,15 +209,20 @@ class Search:
             # A linear model may spend states on imitating a curve, or miss those behind one.
             nearest = next(each for each in [*ladder, best] if each.loss < best.loss + 0.1)
             starts = {_order(each): each for each in [*ladder[1:3], nearest]}
-            yield from self._grow([_candidate(each) for each in starts.values()], None if curves else best)
+            yield from self._grow(
+                self._first_moves(list(map(_candidate, starts.values())), not limiter), None if curves else best
+            )
 
-    def _grow(self, starts: list[StateSpaceCandidate], best: Merit | None) -> Iterator[Offer]:
-        """Take whichever step fits best, even if that does not pay at once."""
-        order, curves, waited = self.options.order, self.options.curves, 0
+    def _first_moves(self, starts: list[StateSpaceCandidate], limiter: bool) -> list[Move]:
         moves: list[Move] = [(start, StateSpaceFitter.add_curve) for start in starts]
         if min(start.fit.error for start in starts) > MOSTLY_CURVED:
-            moves += [(starts[0], lambda fitter, _: fitter.behind_even_curve(order or 3))]
-            moves += [(starts[0], lambda fitter, _: fitter.around_limiter(order or 4))]
+            moves += [(starts[0], lambda fitter, _: fitter.behind_even_curve(self.options.order or 3))]
+            moves += [(starts[0], lambda fitter, _: fitter.around_limiter(self.options.order or 4))] * limiter
+        return moves
+
+    def _grow(self, moves: list[Move], best: Merit | None) -> Iterator[Offer]:
+        """Take whichever step fits best, even if that does not pay at once."""
+        order, curves, waited = self.options.order, self.options.curves, 0
         while moves and (best is None or (waited < PATIENCE and self._goes_on(best))):
             before = self.spent
             latest = min(self._try(moves), key=lambda merit: _evidence(merit, self.values))

@@ -1,0 +1,62 @@
+"""The command that scores a saved model on a record."""
+
+import json
+from typing import TYPE_CHECKING
+
+from tapwise.cli.delivery import Delivery
+from tapwise.cli.options import Files, Input, Json, Model, Plot, Target, check_outputs, reads_signals
+from tapwise.cli.terminal import note
+
+if TYPE_CHECKING:
+    from tapwise.io.source import Reading
+
+
+@reads_signals
+def compare(
+    model: Model,
+    files: Files,
+    input: Input = None,
+    target: Target = None,
+    plot: Plot = None,
+    as_json: Json = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Score a saved model on a record.
+
+    Gives the error of its free run, and says whether what is left is noise or unmodelled.
+    --plot draws the prediction, and the error's correlations against their bounds.
+    """
+    check_outputs([model, *files], plot=plot)
+
+    from tapwise.cli.models import check_suits, if_held
+    from tapwise.cli.records import open_records
+    from tapwise.filters.base import load
+    from tapwise.identification import comparison
+    from tapwise.io.formats import open_source
+    from tapwise.report.table import target_rows
+    from tapwise.report.text import printable
+
+    frozen = (loaded := load(model)).freeze()
+    known = not (input or target) and all(
+        if_held(open_source(file, reading), frozen.inputs + frozen.targets) for file in files
+    )
+    pairs = open_records(files, frozen.inputs if known else input, frozen.targets if known else target, reading)
+    for pair in pairs:
+        check_suits(loaded, pair.input, pair.target)
+    records = [record for pair in pairs for record in pair.records()]
+    note(text for pair in pairs for text in pair.notes)
+    found = comparison.compare(loaded, records=records)
+    with Delivery() as delivery:
+        if plot:
+            with delivery.attempt(plot):
+                found.plot(plot, pairs[0].rate)
+        if as_json:
+            print(json.dumps(found.summary(), allow_nan=False))
+            return
+        print(f"Error {found.error_db:.2f} dB about the mean")
+        for name, rmse, fit in target_rows(
+            list(zip(found.rmse, found.fit_percent, strict=True)), pairs[0].target.names
+        ):
+            print(f"  {name}: RMSE {rmse}, fit {fit}")
+        print(*map(printable, found.notes), sep="\n")
