@@ -185,7 +185,7 @@ def test_bad_samples_are_left_out_and_named(signal, where, value, words):
     found = identify(*signals)
     assert says(found, *words)
     assert true_db(found) < -50
-    assert found.error_db < -45
+    assert found.error_db < -40  # what was held back may pass the peaks that were fitted
 
 
 @pytest.mark.parametrize("kind", ["pulse", "limiter"])

@@ -69,12 +69,9 @@ def choose(
     if not split.alive:
         return Choice(task, linear, linear)
     linears = [linear]
-    if (
-        linear.first_lag < 0 <= task.peak
-        and not options.pinned
-        and (causal := search_windows(split, task.peak, replace(options, causal=True)))
-    ):
-        linears.append(LinearCandidate(split, smallest(causal, SLACK), split.fitting))
+    if linear.first_lag < 0 and options.lookahead is None and (options.delay or 0) >= 0:
+        causal = search_windows(split, max(task.peak, 0), replace(options, causal=True))
+        linears += [LinearCandidate(split, smallest(causal, SLACK), split.fitting)] if causal else []
     baselines = [Merit.of(each, split) for each in linears]
     linear = next(each for each in linears if each is _simplest(baselines, split).candidate)
     names = [name for name in FAMILIES if name in options.families and options.branches != 0]
@@ -132,7 +129,7 @@ def _task(records: list[Record], repeats: Repeats, options: Options, hold_out: b
     least = min(window.error for window in windows.values())
     peak = next(peak for peak, window in windows.items() if window.error <= 1.1 * least)
     nearest = min(windows, key=abs)
-    if _as_good(windows[nearest], windows[peak]):
+    if windows[nearest].error < 0.8 * split.constant_error and _as_good(windows[nearest], windows[peak]):
         peak = nearest
     split = Split.of(records, repeats, hold_out, (peak, peak)) if len(peaks) > 1 and peak == nearest else split
     return Task(split, options.around(peak), peak, windows[peak])
@@ -140,7 +137,7 @@ def _task(records: list[Record], repeats: Repeats, options: Options, hold_out: b
 
 def _as_good(near: Window, far: Window) -> bool:
     """Then the far peak is an alias, as of a pitch. A true delay would make the near window much longer."""
-    return near.error < min(0.9, 1.25 * far.error) and near.taps < 2 * far.taps + 32
+    return near.error < 1.25 * far.error and near.taps < 2 * far.taps + 32
 
 
 def _peaks(lags: list[int], period: int, options: Options) -> list[int]:

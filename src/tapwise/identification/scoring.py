@@ -55,7 +55,7 @@ def on_own_part(choice: Choice, prepared: Prepared) -> tuple[Scored, Candidate]:
             note,
         )
 
-    part = split.judged(split.scoring)
+    part = split.judged(split.scoring, -min(model.first_lag, linear.first_lag))
     held_out = [each.response(part) for each in (model, linear)]
     if split.in_sample:
         how = (

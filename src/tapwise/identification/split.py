@@ -81,6 +81,13 @@ class Split:
         x, d = joined(list(self.segments(self.known).signals()))
         return measure(x), measure(filled(d))
 
+    @cached_property
+    def constant_error(self) -> float:
+        """That of the mean on the choosing part, relative to the target's level."""
+        return float(
+            np.exp(np.log(filled(self.targets(self.choosing)).var(0) / self.levels[1].scale ** 2 + 1e-12).mean())
+        )
+
     @property
     def alive(self) -> bool:
         return all(level.rms.any() for level in self.levels)
@@ -140,9 +147,11 @@ class Split:
         ends = {index: stop for index, _, stop in self.stretches(self.fitting)}
         return [Record(*(signal[:stop] for signal in self.records[index])) for index, stop in ends.items()]
 
-    def judged(self, part: Array) -> Array:
+    def judged(self, part: Array, lookahead: int = 0) -> Array:
         """The samples of a part on which every model is compared."""
-        settled = np.concatenate([_within(len(x), opening(len(x)), len(x)) for x, _ in self.records])
+        settled = np.concatenate(
+            [_within(len(x), opening(len(x)), len(x) - max(lookahead, 0)) for x, _ in self.records]
+        )
         return judged if (judged := part & self.usable & settled).any() else part
 
     def stretches(self, part: Array) -> Iterator[tuple[int, int, int]]:

@@ -26,10 +26,14 @@ OPENING = 500  # samples that decide a first state
 
 
 def resting_levels(records: Sequence[Record]) -> tuple[Level, Level]:
-    """An input that has an offset and begins with a steady value, as in a step test, is at rest at that value."""
-    x, d = levels_of(records)
-    opening = records[0].x[:4]
-    return x._replace(offset=np.where((x.offset != 0) & (opening == opening[0]).all(0), opening[0], x.offset)), d
+    """Where the first record opens with steady signals, as a step test does, its input there is the input at rest."""
+    (x, d), first = levels_of(records), records[0]
+    opening = Record(*(signal[: np.clip(len(first.x) // 16, 4, 20)] for signal in (first.x, filled(first.d))))
+    steady = all(
+        (signal.std(0) <= 0.05 * whole.std(0)).all()
+        for signal, whole in zip(opening, (first.x, filled(first.d)), strict=True)
+    )
+    return x._replace(offset=opening.x.mean(0)) if steady else x, d
 
 
 def normalised(records: Sequence[Record], levels: tuple[Level, Level]) -> list[Record]:

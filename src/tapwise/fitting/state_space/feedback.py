@@ -48,6 +48,9 @@ def shows_feedback(records: Sequence[Record], errors: Sequence[Array]) -> bool:
     loop = _gain(x[..., 0], d[..., recent], x[..., past]) @ _gain(d[..., 0], x[..., past], d[..., past])
     if driven < DRIVEN or np.trace(loop) >= 0:  # a controller feeds back negatively
         return False
+    acts = _log_power(_left(d[..., 0], d[..., past])) - _log_power(_left(d[..., 0], both[..., past]))
+    if chdtrc(lags * inputs * outputs, samples * acts) > CHANCE:  # there is no plant, as when the signals are swapped
+        return False
     # Either past targets predict the input (Granger). Or, if the controller acts within a sample, the disturbance
     # and the input's innovation are uncorrelated by construction and yet not independent.
     granger = chdtrc(lags * inputs * outputs, samples * (_log_power(alone) - _log_power(innovation)))

@@ -85,7 +85,8 @@ class ShapeFitter:
         self.split, self.options, (x, d) = split, options, split.records[0]
         self.complex, self.inputs, self.outputs = np.iscomplexobj(x), x.shape[1], d.shape[1]
         self.equations = self.outputs * (2 if self.complex else 1)
-        self.budget = WORK * options.effort * np.clip(split.information * (1 + self.complex) / FULL_RECORD, 0.05, 1)
+        share = max(split.information * (1 + self.complex) / FULL_RECORD, 0.05)
+        self.budget = WORK * min(options.effort, max(options.effort, 1) * share)
         self.fitted = functools.cache(partial(split.segments, split.fitting))
         self.chosen = functools.cache(partial(split.segments, split.choosing))
 

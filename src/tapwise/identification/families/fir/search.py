@@ -34,7 +34,7 @@ Steps = Generator[Offer, None, BranchCandidate]
 
 def search_branches(task: Task) -> Iterator[Offer]:
     options, fitter = task.options, ShapeFitter(task.split, task.options)
-    shapes = list(filter(fitter.allowed, first_shapes(task.window, task.peak, options, fitter.complex)))
+    shapes = list(filter(fitter.allowed, first_shapes(task, fitter.complex)))
     if not shapes and options.insists:
         raise ValueError("the record is too short, or the model too large, for these taps and branches")
     if shapes and (task.window.error > 1e-11 or options.insists):

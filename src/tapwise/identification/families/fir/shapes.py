@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tapwise.identification.families.base import Window
+from tapwise.identification.families.base import Task
 from tapwise.identification.options import Options
 
 LAST_RESORTS = {"leap 0", "leap 1", "looser"}  # moves that seem to pay on any model that is too small
@@ -84,8 +84,9 @@ def moves(options: Options, complex_signals: bool, grow: bool) -> dict[str, Move
     return found
 
 
-def first_shapes(window: Window, peak: int, options: Options, complex_signals: bool) -> list[Shape]:
+def first_shapes(task: Task, complex_signals: bool) -> list[Shape]:
     """The linear model's span before the curve, after it, and on both sides."""
+    window, peak, options = task.window, task.peak, task.options
 
     def shape(first: int, taps: tuple[int, int]) -> Shape:
         first = window.first if options.lookahead is not None else options.earliest(first)
@@ -109,7 +110,7 @@ def first_shapes(window: Window, peak: int, options: Options, complex_signals: b
     shapes = [shape(first, taps) for taps in ((1, length), (length, 1), (pair, length))]
     if length < SHORTEST_PAIR:  # behind an even curve the linear model sees nothing of the response
         shapes.append(shape(min(first, peak - SHORTEST_PAIR + 2), (SHORTEST_PAIR, SHORTEST_PAIR)))
-    if window.error > 0.5:  # nor how long it is, if that is before the curve
+    if window.error > 0.5 * task.split.constant_error:  # nor how long it is, if that is before the curve
         shapes.append(shape(min(first, max(peak - 8, 0)), (LONGEST_PAIR // 4, 1)))
     return shapes
 
