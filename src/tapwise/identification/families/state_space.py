@@ -30,6 +30,7 @@ ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
 MOST_CURVES = 8
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
+TRIMMING = 1.2  # the share of the budget by which trimming must have begun
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 PARALLEL = 3000  # samples, below which threads only contend for the interpreter
 
@@ -170,6 +171,7 @@ class Search:
         self.prepared: dict[int, tuple[Signals, StateSpaceFitter]] = {}
         self.fitters: list[StateSpaceFitter] = []
         self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
+        self.changes = sum(changes(x) for x, _ in self.split.records)
         self.earliest = min(task.window.first, 0) if task.peak < 0 else 0
         self.budget = (
             WORK
@@ -198,26 +200,28 @@ class Search:
                     else self._try([(_candidate(best), lambda fitter, _: fitter.around_limiter(4))])
                 )
                 if limiter.candidate.fitted_error < best.candidate.fitted_error / 2:  # more states would not catch up
-                    yield from self._grow([(_candidate(limiter), lambda fitter, fit: fit)], None if curves else best)
-                    return
+                    break
             ladder.append(self._linear(delay, next_order))
             best = ladder[-1] if self._pays(ladder[-1], best) else best
         best = self._shifted(best) if self.options.delay is None else best
         if not curves:
             yield Offer("linear", best.candidate, self.spent)
-        if curves or (curves is None and self._could_show_a_curve()):
+        if curves or (curves is None and self.changes > 2.5):  # one step up and back cannot show a curve
             # A linear model may spend states on imitating a curve, or miss those behind one.
             nearest = next(each for each in [*ladder, best] if each.loss < best.loss + 0.1)
             starts = {_order(each): each for each in [*ladder[1:3], nearest]}
             yield from self._grow(
-                self._first_moves(list(map(_candidate, starts.values())), not limiter), None if curves else best
+                self._first_moves(list(map(_candidate, starts.values())), limiter), None if curves else best
             )
 
-    def _first_moves(self, starts: list[StateSpaceCandidate], limiter: bool) -> list[Move]:
+    def _first_moves(self, starts: list[StateSpaceCandidate], limiter: Merit | None) -> list[Move]:
         moves: list[Move] = [(start, StateSpaceFitter.add_curve) for start in starts]
         if min(start.fit.error for start in starts) > MOSTLY_CURVED:
             moves += [(starts[0], lambda fitter, _: fitter.behind_even_curve(self.options.order or 3))]
-            moves += [(starts[0], lambda fitter, _: fitter.around_limiter(self.options.order or 4))] * limiter
+            if limiter:
+                moves += [(_candidate(limiter), lambda fitter, fit: fit)]
+            else:
+                moves += [(starts[0], lambda fitter, _: fitter.around_limiter(self.options.order or 4))]
         return moves
 
     def _grow(self, moves: list[Move], best: Merit | None) -> Iterator[Offer]:
@@ -237,7 +241,24 @@ class Search:
                 best, waited = latest, 0
             yield Offer("curved" if _candidate(best).fit.system.curves else "linear", best.candidate, self.spent)
             if 3 * present.size > self.values or 2 * self.spent - before > 1:  # the next step costs more
+                break
+        if best:
+            yield from self._trim(best)
+
+    def _trim(self, best: Merit) -> Iterator[Offer]:
+        """Drop states and curves that later ones have made needless."""
+        grown = best
+        while (system := _candidate(best).fit.system).curves and self.spent < TRIMMING:
+            moves: list[Move] = []
+            if not self.options.order and system.order > 1:
+                moves.append((_candidate(best), StateSpaceFitter.drop_state))
+            if not self.options.curves and system.curves > 1:
+                moves.append((_candidate(best), StateSpaceFitter.drop_curve))
+            smaller = [each for each in self._try(moves) if grown.gain(each) < SLACK + PRICE * grown.growth(each)]
+            if not smaller:
                 return
+            best = max(smaller, key=lambda each: each.gain(grown))
+            yield Offer("curved", best.candidate, self.spent)
 
     def _try(self, moves: list[Move]) -> list[Merit]:
         def attempt(start: StateSpaceCandidate, step: Step, fitter: StateSpaceFitter) -> Merit:
@@ -246,7 +267,7 @@ class Search:
         forks = [start.fitter.fork() for start, _ in moves]
         self.fitters += forks
         tasks = [partial(attempt, *move, fork) for move, fork in zip(moves, forks, strict=True)]
-        return in_parallel(tasks) if forks[0].samples > PARALLEL else [task() for task in tasks]
+        return in_parallel(tasks) if forks and forks[0].samples > PARALLEL else [task() for task in tasks]
 
     def _dead_time(self, order: int) -> int:
         """None, unless one pays."""
@@ -299,15 +320,13 @@ class Search:
 
     def _pays(self, merit: Merit, rival: Merit) -> bool:
         if self.split.in_sample:
-            return merit.beats(rival, in_sample=True)
+            # A step shows about one time constant clearly. More would take up the plant's nonlinearity or drift.
+            shown = _order(merit) <= max(_order(rival), 1.5 + self.changes)
+            return merit.beats(rival, in_sample=True) and (shown or merit.gain(rival) > np.log(100))
         return merit.gain(rival) > SLACK / 2 + PRICE * merit.growth(rival) + merit.luck(rival) / 2
 
     def _goes_on(self, best: Merit, share: float = 1.0) -> bool:
         return self.spent < share and _candidate(best).fit.error > 1e6 * EXACT
-
-    def _could_show_a_curve(self) -> bool:
-        """One step up and back cannot."""
-        return max(changes(x) for x, _ in self.split.records) * len(self.split.records) > 2.5
 
 
 def _evidence(merit: Merit, values: int) -> float:

@@ -13,7 +13,7 @@ from tapwise.engine.arrays import Array
 from tapwise.filters.network import WienerHammerstein
 from tapwise.fitting.network.curves import curve_inputs, extent
 from tapwise.fitting.network.descent import NetworkError, NetworkFit, work
-from tapwise.fitting.network.fitter import NetworkFitter
+from tapwise.fitting.network.fitter import ROWS_TO_RACE, NetworkFitter
 from tapwise.fitting.simulation import response
 from tapwise.identification.families.base import complete_records, finite_response
 from tapwise.identification.families.fir.shapes import Shape
@@ -26,7 +26,7 @@ WORK = 8e11  # multiplications that the search may spend at effort 1. Counting t
 FULL_RECORD = 20_000  # equations; a shorter record has a smaller budget
 EQUATIONS = 60_000  # the most that a candidate is fitted to, at effort 1
 LONGEST_START = 96  # taps; a start from nothing is too dear for longer filters
-MOST_UNKNOWNS = 2500
+MOST_UNKNOWNS, RACE_ITERATIONS = 2500, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +119,13 @@ class ShapeFitter:
         """The share of the budget that one iteration takes."""
         return work(self.design(shape), self._fitter(shape).records) / self.budget
 
+    def beginning(self, shape: Shape) -> float:
+        """About the share of the budget that `begin` takes."""
+        design, fitter = self.design(_shortened(shape)), self._fitter(_shortened(shape))
+        return RACE_ITERATIONS * work(design, fitter.excerpt(design, ROWS_TO_RACE)) / self.budget
+
     def begin(self, shape: Shape) -> BranchCandidate:
-        first, second = (min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True))
-        short = replace(shape, taps=(max(first, 1), max(second, 1)))
+        short = _shortened(shape)
         fitter = self._fitter(short)
         start = fitter.refine(fitter.start(self.design(short)), 24, 5e-3)
         found = self.reshape(BranchCandidate(self, short, start, np.inf), shape, 2 if short == shape else 5)
@@ -144,3 +148,8 @@ class ShapeFitter:
         return BranchCandidate(
             self, shape, fit, float(np.exp(np.log(errors).mean()) * self.split.penalty(fit.design.unknowns))
         )
+
+
+def _shortened(shape: Shape) -> Shape:
+    first, second = (min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True))
+    return replace(shape, taps=(max(first, 1), max(second, 1)))

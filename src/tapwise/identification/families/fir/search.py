@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 SLACK = 10 ** (0.1 / 10)  # a smaller model is preferred within this factor of the least error
 GAIN = 10 ** (0.02 / 10)  # a move must cut the error by this factor (more on a short record)
 PRICE = 0.05  # and by the growth in parameters to this power: 0.15 dB for a doubling
+BEGINNING = 0.4  # the share of the budget that one start may take
 GROWING, TRIMMING = 1.15, 1.45  # the shares of the budget that the last step of each may reach
 
 
@@ -37,6 +38,8 @@ def search_branches(task: Task) -> Iterator[Offer]:
     shapes = list(filter(fitter.allowed, first_shapes(task, fitter.complex)))
     if not shapes and options.insists:
         raise ValueError("the record is too short, or the model too large, for these taps and branches")
+    cheapest = sorted(shapes, key=fitter.beginning)[: options.families == ["fir"] or fitter.complex]
+    shapes = [shape for shape in shapes if fitter.beginning(shape) < BEGINNING or shape in cheapest]
     if shapes and (task.window.error > 1e-11 or options.insists):
         yield from Search(fitter).run(shapes)
 
@@ -53,7 +56,8 @@ class Search:
         fitter = self.fitter
         best = yield from self._grow(_least(self._try(partial(fitter.begin, shape) for shape in shapes)))
         if self.spent < 0.3:  # growing keeps the first split of the response between the filters, right or wrong
-            again = filter(fitter.allowed, second_shapes(best.shape, self.options))
+            again = [shape for shape in second_shapes(best.shape, self.options) if fitter.allowed(shape)]
+            again = [shape for shape in again if fitter.beginning(shape) < BEGINNING]
             fresh = _least(self._try(partial(fitter.begin, shape) for shape in again), best)
             best = (yield from self._grow(fresh)) if self._pays(fresh, best) else best
         while self.options.branches is None and self._goes_on(best):
