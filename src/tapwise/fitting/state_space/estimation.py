@@ -18,7 +18,7 @@ from tapwise.structures.levels import Level
 from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System
 
-SEARCHED, MOST_SEARCHED, SHORTEST_PIECE = 16_000, 48_000, 2000  # samples in the excerpt on which the model is found
+SEARCHED, MOST_SEARCHED = 16_000, 48_000  # samples in the excerpt on which the model is found
 RETRYING, FINISHING = 4e9, 1e10  # the work until which other starts are tried, and that the last steps may take
 MOST_ATTEMPTS = 12
 LEFT_TO_FIT = 0.05  # each such share of the error that a curve or a filter could remove earns one more attempt
@@ -43,12 +43,13 @@ def normalised(records: Sequence[Record], levels: tuple[Level, Level]) -> list[R
 
 
 def excerpt(records: Sequence[Record]) -> list[Record]:
-    """Pieces from all over the records, each of which gets a first state of its own. A slow target needs long ones."""
+    """Pieces from all over the records, each with a first state of its own.
+
+    That hides slow errors, so they are few and long, unless the records are so long that they may hold many levels.
+    """
     whole = Records.whole(records, 0)
     samples = int(np.clip(whole.samples // 10, SEARCHED, MOST_SEARCHED))
-    d = filled(max(records, key=lambda record: len(record.d)).d[:MOST_SEARCHED])
-    length = np.clip(40 * correlation_time([d - d.mean(0)]) ** 0.5, SHORTEST_PIECE, samples / 4)
-    return list(whole.excerpt(samples, int(samples / length)).signals())
+    return list(whole.excerpt(samples, int(4 * (samples / SEARCHED) ** 1.6)).signals())
 
 
 def search(fitter: StateSpaceFitter, order: int, curves: int) -> Fit:
