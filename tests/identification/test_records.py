@@ -7,6 +7,8 @@ from scipy.signal import butter, firwin, lfilter
 from signals import cascade, nmse_db, noise
 
 import tapwise as tw
+from tapwise.fitting.records import Record
+from tapwise.identification.repeats import find_repeats
 
 X, NEW = 0.6 * noise(3000), 0.6 * noise(3000, 1)
 
@@ -132,6 +134,20 @@ def test_unrelated_periodic_signals_teach_nothing(period):
     found = identify(x, noisy(d))
     assert not found.learned
     assert found.error_db > -1
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_steady_tones_are_never_new_input(count):
+    x = np.sin(np.outer(np.arange(2000), 0.1 * np.sqrt([2, 11, 29][:count]))).sum(1) / count
+    found = identify(x, noisy(plant(x)), effort=0.05)
+    assert found.in_sample
+    assert says(found, f"only {count} steady tone")
+
+
+def test_slow_random_steps_do_not_repeat_by_chance():
+    for seed in range(30):
+        x = np.repeat(np.sign(noise((75, 1), seed)), 40, axis=0)
+        assert find_repeats([Record(x, x)]).period == 0
 
 
 def test_a_test_record_that_was_fitted_is_not_called_unseen():

@@ -131,7 +131,7 @@ class StateSpace(RacingFilter):
         if not levels[0].rms.any():
             raise ValueError("x is constant, so nothing can be learned from it")
         usable = normalised(usable, levels)
-        with one_blas_thread():
+        with one_blas_thread(), np.errstate(all="ignore"):  # a start may overflow, and then loses its race
             system = fit_system(usable, order, self.curves, self.activation, self.seed, self.closed_loop)
             return estimate(system, usable, levels)
 

@@ -29,6 +29,7 @@ class Dynamics(NamedTuple):
                 gain = np.copysign(np.inf, gain)
             with np.errstate(divide="ignore"):
                 times = np.sort(abs(1 / np.log(abs(poles[poles.imag >= 0]))))[::-1]
+            times[times > INTEGRATING * frozen.samples] = np.inf
             early = np.array([d, c @ b, c @ a @ b])
         else:
             memory = sum(each.taps.shape[2] for each in frozen.stages if isinstance(each, Taps))
@@ -47,4 +48,4 @@ def _onset(impulses: Array) -> float:
     """When a held input begins to act. It first shows a sample later, and a fraction of one shows in proportion."""
     sizes = np.r_[abs(impulses).sum((1, 2)), 0]
     first = int((sizes > 0.05 * sizes.max()).argmax())
-    return first - min(sizes[first] / (sizes[first + 1] + 1e-300), 1.0)
+    return first - 1 if first else -min(sizes[0] / (sizes[1] + 1e-300), 1.0)

@@ -14,6 +14,7 @@ from tapwise.fitting.threads import one_blas_thread
 from tapwise.identification.choice import Choice, choose
 from tapwise.identification.comparison import VERDICTS, range_notes
 from tapwise.identification.dynamics import Dynamics
+from tapwise.identification.excitation import tones
 from tapwise.identification.families.base import Candidate
 from tapwise.identification.options import Options
 from tapwise.identification.outliers import isolated_errors
@@ -135,7 +136,7 @@ def identify(
             "test ",
         )
     )
-    with share_bar("Trying models", 1.1, progress) as report, one_blas_thread():
+    with share_bar("Trying models", 1.1, progress) as report, one_blas_thread(), np.errstate(all="ignore"):
         prepared = Prepared.of(training, tests[0] if tests else None, rate)
         return _result(*_search(prepared, options, report), prepared, given[0][1].ndim < 2, about)
 
@@ -179,9 +180,11 @@ def _result(
 
     notes = list(remarks(choice, fields["error_db"] - linear_scores.error_db)) if learned else [why_nothing(split)]
     notes += prepared.notes + (range_notes(model, prepared.pieces[-prepared.tests :]) if prepared.tests else [])
-    if period := split.repeats.period:
+    if count := tones(joined(split.records).x):
+        notes.append(f"The input is only {count} steady tone{'s' * (count > 1)}. The model knows no other frequency.")
+    elif period := split.repeats.period:
         notes.append(
-            f"The input repeats after {period:,} samples. Its {split.novel(split.everything):,} new samples count once."
+            f"The input repeats after {period:,} samples. Its {split.repeats.novel.sum():,} new samples count once."
         )
     if learned and not choice.closed_loop:
         notes.append(VERDICTS[fields["residuals"].verdict] if noise is None else on_noise(noise, fields["rmse"]))

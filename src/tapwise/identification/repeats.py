@@ -9,9 +9,11 @@ from scipy import fft
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record, joined
 from tapwise.identification.delay import whitened
+from tapwise.identification.excitation import changes
+from tapwise.identification.signals import runs
 
 MISMATCH = 0.01  # of the input's variance, which leaves room for the noise of a measured input
-CANDIDATES, SHORTEST_MATCH = 8, 32
+CANDIDATES, SHORTEST_MATCH, FEWEST_CHANGES = 8, 32, 24
 
 
 class Repeats(NamedTuple):
@@ -77,6 +79,8 @@ def _matches(x: Array, others: Array, lag: int, lengths: Sequence[int]) -> Array
         mismatch = sums(abs(own - x[others[start : start + length]]) ** 2).sum(1)
         swing = (sums(abs(own) ** 2) - abs(sums(own)) ** 2 / window).sum(1)
         good = (mismatch < MISMATCH * swing) & (swing > 1e-4 * window)
-        masks.append(sums(np.pad(good, window - 1)[:, None])[:, 0] > 0)
+        masks.append(mask := sums(np.pad(good, window - 1)[:, None])[:, 0] > 0)
+        for first, last in runs(mask):  # a few steps may come again by chance
+            mask[first:last] = last - first > 0.4 * length or changes(own[first:last]) > FEWEST_CHANGES
         start += length
     return np.concatenate(masks)

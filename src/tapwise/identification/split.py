@@ -9,6 +9,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record, Records, Segment, filled, joined
+from tapwise.identification.excitation import changes
 from tapwise.identification.repeats import Repeats
 from tapwise.identification.signals import runs
 from tapwise.structures.levels import Level, measure
@@ -26,15 +27,6 @@ def opening(length: int) -> int:
     return min(length // 8, LONGEST_OPENING)
 
 
-def changes(x: Array) -> float:
-    """About how many times the input moves: the number of steps in a step test, and a large number for noise."""
-    counts = []
-    for lag in {1, max(len(x) // 200, 1)}:  # the longer one sees steps through the noise of a measured input
-        squares = np.sum(abs((x[lag:] - x[:-lag]) / (x.std(0) + 1e-300)) ** 2, axis=1)
-        counts.append(squares.sum() ** 2 / (np.sum(squares**2) + 1e-300) / lag * (1 if lag == 1 else 2))
-    return min(counts)
-
-
 @dataclass(frozen=True, eq=False)
 class Split:
     """Parts are masks over the targets of all the records, end to end. All copies of an input lie in one part."""
@@ -49,13 +41,13 @@ class Split:
 
     @classmethod
     def of(cls, records: Sequence[Record], repeats: Repeats, hold_out: bool, lags: tuple[int, int] = (0, 0)) -> Self:
-        x, d = joined(records)
+        whole, d = joined(records)
         usable = np.concatenate([_within(len(x), max(lags[1], 0), len(x) + min(lags[0], 0)) for x, _ in records])
         novel = np.flatnonzero(repeats.novel & usable)
         if not len(novel):
             usable[:], novel = True, np.flatnonzero(repeats.novel)
-        x, d = (signal[novel] if len(novel) < len(signal) else signal for signal in (x, filled(d)))
-        if len(novel) < FEWEST_SAMPLES or changes(x) < FEWEST_CHANGES:
+        x, d = (signal[novel] if len(novel) < len(signal) else signal for signal in (whole, filled(d)))
+        if len(novel) < FEWEST_SAMPLES or min(changes(x), changes(whole)) < FEWEST_CHANGES:
             every = np.ones(len(usable), bool)
             return cls(records, repeats, usable, every, every, every, True)
         near = max(map(abs, lags)) < len(novel) / PIECES + 16
@@ -126,7 +118,10 @@ class Split:
         """About how many numbers can be learned from what is fitted. A step holds few, however long it lasts."""
         x, d = joined(self.records)
         samples = self.novel(self.fitting)
-        return min(samples, 20 + 10 * changes(x[self.repeats.novel]) if self.in_sample else samples) * d.shape[1]
+        return (
+            min(samples, 20 + 10 * min(changes(x), changes(x[self.repeats.novel])) if self.in_sample else samples)
+            * d.shape[1]
+        )
 
     def penalty(self, size: int | Array) -> Array:
         """What multiplies the error of a model with so many parameters. In sample it is Schwarz's criterion."""

@@ -18,10 +18,11 @@ from tapwise.fitting.state_space import estimation
 from tapwise.fitting.state_space.feedback import open_loop_plant, without_disturbance
 from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs
+from tapwise.identification.excitation import changes
 from tapwise.identification.families.base import Offer, Task, complete_records
 from tapwise.identification.families.dead_time import likely_dead_times
 from tapwise.identification.families.merit import SLACK, Merit
-from tapwise.identification.split import changes, opening
+from tapwise.identification.split import opening
 from tapwise.structures.state_space.system import DENSE, System
 
 log = logging.getLogger(__name__)
@@ -169,6 +170,7 @@ class Search:
     def __init__(self, task: Task) -> None:
         self.task, self.split, self.options = task, task.split, task.options
         self.prepared: dict[int, tuple[Signals, StateSpaceFitter]] = {}
+        self.linear: dict[tuple[int, int], Merit] = {}
         self.fitters: list[StateSpaceFitter] = []
         self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
         self.changes = sum(changes(x) for x, _ in self.split.records)
@@ -185,7 +187,7 @@ class Search:
 
     def run(self) -> Iterator[Offer]:
         order, curves = self.options.order, self.options.curves
-        delay = self._dead_time(order or 2) if self.options.delay is None else self.options.delay
+        delay = self._dead_time() if self.options.delay is None else self.options.delay
         ladder = [self._linear(delay, order or 1)]
         best, limiter = ladder[0], None
         for next_order in () if order else ORDERS[1:]:
@@ -252,13 +254,13 @@ class Search:
             moves: list[Move] = []
             if not self.options.order and system.order > 1:
                 moves.append((_candidate(best), StateSpaceFitter.drop_state))
-            if not self.options.curves and system.curves > 1:
+            if not self.options.curves:
                 moves.append((_candidate(best), StateSpaceFitter.drop_curve))
             smaller = [each for each in self._try(moves) if grown.gain(each) < SLACK + PRICE * grown.growth(each)]
             if not smaller:
                 return
             best = max(smaller, key=lambda each: each.gain(grown))
-            yield Offer("curved", best.candidate, self.spent)
+            yield Offer("curved", best.candidate, self.spent)  # in place of the larger one, even if it is linear
 
     def _try(self, moves: list[Move]) -> list[Merit]:
         def attempt(start: StateSpaceCandidate, step: Step, fitter: StateSpaceFitter) -> Merit:
@@ -269,15 +271,16 @@ class Search:
         tasks = [partial(attempt, *move, fork) for move, fork in zip(moves, forks, strict=True)]
         return in_parallel(tasks) if forks and forks[0].samples > PARALLEL else [task() for task in tasks]
 
-    def _dead_time(self, order: int) -> int:
-        """None, unless one pays."""
+    def _dead_time(self) -> int:
+        """None, unless one pays. A second state can imitate a short one, so the first order is tried too."""
         likely = likely_dead_times(self._prepare(0)[1].records, self.task.peak, self.earliest)
         delays = sorted({0, *likely}, key=lambda delay: (delay < 0, abs(delay)))
         if len(delays) == 1:
             return 0
-        best, *others = (self._linear(delay, order) for delay in delays)
+        orders = [self.options.order] if self.options.order else [1, 2]
+        best, *others = (self._linear(delay, order) for order in orders for delay in delays)
         for other in others:
-            best = other if other.beats(best, self.split.in_sample) else best
+            best = other if self._pays(other, best) else best
         return best.candidate.first_lag
 
     def _shifted(self, best: Merit) -> Merit:
@@ -289,7 +292,7 @@ class Search:
                 system = estimation.carried_over(old.fit.system, old.fitter, fitter)
                 other = self._merit(StateSpaceCandidate(signals, fitter, fitter.refine(fitter.with_gains(system), 10)))
                 fitter.reference = fitter.reference or _candidate(other).fit.system
-                if not other.beats(best, self.split.in_sample):
+                if not self._pays(other, best) or other.gain(best) < SLACK:
                     break
                 best, step = other, step + (abs(step) > 0) * int(np.sign(step))
         return best
@@ -302,8 +305,12 @@ class Search:
         return self.prepared[delay]
 
     def _linear(self, delay: int, order: int) -> Merit:
-        signals, fitter = self._prepare(delay)
-        return self._merit(StateSpaceCandidate(signals, fitter, fitter.linear(order, random=1)))
+        if (delay, order) not in self.linear:
+            signals, fitter = self._prepare(delay)
+            self.linear[delay, order] = self._merit(
+                StateSpaceCandidate(signals, fitter, fitter.linear(order, random=1))
+            )
+        return self.linear[delay, order]
 
     def _merit(self, candidate: StateSpaceCandidate) -> Merit:
         merit = Merit.of(candidate, self.split)
