@@ -15,7 +15,7 @@ from tapwise.filters.echo import HIGHEST_RATE, LOWEST_RATE, EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
 from tapwise.fitting.records import Record
-from tapwise.runtime.centring import large_offset
+from tapwise.structures.levels import large_offset
 
 DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this for the whole file
 FARTHEST_AHEAD = 1.0  # seconds

@@ -3,14 +3,16 @@
 import math
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import ROOM
 from tapwise.engine.kernel import Kernel
-from tapwise.engine.meter import DIVERGED, Meter
+from tapwise.engine.meter import BURST, DIVERGED, OUTLIER, RUNNING, Meter
 from tapwise.engine.protocols import Signals, Structure, Update
 from tapwise.engine.scalars import square
-from tapwise.engine.vectors import copy, dot, row, rows
+from tapwise.engine.vectors import copy, dot, row, rows, span
 
 
 class Driver(Protocol):
@@ -27,7 +29,7 @@ class Driver(Protocol):
 def sample_loop(
     structure: Structure, rule: Update, meter: Meter, signals: Signals, start: int, stop: int, learning: bool
 ) -> int:
-    """Predict, compare, learn. Returns where it stopped: `stop`, or just past a divergence."""
+    """Predict, compare, learn. Returns where it stopped: `stop`, or just past a sample that halts it."""
     x, d, y, e = signals
     for n in range(start, stop):
         targets, outputs, errors = row(d, n), row(y, n), row(e, n)
@@ -36,8 +38,16 @@ def sample_loop(
         for channel in range(errors.size):
             errors[channel] = targets[channel] - outputs[channel]
             sound &= meter.sound(errors[channel])
-        if learning and not (sound and rule.update(structure, errors, meter)):
+        if not learning:
+            continue
+        verdict = RUNNING
+        if not sound:
+            verdict = meter.examine(rows(x, start, n + 1 - start), rows(d, start, n + 1 - start), errors)
+        if verdict == DIVERGED or (verdict != OUTLIER and not rule.update(structure, errors, meter)):
             meter.levels[0].halt = DIVERGED
+            return n + 1
+        if verdict != RUNNING and meter.withhold(verdict, targets, outputs, errors):
+            meter.levels[0].halt = BURST
             return n + 1
     return stop
 
@@ -113,12 +123,15 @@ def adapt(
             samples = meter.admit(rows(x, start, samples), samples)
             if not samples:
                 break
-            meter.listen(rows(x, start, samples), rows(d, start, samples))
 
         at, stop = start, start + samples
         while at < stop and not now.halt:
-            swept = driver.sweep(structure, rule, meter, signals, at, stop) if learning else at
-            at = swept if swept > at else sample_loop(structure, rule, meter, signals, at, stop, learning)
+            end = driver.sweep(structure, rule, meter, signals, at, stop) if learning else at
+            if end == at:
+                end = sample_loop(structure, rule, meter, signals, at, stop, learning)
+            if learning:
+                meter.listen(rows(x, at, end - at), rows(d, at, end - at))
+            at = end
 
         now.samples += at - start
         if learning and not now.halt and meter.score(rows(e, start, samples)):
@@ -147,10 +160,17 @@ def all_finite(x: Array, d: Array) -> bool:
 
 
 @Kernel
-def first_beyond(signal: Array, centre: Array, distance: Array, learn: Array) -> int:
-    """The first sample to be learned from that lies farther than `distance` from `centre`, or the length."""
-    for n in range(len(signal)):
-        for channel in range(signal.shape[1]):
-            if square(signal[n, channel] - centre[channel]) > distance[channel] ** 2 and (not len(learn) or learn[n]):
+def first_beyond(signal: Array, centre: Array, distance: Array, learn: Array, samples: int) -> int:
+    """The first of so many samples that is to be learned from and lies beyond `distance` of `centre`, or `samples`."""
+    channels = signal.shape[1]
+    for start in range(0, samples, ROOM):
+        count, beyond = min(ROOM, samples - start), 0
+        values = span(signal, start * channels, count * channels)
+        for channel in range(channels):
+            for n in range(count):  # counting vectorises; searching does not
+                beyond += square(values[np.uintp(n * channels + channel)] - centre[channel]) > distance[channel] ** 2
+        for k in range(values.size if beyond else 0):
+            n, channel = start + k // channels, k % channels
+            if square(values[k] - centre[channel]) > distance[channel] ** 2 and (not len(learn) or learn[n]):
                 return n
-    return len(signal)
+    return samples

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
 from tapwise.filters.base import Filter, Pairs, Traits
@@ -16,12 +16,13 @@ from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import Problem
-from tapwise.runtime.balancing import Balancing
-from tapwise.runtime.centring import Centring
 from tapwise.runtime.convolver import Convolver
+from tapwise.runtime.migration import upgraded_linear
+from tapwise.runtime.rescaling import Rescaling, Scaled
 from tapwise.runtime.runner import Learner, Runner, banked, each_output
 from tapwise.runtime.signals import Layout, fixed_numbers, given_records
 from tapwise.structures.fir import FIR, fir
+from tapwise.structures.levels import large_offset
 from tapwise.structures.sweep import block_sweep
 
 MOST_WEIGHTS = 1 << 22
@@ -43,9 +44,30 @@ class LinearFilter(Filter):
 
     @property
     def weights(self) -> Array:
-        """A copy of the taps in `scipy.signal.lfilter` order: (taps,), or (outputs, inputs, taps)."""
+        """A copy of the taps in `scipy.signal.lfilter` order: (taps,), or (outputs, inputs, taps).
+
+        Assigning to it replaces them, and the rule starts afresh from there. The biases, the delay line and the
+        levels are kept. Before the first call it sets `initial_weights`.
+        """
         taps = _response(self._opened().runner)[0]
         return taps[0, 0] if taps.shape[:2] == (1, 1) else taps
+
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        given = self._taps("weights", values)
+        if not self._stream:
+            vars(self)["initial_weights"] = given
+            return
+        taps, (old, biases) = np.array(given, ndmin=3), _response(self._stream.runner)
+        if taps.shape != old.shape:
+            raise ValueError(f"weights must have shape {self.weights.shape}, not {given.shape}")
+        if np.iscomplexobj(taps) and not np.iscomplexobj(old):
+            raise ValueError("weights are complex, but this filter's signals are real")
+        if abs(taps).max() > np.finfo(old.dtype).max ** 0.5:
+            raise ValueError(f"weights are too large for {old.dtype}")
+        for runner, *response in zip(each_output(self._stream.runner), taps, biases, strict=True):
+            runner.begin_from(*response)
+        self._forget_findings()
 
     @property
     def biases(self) -> Array:
@@ -80,10 +102,14 @@ class LinearFilter(Filter):
         check_choice("scale", self.scale, ("auto", None))
         self._rule().check(True, self.bias, self.taps + self.bias)
         if self.initial_weights is not None:
-            weights = self.initial_weights = fixed_numbers("initial_weights", self.initial_weights)
-            if weights.ndim not in (1, 3) or weights.shape[-1] != self.taps or not weights.size:
-                shapes = f"({self.taps},) or (outputs, inputs, {self.taps})"
-                raise ValueError(f"initial_weights must have shape {shapes}, not {weights.shape}")
+            self.initial_weights = self._taps("initial_weights", self.initial_weights)
+
+    def _taps(self, name: str, values: ArrayLike) -> Array:
+        weights = fixed_numbers(name, values)
+        if weights.ndim not in (1, 3) or weights.shape[-1] != self.taps or not weights.size:
+            shapes = f"({self.taps},) or (outputs, inputs, {self.taps})"
+            raise ValueError(f"{name} must have shape {shapes}, not {weights.shape}")
+        return weights
 
     def _initial(self) -> Any:
         return None if self.initial_weights is None else np.array(self.initial_weights, ndmin=3)
@@ -95,27 +121,31 @@ class LinearFilter(Filter):
         dtype = np.result_type(layout.dtype, 1j) if np.iscomplexobj(initial) else layout.dtype
         return Layout(dtype, initial.shape[1], len(initial), layout.flat and len(initial) == 1)
 
-    def _build(self, layout: Layout) -> Runner:
-        if self.bias and self.traits.scale_free and self.initial_weights is None:
-            return Centring(partial(self._build_outputs, layout), layout)
-        return self._build_outputs(layout)
+    @property
+    def _centred(self) -> bool:
+        """Whether large offsets are taken out."""
+        return self.bias and self.traits.scale_free and self.initial_weights is None
 
-    def _build_outputs(self, layout: Layout) -> Runner:
+    def _build(self, layout: Layout) -> Runner:
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
         self._rule().check(True, self.bias, size, layout.outputs)
-        builders = [partial(self._build_output, layout, output) for output in range(layout.outputs)]
-        # A rule that is assigned later must find a state of the same form.
-        balanced = layout.inputs > 1 and self.scale and (self.traits.scale_free or "rule" in self.tunable)
-        return banked([Balancing(build) if balanced else build() for build in builders])
+        return banked([self._supervisor(layout, k) or self._build_output(layout, k) for k in range(layout.outputs)])
+
+    def _supervisor(self, layout: Layout, output: int) -> Rescaling | None:
+        """None if no challenger could differ. A rule that is assigned later must find a state of the same form."""
+        if self._centred or (layout.inputs > 1 and self.scale and (self.traits.scale_free or "rule" in self.tunable)):
+            return Rescaling(partial(self._build_output, layout, output), layout, int(self.taps), self._centred)
+        return None
 
     def _build_output(self, layout: Layout, output: int) -> Learner:
-        scale_free, initial = self.traits.scale_free, self._initial()
-        following = scale_free and not isinstance(self._rule(), Kalman)  # a covariance needs fixed regressors
-        structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following)
+        scale_free, initial, taps = self.traits.scale_free, self._initial(), int(self.taps)
+        descending = scale_free and not self._rule().exact
+        structure = fir(taps, layout.inputs, layout.dtype, self.bias, following=descending)
+        levels = meter(relative=scale_free, guarding=scale_free, memory=taps, clearing=descending)
         if initial is not None:
             structure._taps()[:] = initial[output]
-        levels = meter(relative=scale_free, guarding=scale_free, proven=initial is not None)
+            levels._trust()
         return self._learner(structure, levels, layout)
 
     def _learner(self, structure: FIR, levels: Meter, layout: Layout) -> Learner:
@@ -131,16 +161,17 @@ class LinearFilter(Filter):
         require_samples(
             records, self.taps - 1, self.taps * layout.inputs + self.bias, f"fitting {self.taps} taps", "lower taps"
         )
-        runner, tail = self._build(layout), records[-1].x[-self.taps - 1 :]
-        if isinstance(runner, Centring):
-            runner.settle(*joined(records))
-            if runner.shifted:
-                records = [Record(x - runner.input_offset, d - runner.target_offset) for x, d in records]
+        tail, whole = records[-1].x[-self.taps - 1 :], joined(records) if self._centred else None
+        x_offset, d_offset = map(large_offset, whole) if whole else map(np.zeros, layout[1:3])
+        if x_offset.any() or d_offset.any():
+            x_offset, d_offset = x_offset.astype(layout.dtype), d_offset.astype(layout.dtype)
+            records = [Record(x - x_offset, d - d_offset) for x, d in records]
         equations = pooled_equations(records, self.taps)
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
-        for output, (each, noise) in enumerate(zip(_outputs(runner), equations.error(weights), strict=True)):
-            learner = each.inner if isinstance(each, Balancing) else each
+        runners: list[Runner] = []
+        for output, noise in enumerate(equations.error(weights)):
+            learner = self._build_output(layout, output)
             learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
@@ -150,8 +181,15 @@ class LinearFilter(Filter):
                 return equations.regularised(self.bias) * np.outer(units, units)
 
             learner.rule._fitted(information, noise, equations.samples)
+            if supervisor := self._supervisor(layout, output):
+                supervisor.install(Scaled(learner, x_offset, d_offset[output : output + 1]))
+            runners.append(supervisor or learner)
+        runner = banked(runners)
         runner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
         return runner
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps))}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         width = self.taps * layout.inputs + self.bias
@@ -160,15 +198,9 @@ class LinearFilter(Filter):
         return taps[:, 0, 0] if layout.inputs == layout.outputs == 1 else taps
 
 
-def _outputs(runner: Runner) -> list[Any]:
-    return each_output(runner.inner if isinstance(runner, Centring) else runner)
-
-
 def _response(runner: Runner) -> tuple[Array, Array]:
     """Copies of the taps (outputs, inputs, taps) and the biases, for the signals as they come."""
-    taps, biases = map(np.array, zip(*(each.response() for each in _outputs(runner)), strict=True))
-    if isinstance(runner, Centring):
-        biases += runner.target_offset - taps.sum(2) @ runner.input_offset
+    taps, biases = map(np.array, zip(*(each.response() for each in each_output(runner)), strict=True))
     return taps, biases
 
 

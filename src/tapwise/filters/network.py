@@ -21,6 +21,7 @@ from tapwise.model.about import kept_ranges
 from tapwise.model.stages import Curves, Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
+from tapwise.runtime import model_file
 from tapwise.runtime.runner import Learner
 from tapwise.runtime.signals import MOST_CHANNELS, Layout, fixed_numbers
 from tapwise.structures.levels import Level
@@ -133,7 +134,7 @@ class NetworkFilter(RacingFilter):
         curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
         rule = self.rule.compiled(Problem(network, layout.outputs, curves=curves))
         cost = self.rule.cost(design.unknowns) * layout.outputs + 4 * design.size * (design.memory + 10)
-        return Learner(network, rule, meter(relative=bool(self.scale), guarding=False), cost)
+        return Learner(network, rule, meter(bool(self.scale), guarding=False, memory=design.memory), cost)
 
     def _start(self, layout: Layout, index: int, levels: tuple[Level, Level] | None) -> Learner:
         design, learner = self._design(layout), self._learner(layout)
@@ -148,6 +149,16 @@ class NetworkFilter(RacingFilter):
             taps[:] = given.get(layer, chosen[layer])
         learner.rest()
         return learner
+
+    def _variants(self, layout: Layout, champion: Learner, most: int) -> list[Learner]:
+        design, variants = self._design(layout), []
+        for shift in starts.shifts(design, champion.structure.weights)[:most] if not self._given() else ():
+            learner = self._learner(layout)
+            model_file.restore(learner.structure._model(), champion.structure._model())
+            starts.pass_delay(design, learner.structure.weights, shift)
+            learner.rest()
+            variants.append(learner)
+        return variants
 
     @property
     def _centred(self) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.meter import meter
 from tapwise.filters.base import Filter, Traits
@@ -18,6 +18,7 @@ from tapwise.model.frozen import FrozenModel
 from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
+from tapwise.runtime.migration import upgraded_learner
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import Learner, Runner
 from tapwise.runtime.signals import Layout, fixed_numbers
@@ -122,6 +123,9 @@ class ScalarFilter(Filter):
             meter(False, False),
             8 * weights.size,
         )
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        return {**state, "learned": upgraded_learner(state["learned"])}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         return history[:, -1:]

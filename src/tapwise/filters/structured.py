@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, double
+from tapwise.engine.arrays import Array, State, double
 from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.engine.protocols import Differentiable
@@ -17,6 +17,7 @@ from tapwise.fitting.simulation import Estimate, SimulationError
 from tapwise.rules import Kalman, Rule
 from tapwise.rules.base import Problem
 from tapwise.runtime import model_file
+from tapwise.runtime.migration import upgraded_learner, upgraded_race
 from tapwise.runtime.race import Race
 from tapwise.runtime.runner import Learner, Runner, Simulator
 from tapwise.runtime.signals import Layout, given_records
@@ -76,6 +77,9 @@ class StructuredFilter(Filter):
         model_file.restore(structure._model(), self._leader(runner).structure._model())
         return Simulator(structure)
 
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        return {**state, "learned": upgraded_learner(state["learned"])}
+
     def _fit(self, records: list[Record], layout: Layout) -> Runner:
         return self._adopt(self._estimate(records, layout), records, layout)
 
@@ -115,6 +119,14 @@ class RacingFilter(StructuredFilter):
         """Start number `index` for these levels of input and target. Without levels, in the signals' own units."""
         raise NotImplementedError
 
+    def _variants(self, layout: Layout, champion: Learner, most: int) -> list[Learner]:
+        """Starts near a champion that may have stalled, to which no gradient leads."""
+        return []
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        unknowns = self._structure(layout).unknowns().size
+        return {**state, "learned": upgraded_race(state["learned"], self._memory(layout), unknowns)}
+
     def _memory(self, layout: Layout) -> int:
         """The samples after rest that only set the state, and are not learned from."""
         raise NotImplementedError
@@ -143,7 +155,8 @@ class RacingFilter(StructuredFilter):
         starter, count = functools.partial(self._start, layout), self._start_count(layout)
         if self.scale is None and count == 1:
             return starter(0, None)
-        return Race(starter, count, layout, self._memory(layout), bool(self.scale), self._centred)
+        variants = functools.partial(self._variants, layout)
+        return Race(starter, variants, count, layout, self._memory(layout), bool(self.scale), self._centred)
 
     def _leader(self, runner: Any = None) -> Learner:
         runner = super()._leader(runner)

@@ -36,6 +36,7 @@ class Rule(Settings):
     """Settings that compile to an `Update`."""
 
     advice = "lower step"  # for the message on divergence
+    exact = False  # it solves least squares, and so leaves wrong weights as fast as it would leave zero
 
     def compiled(self, problem: Problem) -> Update:
         raise NotImplementedError

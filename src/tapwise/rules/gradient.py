@@ -96,7 +96,7 @@ class Gradient(Rule):
         width: In units of the recent rms error; with `scale=None`, in the target's units.
         exponent: The shape of the correntropy kernel; 2 is Gaussian.
         sign_data: Use the gradient's signs in place of the gradient.
-        leakage: The share of the weights lost at each sample, in [0, 0.1]. Linear filters only.
+        leakage: The share of the weights lost at each sample, in [0, 1]. Linear filters only.
         vary: Let the step tune itself: "gngd" or "mathews". Linear filters only.
         vary_rate: How fast it does so.
         regulariser: Added to the power. None follows the signals; with `scale=None` it is 0.001 for a
@@ -128,7 +128,7 @@ class Gradient(Rule):
         check_number("width", self.width, 0, ends="()")
         check_number("exponent", self.exponent, 1, 8, "[]")
         check_flag("sign_data", self.sign_data)
-        check_number("leakage", self.leakage, 0, 0.1, "[]")
+        check_number("leakage", self.leakage, 0, 1, "[]")
         check_choice("vary", self.vary, (None, "gngd", "mathews"))
         check_number("vary_rate", self.vary_rate, 0)
         for name in ("activation_step", "regulariser"):

@@ -14,7 +14,7 @@ from tapwise.engine.meter import FLOOR, Meter
 from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import square, times, widened
-from tapwise.engine.vectors import add_conjugate, copy, energy
+from tapwise.engine.vectors import add_conjugate, copy, energy, fill
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, tiled_covariance
 
@@ -60,9 +60,9 @@ class LinearKalman(NamedTuple):
                 covariance.add_variance(self.drift * self.noise / max(levels.recent, levels.floor))
         copy(row, jacobian)
         sound = _correct(structure.unknowns(), covariance, errors[0], self.noise)
-        if meter.guarding and covariance.lost_precision(
-            self.noise
-        ):  # the input has leapt: begin again at its new level
+        if meter.guarding and covariance.lost_precision(self.noise):  # the input has leapt: begin again at its level
+            if not meter.sound(errors[0]):  # and weights that gave a burst are no guide
+                fill(structure.unknowns(), 0)
             covariance.restart(self.noise * row.size / max(FLOOR * energy(row), levels.floor))
             return True
         return sound
@@ -161,6 +161,7 @@ class Kalman(Rule):
     covariance: float | None = None
 
     advice = "raise forgetting or lower drift"
+    exact = True
 
     def __post_init__(self) -> None:
         check_number("forgetting", self.forgetting, 0.5, 1, "[]")

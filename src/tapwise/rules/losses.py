@@ -28,7 +28,7 @@ class Shaped(NamedTuple):
     exponent: float
 
     def influence(self, error: Scalar, meter: Meter) -> Scalar:
-        width = self.relative_width * meter.levels[0].spread
+        width = self.relative_width * meter.levels[0].error_rms
         if error == 0 or width == 0:
             return error
         u = magnitude(times(widened(error), 1 / width))

@@ -6,9 +6,9 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State, fields_of
 from tapwise.engine.blocks import BlockProcess, adapt_in_blocks
-from tapwise.engine.meter import DIVERGED, RUNNING, Meter
+from tapwise.engine.meter import RUNNING, Meter
 from tapwise.engine.protocols import Update
-from tapwise.runtime.runner import Diverged, KernelRunner, Learner
+from tapwise.runtime.runner import KernelRunner, Learner
 from tapwise.structures.fir import FIR
 from tapwise.structures.frequency.long_fir import LongFIR, long_fir
 
@@ -84,10 +84,8 @@ class BlockLearner(BlockRunner[LongFIR], Learner):
         self.rule = cast(Update, process)  # for its Python methods: it updates the weights within its own kernel
 
     def attend(self, halt: int, x: Array, d: Array) -> None:
-        if halt == DIVERGED:
-            raise Diverged
         self.meter.levels["halt"] = RUNNING
-        self.surge(x[0], d[0])
+        Learner.attend(self, halt, x, d)
 
     def snapshot(self) -> Array:
         return self.structure.weights

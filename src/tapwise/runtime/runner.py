@@ -7,7 +7,7 @@ import numpy as np
 from tapwise.engine import drivers
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.compiler import complete
-from tapwise.engine.meter import DIVERGED, RUNNING, Meter
+from tapwise.engine.meter import BURST, DIVERGED, RUNNING, Meter
 from tapwise.engine.protocols import Structure, Update
 
 ALWAYS = np.zeros(0, bool)  # the mask that learns from every sample
@@ -54,6 +54,10 @@ class Runner:
         """Of a linear filter: copies of its taps (inputs, taps) and its bias, for the signals as they come."""
         raise NotImplementedError
 
+    def begin_from(self, taps: Array, bias: Array) -> None:
+        """The reverse of `response`. The rule forgets what it knew of the weights before."""
+        raise NotImplementedError
+
     def state(self) -> State:
         """Live views of all that must be saved."""
         raise NotImplementedError
@@ -79,20 +83,6 @@ class KernelRunner(Runner):
         self.count[0] = count
 
 
-class Wrapper(Runner):
-    """A runner that prepares the signals for another."""
-
-    inner: Any
-
-    @property
-    def samples(self) -> int:
-        return self.inner.samples
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.inner.samples = count
-
-
 class Learner(KernelRunner):
     """One structure under one rule."""
 
@@ -114,27 +104,26 @@ class Learner(KernelRunner):
             self.kernel = drivers.adapt.bind(*self.parts, x, d, y, e, learn, history, every)
         while (done := self.kernel(*self.parts, x, d, y, e, learn, history, every)) >= 0:
             halt, self.halt[0] = self.halt[0], RUNNING
-            if halt == DIVERGED:
-                raise Diverged
-            self.surge(x[done], d[done])
             history = later_rows(history, every, self.samples - done, self.samples)
             x, d, y, e, learn = x[done:], d[done:], y[done:], e[done:], learn[done:]
+            self.attend(halt, x, d)
 
-    def surge(self, x: Array, d: Array) -> None:
-        """A far louder sample has come. If the signal only now begins, whatever was learned is noise."""
-        begins, noise = self.meter._surge(x, d)
-        if noise:
-            self.structure.weights[:] = 0
-        if begins:
+    def attend(self, halt: int, x: Array, d: Array) -> None:
+        """Do what the meter halted for. The signals are those that are not yet taken."""
+        if halt == DIVERGED:
+            raise Diverged
+        if halt == BURST:  # the weights did worse than none. Without a level, the next input is an onset.
+            self.structure.weights[:] = self.meter.levels["input"] = 0
+        else:
+            self.meter._begin(float(abs(x[0]).max()) ** 2, float(abs(d[0]).max()) ** 2)
             self.structure._begin(self.meter)
-            self.rule._begin(self.meter)
+        self.rule._begin(self.meter)
 
     def begin_from(self, taps: Array, bias: Array) -> None:
-        """The reverse of `response`. The rule forgets what it knew of the weights before."""
         self.structure._taps()[:] = taps
         self.structure.weights[: self.structure.constant.size] = bias / self.structure.constant
-        self.meter.levels["proven"] = True  # so that the next surge does not clear them
-        if self.meter.levels["floor"][0]:
+        self.meter._trust()
+        if self.meter.levels["input"][0]:
             self.rule._begin(self.meter)
 
     def filter(self, x: Array, y: Array) -> None:
@@ -225,6 +214,9 @@ class Bank(Runner):
     def rest(self) -> None:
         for learner in self.learners:
             learner.rest()
+
+    def offset(self) -> Array | float:
+        return self.learners[0].offset()
 
     def state(self) -> State:
         return {f"output {k}": learner.state() for k, learner in enumerate(self.learners)}

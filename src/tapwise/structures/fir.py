@@ -13,6 +13,7 @@ from tapwise.engine.protocols import Differentiable
 from tapwise.engine.vectors import correlate, dot, energy, inner, span
 
 LONGEST_BLOCK = 16  # numbers in the widest register
+OUTGROWN = 8.0
 
 
 @part_of(Differentiable)
@@ -24,7 +25,7 @@ class FIR(NamedTuple):
     line: DelayLine
     constant: Array  # empty without a bias
     scratch: Array
-    following: bool  # the constant follows the input's level
+    following: bool  # the constant follows the input's level, and not only when that has risen OUTGROWN times
 
     def forward(self, x: Array, y: Array) -> None:
         newest = self.line.advance(1)
@@ -97,8 +98,11 @@ class FIR(NamedTuple):
         pass
 
     def follow(self, meter: Meter) -> None:
-        level = max(meter.levels[0].recent, meter.levels[0].floor) ** 0.5
-        if self.following and self.constant.size and level > 0:
+        if not (self.constant.size and meter.guarding):
+            return
+        now = meter.levels[0]
+        level = (max(now.recent, now.floor) if self.following else now.input) ** 0.5
+        if level > (0 if self.following else OUTGROWN * self.constant[0].real):
             self.weights[0] *= self.constant[0].real / level
             self.constant[0] = level
 

@@ -1,10 +1,12 @@
-"""The offsets and scales that bring a nonlinear model's signals to order one."""
+"""The offsets and scales that bring a model's signals to order one."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tapwise.engine.arrays import Array, double
+
+UNLIKE = 3.0  # a ratio of amplitudes
 
 
 class Level(NamedTuple):
@@ -19,10 +21,15 @@ class Level(NamedTuple):
         return np.where(self.rms > 0, self.rms, self.rms.max() or 1.0)
 
 
-def measure(signal: Array, centre: bool = True) -> Level:
-    """A mean counts as an offset only if it outweighs the swing, so that silence usually stays rest."""
+def large_offset(signal: Array, swings: float = UNLIKE) -> Array:
+    """Each channel's mean if it is beyond so many standard deviations, and else zero, so that silence stays rest."""
     mean = signal.mean(0, dtype=double(signal.dtype))
-    offset = np.where(centre & (abs(mean) > signal.std(0)), mean, 0).astype(signal.dtype)
-    offset = np.where(centre & (signal == signal[0]).all(0), signal[0], offset)
+    return np.where(abs(mean) > swings * signal.std(0), mean, 0)
+
+
+def measure(signal: Array, centre: bool = True, swings: float = 1.0) -> Level:
+    offset = np.zeros(signal.shape[1:], signal.dtype)
+    if centre:
+        offset[:] = np.where((signal == signal[0]).all(0), signal[0], large_offset(signal, swings))
     size = abs(signal - offset).astype(float, copy=False)
     return Level(offset, np.sqrt(np.mean(size**2, axis=0)), size.max(0))

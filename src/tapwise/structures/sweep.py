@@ -25,6 +25,7 @@ from tapwise.rules.gradient import GradientUpdate
 from tapwise.structures.fir import FIR, LONGEST_BLOCK
 
 FADE = 1 / 256  # running sums are formed anew once the power falls this far, before rounding shows
+LEAST_KEPT = 1e-12  # leakage is applied to the stored weights before they could overflow
 
 
 @intrinsic
@@ -174,6 +175,8 @@ class BlockSweep(NamedTuple):
                     output = times(output, kept)
                 error = d[n] - output
                 running = meter.sound(error) & (power >= FADE * loudest)
+                if rule.leaks():
+                    running &= kept * (1 - rule.leakage) > LEAST_KEPT
                 if not running:
                     break
                 amount = rule.loss.influence(error, meter)

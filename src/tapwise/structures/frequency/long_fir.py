@@ -23,7 +23,7 @@ from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import delay_line
 from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, add_product, binwise, fourier
 from tapwise.engine.lanes import Stretch
-from tapwise.engine.meter import DIVERGED, Meter
+from tapwise.engine.meter import DIVERGED, RUNNING, Meter
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import imaginary_unit, is_complex, like
 from tapwise.engine.vectors import add_scaled, energy, fill, inner, row, rows, set_product, set_scaled, span
@@ -107,7 +107,6 @@ class LongFIR(NamedTuple):
             if not samples:
                 now.halt = meter.levels[0].halt
                 return 0
-            meter.listen(rows(x, 0, samples), rows(d, 0, samples))
         if not self.flags[0].prepared:
             self.prepare_block()
         self.direct.respond(rows(x, 0, samples), rows(y, 0, samples))
@@ -115,15 +114,31 @@ class LongFIR(NamedTuple):
         for n in range(samples):
             y[n, 0] += self.ahead[filled + n]
             e[n, 0] = d[n, 0] - y[n, 0]
-        if learning:
-            for n in range(samples):
-                self.errors[filled + n] = e[n, 0]
-                sound &= meter.sound(e[n, 0])
-            if sound:
-                meter.score(rows(e, 0, samples))
-            else:
+        if not learning:
+            return samples
+        for n in range(samples):
+            self.errors[filled + n] = e[n, 0]
+            sound &= meter.sound(e[n, 0])
+        if not sound:
+            samples = self.screen(x, d, y, e, samples)
+        meter.listen(rows(x, 0, samples), rows(d, 0, samples))
+        if not now.halt:
+            meter.score(rows(e, 0, samples))
+        return samples
+
+    def screen(self, x: Array, d: Array, y: Array, e: Array, samples: int) -> int:
+        """Withhold the bursts among these samples. Returns how many are taken, which is fewer after a halt."""
+        now, meter = self.progress[0], self.meter
+        for n in range(samples):
+            verdict = meter.examine(rows(x, n, 1), rows(d, n, 1), row(e, n))
+            if verdict == RUNNING:
+                continue
+            self.errors[now.filled + n] = 0
+            if verdict == DIVERGED or meter.withhold(verdict, row(d, n), row(y, n), row(e, n)):
                 fill(self.errors, 0)
-                now.halt = DIVERGED
+                self.direct.line.retreat(samples - n - 1)
+                now.halt = verdict
+                return n + 1
         return samples
 
     def complete(self) -> None:

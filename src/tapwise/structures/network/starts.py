@@ -47,5 +47,19 @@ def single_taps(design: Design, index: int, count: int, seed: int, given: Collec
     return layers
 
 
+def shifts(design: Design, weights: Array) -> list[int]:
+    """The delays that might pass from the second filter to the first, likeliest first."""
+    if len(design.taps) != 2:
+        return []
+    return [way * size for size in range(1, min(design.taps)) for way in (1, -1)]
+
+
+def pass_delay(design: Design, weights: Array, shift: int) -> None:
+    """Delay the first filter and advance the second, in place. That changes nothing but what falls off their ends."""
+    for (taps, _, _), delay in zip(design.split(weights), (shift, -shift), strict=True):
+        padded = np.pad(taps, ((0, 0), (0, 0), (abs(delay), abs(delay))))
+        taps[:] = padded[:, :, abs(delay) - delay :][:, :, : taps.shape[2]]
+
+
 def _shapes(design: Design) -> list[tuple[int, int, int]]:
     return [(design.units[layer + 1], design.inputs(layer), design.taps[layer]) for layer in design.layers]

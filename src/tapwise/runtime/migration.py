@@ -1,0 +1,78 @@
+"""States of format 1, as the present runners would have saved them."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import State
+from tapwise.engine.meter import LONGEST_EPOCH
+from tapwise.runtime.rescaling import TRANSIENT
+from tapwise.runtime.signals import Layout
+from tapwise.runtime.supervisor import LISTENING, LONG_EPOCH, RACING, SHORT_EPOCH
+
+
+def upgraded_learner(state: State) -> State:
+    """Of a single learner. Format 1 kept no peaks, so they are estimated from its energies."""
+    old = state["levels"]
+    guarding = bool(old["floor"])
+    target = max(old["target"] * guarding, old["target_energy"] / max(old["count"], 1))
+    new = {
+        "error_rms": old["spread"],
+        "input_peak": old["limit"] / 1e12,
+        "target_peak": 9 * target,
+        "credit": float(LONGEST_EPOCH * (old["proven"] or not guarding)),
+    }
+    return {**state, "levels": {**old, **new}}
+
+
+def upgraded_race(state: State, memory: int, unknowns: int) -> State:
+    """Of a nonlinear filter."""
+    if "race" not in state:
+        return upgraded_learner(state)
+    old, members = state["race"], {name: upgraded_learner(member) for name, member in state["members"].items()}
+    for member in members.values():
+        member["levels"]["samples"] = old["samples"]
+    epoch = (SHORT_EPOCH + memory, SHORT_EPOCH, LONG_EPOCH)[old["phase"]]
+    length = SHORT_EPOCH * max(unknowns, 20)
+    new = {"epoch": epoch, "length": length, "leading": old["leader"], "races": old["laps"], "stalled": False}
+    return {**state, "race": {**old, **new}, "members": members}
+
+
+def upgraded_linear(state: State, layout: Layout, taps: int) -> State:
+    """Of a linear filter, whose outputs shared one removal of offsets and each balanced its inputs."""
+    outputs = state.get("centred", state)
+    if layout.outputs == 1:
+        return _output(outputs, state, 0, layout, taps)
+    return {f"output {k}": _output(outputs[f"output {k}"], state, k, layout, taps) for k in range(layout.outputs)}
+
+
+def _output(own: State, shared: State, output: int, layout: Layout, taps: int) -> State:
+    if "members" not in own and "centred" not in shared:
+        return upgraded_learner(own)
+    input_offset = np.asarray(shared.get("input_offset", np.zeros(layout.inputs)))
+    target_offset = np.asarray(shared.get("target_offset", np.zeros(layout.outputs)))[output : output + 1]
+    opening = "centred" in shared and shared["heard"] < 256  # its offsets were still to be found
+    learners = list(own.get("members", {"0": own}).values())[: 1 if opening else 2]
+    offsets: Any = {"input_offset": input_offset, "target_offset": target_offset}
+    gains = own.get("gains", np.ones((1, layout.inputs)))
+    members = {str(k): {**upgraded_learner(each), **offsets, "gains": gains[k]} for k, each in enumerate(learners)}
+
+    racing = len(members) > 1
+    epoch = SHORT_EPOCH + (0 if racing else max(taps, TRANSIENT))
+    x, d = (
+        np.asarray(shared.get(name, np.zeros((0, count))))[1 - epoch :]
+        for name, count in zip("xd", layout[1:3], strict=True)
+    )
+    counters = {"phase": RACING if racing else LISTENING, "epoch": epoch, "heard": len(x), "measured": not opening}
+    counters |= {"age": 0, "length": 8 * SHORT_EPOCH, "leading": 0, "champion": 1, "losses": own.get("losses", 0)}
+    ceiling = np.maximum(own.get("ceilings", 0), learners[0]["levels"]["ceiling"] ** 0.5 / np.asarray(gains[0]))
+    return {
+        "race": counters,
+        "members": members,
+        "scores": np.zeros((len(members), 2)),
+        "epoch": {"x": x, "d": d[:, output : output + 1], "learn": np.ones(len(x), bool)},
+        "errors": {"0": np.zeros((len(x), 1))},
+        "centres": {"x": input_offset, "d": target_offset},
+        "ceilings": {"x": np.tile(ceiling, (2, 1)), "d": np.zeros((2, 1))},
+        "levels": np.zeros(layout.inputs),
+    }

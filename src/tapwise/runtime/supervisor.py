@@ -1,0 +1,251 @@
+"""The supervisor of live filters: the one way in which a challenger replaces the champion.
+
+It listens to the signals, lines up challengers for the levels that it finds, and races them against the champion.
+Everything is decided at the end of an epoch, a fixed count of samples, or at an onset, a sample far louder than
+the levels allow for. So nothing depends on how the stream is cut into calls.
+"""
+
+import math
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.drivers import first_beyond
+from tapwise.runtime.runner import Diverged, Runner, later_rows
+from tapwise.runtime.signals import Layout
+from tapwise.structures.levels import Level
+
+LISTENING, RACING, SETTLED = range(3)
+SHORT_EPOCH, LONG_EPOCH = 100, 1000
+FEWEST = 5  # samples learned from in an epoch, for its levels to count
+HEADROOM = 4.0  # an onset is a sample this many times the peak that set the levels
+MARGIN = 1.5  # the error power by which a challenger must beat the champion
+
+Member = TypeVar("Member", bound=Runner)
+
+
+class Supervisor(Runner, Generic[Member]):
+    """The champion, if there is one, is the first member. Only the end of a race can remove it."""
+
+    counters: tuple[str, ...] = ("phase", "epoch", "heard", "age", "length", "leading", "champion")
+    watching = False  # whether `_watch` sees each epoch of a settled champion
+
+    def __init__(self, first: Member, most_challengers: int, layout: Layout, memory: int) -> None:
+        """`memory` is how many samples after rest only set a member's state."""
+        self.members, self.memory = [first], memory
+        self.cost, self.size = first.cost * (most_challengers + 1), first.size
+        self.leading, self.champion = 0, 0  # the member that gives the output, and how many champions there are
+        self.age = self.length = 0  # of the race, in samples learned from
+        self.scores = np.zeros((most_challengers + 1, 2))  # each member's error energy, over a short and a long past
+        self._enter(LISTENING, SHORT_EPOCH + memory)
+
+        longest = max(LONG_EPOCH, self.epoch)
+        self.x, self.learn = np.zeros((longest, layout.inputs), layout.dtype), np.zeros(longest, bool)
+        self.d, self.spare = np.zeros((2, longest, layout.outputs), layout.dtype)
+        self.errors = np.zeros((most_challengers + 1, longest, layout.outputs), layout.dtype)
+        # For x and d: the offset, and the distances from it that make an onset now and under the champion.
+        self.centres = [np.zeros(count, layout.dtype) for count in (layout.inputs, layout.outputs)]
+        self.ceilings = [np.zeros((2, count)) for count in (layout.inputs, layout.outputs)]
+        self.bounds = [(centre, ceiling[0]) for centre, ceiling in zip(self.centres, self.ceilings, strict=True)]
+        self.scan = first_beyond.bind(self.x, *self.bounds[0], self.learn, 0)
+
+    # What a kind of filter supplies.
+
+    def _blank(self) -> Member:
+        """A member into which a saved one can be copied."""
+        raise NotImplementedError
+
+    def _heard(self, x: Array, d: Array) -> None:
+        """Listening has ended with these samples: call `_race` or `_settle`, or else it goes on."""
+        raise NotImplementedError
+
+    def _finished(self, won: bool) -> None:
+        """A race has run its length, and a challenger has won or not."""
+
+    def _watch(self, x: Array, d: Array, errors: Array) -> None:
+        """An epoch has ended. `errors` is each member's error power, (members, samples)."""
+
+    def _unit(self) -> Array | float:
+        """Of each output."""
+        return 1.0
+
+    def _calm(self, x: Array, d: Array, learn: Array, samples: int) -> int:
+        """How many of these samples come before an onset."""
+        return self.scan(x, *self.bounds[0], learn, samples)
+
+    # The stream.
+
+    @property
+    def leader(self) -> Member:
+        return self.members[self.leading]
+
+    @property
+    def samples(self) -> int:
+        return self.leader.samples
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.leader.samples = count
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        while (calm := self._calm(x, d, learn, min(len(x), self.epoch - self.heard))) < len(x):
+            if not calm:
+                self._listen(x[0], d[0])
+                continue
+            self._run(x[:calm], d[:calm], y[:calm], e[:calm], learn[:calm], history, every)
+            history = later_rows(history, every, self.samples - calm, self.samples)
+            x, d, y, e, learn = x[calm:], d[calm:], y[calm:], e[calm:], learn[calm:]
+        self._run(x, d, y, e, learn, history, every)
+
+    def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        """Samples that lie within one epoch."""
+        if self.phase == SETTLED and not self.watching:
+            self.members[0].adapt(x, d, y, e, learn, history, every)
+        else:
+            kept, leader = slice(self.heard, self.heard + len(x)), self.leader
+            self.x[kept], self.d[kept], self.learn[kept] = x, d, learn if len(learn) else True
+            if self.phase == LISTENING and not self.champion:
+                learn = np.zeros(len(x), bool)
+            leader.adapt(x, d, y, e, learn, history, every)
+            self.errors[self.leading, kept] = e
+            for index in reversed(range(len(self.members))):
+                if self.members[index] is not leader:
+                    self._follow(index, x, d, self.errors[index, kept], learn)
+        self.heard += len(x)
+        if self.heard == self.epoch:
+            self._judge()
+
+    def _follow(self, index: int, x: Array, d: Array, e: Array, learn: Array) -> None:
+        """Run a member that does not lead. A challenger that diverges is out, unless it is the only member."""
+        try:
+            self.members[index].adapt(x, d, self.spare[: len(x)], e, learn, np.zeros((0, self.size), x.dtype), 0)
+        except Diverged:
+            if index < self.champion or len(self.members) == 1:
+                raise
+            self._keep([other for other in range(len(self.members)) if other != index])
+
+    def filter(self, x: Array, y: Array) -> None:
+        for member in sorted(self.members, key=lambda member: member is self.leader):  # which writes last
+            member.filter(x, y)
+
+    def rest(self) -> None:
+        for member in self.members:
+            member.rest()
+
+    def offset(self) -> Array | float:
+        return self.leader.offset()
+
+    # The decisions.
+
+    def _enter(self, phase: int, epoch: int) -> None:
+        self.phase, self.epoch, self.heard = phase, epoch, 0
+
+    def _keep(self, indices: list[int]) -> None:
+        """Narrow the field to these members. If the leader is not among them, the first leads."""
+        samples = self.samples
+        self.leading = indices.index(self.leading) if self.leading in indices else 0
+        self.members, self.samples = [self.members[index] for index in indices], samples
+        self.scores[: len(indices)], self.errors[: len(indices)] = self.scores[indices], self.errors[indices]
+
+    def _listen(self, x: Array | None = None, d: Array | None = None) -> None:
+        """End any race and measure the levels anew, from this onset if there is one."""
+        self._keep([0])
+        self._enter(LISTENING, SHORT_EPOCH + self.memory)
+        for sample, (centre, ceiling) in zip((x, d), self.bounds, strict=True):
+            if sample is not None:  # generous, since one sample says little of the level
+                ceiling[:] = np.maximum(ceiling, HEADROOM**2 * abs(sample - centre))
+
+    def _allow_for(self, levels: tuple[Level, Level]) -> None:
+        """Set what counts as an onset."""
+        for level, centre, ceiling in zip(levels, self.centres, self.ceilings, strict=True):
+            centre[:], ceiling[0] = level.offset, HEADROOM * level.peak
+            ceiling[1] = ceiling.max(0) if self.champion else ceiling[0]
+
+    def _race(self, challengers: list[Member], length: int, epoch: int) -> None:
+        self._enlist(challengers)
+        self.scores[:], self.age, self.length = 0, 0, length
+        self._enter(RACING, epoch)
+
+    def _enlist(self, newcomers: list[Member]) -> None:
+        """Put these in the place of all but the champion. They catch up on what was listened to."""
+        samples, heard = self.samples, self.epoch if self.learn.any() else 0
+        self.members, self.leading = self.members[: self.champion] + newcomers, 0
+        learn = self.learn[:heard] & (np.arange(heard) >= self.memory)
+        try:
+            for index in reversed(range(self.champion, len(self.members)) if heard else ()):
+                self._follow(index, self.x[:heard], self.d[:heard], self.errors[index, :heard], learn)
+        finally:
+            self.samples = samples
+
+    def _settle(self, index: int, epoch: int = LONG_EPOCH) -> None:
+        """Make one member the champion."""
+        for ceiling in self.ceilings:
+            ceiling[:] = ceiling.max(0) if index < self.champion else ceiling[0]
+        self._keep([index])
+        self.champion = 1
+        self._enter(SETTLED, epoch)
+
+    def _judge(self) -> None:
+        self.heard = 0
+        if self.phase == SETTLED and not self.watching:
+            self._listen()
+            return
+        learned = self.learn[: self.epoch]
+        chosen = slice(self.epoch) if learned.all() else np.flatnonzero(learned)
+        x, d = self.x[chosen], self.d[chosen]
+        if self.phase == LISTENING:
+            if len(x) >= FEWEST:
+                self._heard(x, d)
+            return
+        errors = np.sum(abs(self.errors[: len(self.members), chosen] / self._unit()) ** 2, axis=2, dtype=float)
+        if self.phase == RACING and len(x):
+            self._rank(errors.sum(1), len(x))
+        if len(x) >= FEWEST:
+            self._watch(x, d, errors)
+
+    def _rank(self, energies: Array, samples: int) -> None:
+        """The least recent error leads, among those that beat the champion. The least lasting error wins."""
+        scores, champion = self.scores[: len(energies)], self.champion
+        scores *= (0.5, math.exp(-samples / (0.12 * self.length)))
+        scores += energies[:, None]
+        scores[:champion] -= energies[0] * (1 - 1 / MARGIN)
+        self.age += samples
+        if self.age >= self.length:
+            self._settle(winner := int(scores[:, 1].argmin()))
+            self._finished(winner >= champion)
+            return
+        if any(0 <= self.age - self.length // part < samples for part in (4, 2)):  # halve the field
+            ranking = champion + np.argsort(scores[champion:, 1], kind="stable")
+            self._keep([*range(champion), *ranking[: (len(ranking) + 1) // 2].tolist()])
+        recent, lasting = self.scores[: len(self.members)].T
+        eligible = lasting <= lasting[0] if champion else True
+        self.leading, self.samples = int(np.where(eligible, recent, np.inf).argmin()), self.samples
+
+    # Model files.
+
+    def state(self) -> State:
+        heard, count = self.heard * (self.watching or self.phase != SETTLED), len(self.members)
+        return {
+            "race": {name: np.array(getattr(self, name)) for name in self.counters},  # copies, which `expect` reads
+            "members": {str(index): member.state() for index, member in enumerate(self.members)},
+            "scores": self.scores[:count],
+            "epoch": {"x": self.x[:heard], "d": self.d[:heard], "learn": self.learn[:heard]},
+            "errors": {str(index): self.errors[index, :heard] for index in range(count)},
+            "centres": dict(zip("xd", self.centres, strict=True)),
+            "ceilings": dict(zip("xd", self.ceilings, strict=True)),
+        }
+
+    def expect(self, saved: State) -> None:
+        counts, members = {name: int(saved["race"][name]) for name in self.counters}, len(saved["members"])
+        vars(self).update(counts)
+        held = self.epoch <= len(self.x) or (self.phase == SETTLED and not self.watching)
+        field = self.leading < members <= (len(self.scores) if self.phase == RACING else 1) and self.champion <= 1
+        timed = self.heard < self.epoch and self.phase <= SETTLED and (self.phase != RACING or self.length)
+        if not (min(counts.values()) >= 0 and held and field and timed):
+            raise ValueError("its race is in an impossible state")
+        self.members = [self._blank() for _ in range(members)]
+
+    def verify(self) -> None:
+        for member in self.members:
+            member.verify()
