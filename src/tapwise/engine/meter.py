@@ -112,6 +112,8 @@ class Meter(NamedTuple):
             now.error_rms = min(error**0.5, 1.5 * leap**0.5 * now.error_rms) if now.heard else error**0.5
         if d + error > 0:  # a sample earns 1 if its target is all explained, and 0 if the output made no difference
             now.credit = min(max(now.credit + now.count * (d - error) / (d + error), 0.0), now.most_credit)
+        if now.clearing and not now.credit and error > BURST_RATIO * max(d, now.target):
+            now.halt = BURST  # one that lasts, beneath a peak that may have been a click
         if self.guarding:
             self.follow_levels(x, d, error)
         now.heard += now.count

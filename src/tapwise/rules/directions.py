@@ -25,6 +25,7 @@ def _inner_with_signs(a: Stretch, b: Stretch) -> Vector:
 @part
 class AlongGradient(NamedTuple):
     numbers: int  # in the gradient
+    share: float  # of the step, that the signs may take in any units
 
     def takes_signs(self) -> bool:
         return False
@@ -60,7 +61,7 @@ class AlongSigns(AlongGradient):
         return row.sign()
 
     def size_factor(self, power: float, relative: bool) -> float:
-        return (power / self.numbers) ** 0.5 if relative else 1.0
+        return self.share * (power / self.numbers) ** 0.5 if relative else 1.0
 
     def move(self, weights: Array, gain: Scalar, row: Array) -> None:
         _add_signs(weights, gain, row)

@@ -18,6 +18,9 @@ from tapwise.rules.directions import AlongGradient, AlongSigns
 from tapwise.rules.losses import LOSSES, Loss, Shaped, Square, loss_part
 from tapwise.rules.step_sizes import FixedStep, VariableStep
 
+# A move along the signs is oblique to the gradient. On speech the weights run away at steps from about 0.14.
+LARGEST_SIGN_STEP = 0.1
+
 
 @part_of(Update)
 class GradientUpdate(NamedTuple):
@@ -95,7 +98,8 @@ class Gradient(Rule):
             e u^2; "log-cosh" e tanh(u) / u; "correntropy" e u^(exponent - 2) exp(-u^exponent / exponent).
         width: In units of the recent rms error; with `scale=None`, in the target's units.
         exponent: The shape of the correntropy kernel; 2 is Gaussian.
-        sign_data: Use the gradient's signs in place of the gradient.
+        sign_data: Use the gradient's signs in place of the gradient. Unless `scale=None`, a normalised step then
+            counts as at most 0.1, since larger ones are unstable on speech.
         leakage: The share of the weights lost at each sample, in [0, 1]. Linear filters only.
         vary: Let the step tune itself: "gngd" or "mathews". Linear filters only.
         vary_rate: How fast it does so.
@@ -163,11 +167,12 @@ class Gradient(Rule):
         regulariser = self.regulariser
         if regulariser is None:
             regulariser = 0.0 if problem.scale_free or not problem.linear else 1e-3
+        share = min(LARGEST_SIGN_STEP / self.step, 1.0) if self.normalised else 1.0
         apart = self.activation_step is not None
         return (LeakyUpdate if self.leakage else GradientUpdate)(
             loss=loss_part(self.loss, self.width, self.exponent),
             step_size=step_size,
-            direction=(AlongSigns if self.sign_data else AlongGradient)(problem.size),
+            direction=(AlongSigns if self.sign_data else AlongGradient)(problem.size, share),
             influences=np.zeros(problem.outputs, problem.dtype),
             boosted=problem.curves if apart else problem.curves[:0],
             boost=(self.activation_step or 0.0) / self.step - 1,

@@ -58,7 +58,7 @@ def _output(own: State, shared: State, output: int, layout: Layout, taps: int) -
     members = {str(k): {**upgraded_learner(each), **offsets, "gains": gains[k]} for k, each in enumerate(learners)}
 
     racing = len(members) > 1
-    epoch = SHORT_EPOCH + (0 if racing else max(taps, TRANSIENT))
+    epoch = min(max(own["stretch"] - own["heard"], 1), LONG_EPOCH) if racing else SHORT_EPOCH + max(taps, TRANSIENT)
     x, d = (
         np.asarray(shared.get(name, np.zeros((0, count))))[1 - epoch :]
         for name, count in zip("xd", layout[1:3], strict=True)

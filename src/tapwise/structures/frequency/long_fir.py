@@ -124,6 +124,7 @@ class LongFIR(NamedTuple):
         meter.listen(rows(x, 0, samples), rows(d, 0, samples))
         if not now.halt:
             meter.score(rows(e, 0, samples))
+            now.halt = meter.levels[0].halt
         return samples
 
     def screen(self, x: Array, d: Array, y: Array, e: Array, samples: int) -> int:
