@@ -100,11 +100,15 @@ class Spline(Activation):
         return 1 / np.sqrt(1 + centres**2 / 2) if complex_signals else np.tanh(centres)
 
     def prior(self, complex_signals: bool) -> Array:
+        """Any line, any amount of the first curve's bend, and a second derivative that is white noise.
+
+        That noise fades towards the ends. Few samples reach them, so they go on as the last visited piece does.
+        """
         centres = self.centres(complex_signals)
-        local = 0.1 * np.exp(-(np.subtract.outer(centres, centres) ** 2) / 2) + 0.003 * np.eye(len(centres))
-        # What the middle shows of how much the curve bends holds for its ends, which few samples reach.
         bend = (1.0 if complex_signals else centres) - self.initial(complex_signals)
-        return local + 0.1 * np.outer(bend, bend)
+        hinges = np.maximum(np.subtract.outer(centres, centres) * np.where(centres < 0, -1, 1), 0)  # each opens outwards
+        variances = 0.1 * (np.exp(-0.3 * centres**2) + 0.02) * (centres[1] - centres[0])
+        return 0.1 + 0.03 * np.outer(centres, centres) + np.outer(bend, bend) + hinges * variances @ hinges.T
 
     def roughness(self, complex_signals: bool) -> Array:
         """The integral of the squared second derivative."""

@@ -95,6 +95,12 @@ class Covariance(NamedTuple):
         for i in range(self.diagonal.size):
             self.tiles[np.uintp(self.diagonal[i])] += added
 
+    def add_variances(self, variance: float, extra: float, shares: Array) -> None:
+        """Add `variance + extra * shares` to the diagonal."""
+        added, more = variance / self.growth[0], extra / self.growth[0]
+        for i in range(self.diagonal.size):
+            self.tiles[np.uintp(self.diagonal[i])] += added + more * shares[i]
+
     def lost_precision(self, noise: float) -> bool:
         """Whether the last measurement shrank a variance so far that little but rounding is left of it."""
         return self.deferred[0] * noise < 1e-12 * self.growth[0]

@@ -89,6 +89,7 @@ class ExtendedKalman(NamedTuple):
     noises: Array  # the running error power of each equation
     scratch: Array  # the unknowns before this sample
     age: Array
+    early_shares: Array  # each unknown's share of the default drift's second term
     inflation: float
     drift: float  # negative for the default schedule
     tracking: float  # how fast the noises follow the errors
@@ -115,8 +116,8 @@ class ExtendedKalman(NamedTuple):
 
         self.age[0] += 1
         t = self.age[0] / (DRIFT_DECAY * unknowns.size)
-        drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + t * t)
-        covariance.add_variance(drift * min(mean_noise, 100.0))
+        drift, early = (self.drift, 0.0) if self.drift >= 0 else (1e-8, 1e-4 / (1 + t * t))
+        covariance.add_variances(drift * min(mean_noise, 100.0), early * min(mean_noise, 100.0), self.early_shares)
         if self.age[0] % CONSTRAINT_INTERVAL == 0 and (t < 2 or self.drift > 1e-6):
             for index in range(structure.constraints()):
                 _correct(unknowns, covariance, structure.constraint(index, row), CONSTRAINT_VARIANCE)
@@ -149,7 +150,7 @@ class Kalman(Rule):
         forgetting: The weight of each sample relative to the next, in [0.5, 1].
         drift: How fast the plant is expected to change: each weight's variance grows by `drift` times the
             noise at every sample. 1e-3 tracks fast. None is 0 for a linear filter; for any other it
-            starts at 1e-4 and falls to 1e-8.
+            starts at 1e-4 and falls to 1e-8, where a spline's parameters have it from the start.
         noise: The measurement variance. None is 1 for a linear filter; any other follows its error.
         covariance: The initial variance of the taps. None follows the signals; with `scale=None` it is
             1000 for a linear filter and 0.1 for any other.
@@ -197,7 +198,8 @@ class Kalman(Rule):
             covariance = tiled_covariance(problem.size, double(problem.dtype))
             covariance._set(start * np.eye(problem.size))
             return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start)
-        prior = cast(Differentiable, problem.structure)._prior() * ((self.covariance or 0.1) / 0.1)
+        structure = cast(Differentiable, problem.structure)
+        prior = structure._prior() * ((self.covariance or 0.1) / 0.1)
         covariance = tiled_covariance(len(prior), float)
         covariance._set(prior)
         equations = problem.outputs * (2 if problem.dtype.kind == "c" else 1)
@@ -206,6 +208,7 @@ class Kalman(Rule):
             noises=np.full(equations, float(self.noise or 1)),
             scratch=np.zeros(len(prior)),
             age=np.zeros(1, int),
+            early_shares=structure._early_drift(),
             inflation=inflation,
             drift=-1.0 if self.drift is None else float(self.drift),
             tracking=0.02 if self.noise is None else 0.0,

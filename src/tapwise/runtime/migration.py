@@ -34,7 +34,7 @@ def upgraded_race(state: State, memory: int, unknowns: int) -> State:
         member["levels"]["samples"] = old["samples"]
     epoch = (SHORT_EPOCH + memory, SHORT_EPOCH, LONG_EPOCH)[old["phase"]]
     length = SHORT_EPOCH * max(unknowns, 20)
-    new = {"epoch": epoch, "length": length, "leading": old["leader"], "races": old["laps"], "stalled": False}
+    new = {"epoch": epoch, "length": length, "leading": old["leader"], "races": old["laps"], "retries": 0}
     return {**state, "race": {**old, **new}, "members": members}
 
 

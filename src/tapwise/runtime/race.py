@@ -13,7 +13,9 @@ from tapwise.structures.levels import Level, measure
 
 SETBACK = 4.0  # an error this far above its settled power calls a race, after two epochs
 PATIENCE = 30  # or after this many, if it rose only against the target's power, as it does in a pause
-STALL = 1e-3  # a new champion whose error is above this share of the target may have stalled, and is raced again
+# A new champion whose error is above this share of the target may have stalled, and is raced again. The share grows
+# tenfold with each such race that it survives, since the error may be noise.
+STALL = 1e-3
 
 # Makes start number `index` for these input and target levels; without levels, in the signals' own units.
 Starter = Callable[[int, tuple[Level, Level] | None], Learner]
@@ -22,7 +24,7 @@ Variants = Callable[[Learner, int], list[Learner]]
 
 
 class Race(Supervisor[Learner]):
-    counters = (*Supervisor.counters, "races", "proven", "setbacks", "stalled")
+    counters = (*Supervisor.counters, "races", "proven", "setbacks", "retries")
     watching = True
 
     def __init__(
@@ -38,7 +40,8 @@ class Race(Supervisor[Learner]):
         self.starter, self.variants, self.starts, self.scaled, self.centred = starter, variants, starts, scaled, centred
         super().__init__(self._blank(), starts, layout, memory)
         self.races = self.setbacks = 0  # races run to their end, and the count towards PATIENCE
-        self.proven = self.stalled = False  # some member has explained the target; the next race is for a stall
+        self.retries = 0  # races in a row that were called because this champion may have stalled
+        self.proven = False  # some member has explained the target
         self.settled = np.zeros(2)  # logs of the usual error power: over the target's, and as it is
         self.seen = np.zeros((2, layout.inputs))  # the least and greatest input (or amplitude) learned from
         if not scaled:
@@ -69,7 +72,7 @@ class Race(Supervisor[Learner]):
             self.members, self.leading, self.champion, self.samples = [self._blank()], 0, 0, self.samples
         elif not self.champion:
             self._settle(self.leading)
-        self.setbacks, self.stalled = 0, False
+        self.setbacks = self.retries = 0
         super()._listen(x, d)
 
     def _heard(self, x: Array, d: Array) -> None:
@@ -79,7 +82,7 @@ class Race(Supervisor[Learner]):
             self._line_up(levels if self.scaled else None)
 
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
-        field = self.variants(self.leader, self.starts // 2) if self.stalled else []
+        field = self.variants(self.leader, self.starts // 2) if self.retries == 1 and self.champion else []
         indices = range(self.starts * self.races, self.starts * (self.races + 1))
         step = 2 if field else 1
         field += [self.starter(index, levels) for index in indices[::step]]
@@ -87,9 +90,10 @@ class Race(Supervisor[Learner]):
 
     def _finished(self, won: bool) -> None:
         self.races += 1
-        if won and self.starts > 1 and self.settled[0] > math.log(STALL):
+        retries = 0 if won else self.retries
+        if (won or retries) and self.starts > 1 and self.settled[0] > math.log(STALL * 10**retries):
             self._listen()
-            self.stalled = bool(self.proven)
+            self.retries = retries + 1
 
     def _see(self, x: Array) -> None:
         values = np.vstack([abs(x), 0 * self.seen[:1]]) if np.iscomplexobj(x) else x
