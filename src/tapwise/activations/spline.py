@@ -100,15 +100,17 @@ class Spline(Activation):
         return 1 / np.sqrt(1 + centres**2 / 2) if complex_signals else np.tanh(centres)
 
     def prior(self, complex_signals: bool) -> Array:
-        """Any line, any amount of the first curve's bend, and a second derivative that is white noise.
+        """Any line, more or less of the first curve's bend, and a second derivative that is smooth noise.
 
         That noise fades towards the ends. Few samples reach them, so they go on as the last visited piece does.
         """
         centres = self.centres(complex_signals)
+        spacing, distances = centres[1] - centres[0], np.subtract.outer(centres, centres)
         bend = (1.0 if complex_signals else centres) - self.initial(complex_signals)
-        hinges = np.maximum(np.subtract.outer(centres, centres) * np.where(centres < 0, -1, 1), 0)  # each opens outwards
-        variances = 0.1 * (np.exp(-0.3 * centres**2) + 0.02) * (centres[1] - centres[0])
-        return 0.1 + 0.03 * np.outer(centres, centres) + np.outer(bend, bend) + hinges * variances @ hinges.T
+        hinges = np.maximum(distances * np.where(centres < 0, -1, 1), 0)  # a column for each centre, opening outwards
+        hinges *= np.sqrt(0.3 * spacing * (np.exp(-(centres**2) / 2) + 0.07))
+        correlation = 0.57 * spacing * np.exp(-(distances**2)) + 0.05 * np.eye(len(centres))
+        return 0.1 + 0.03 * np.outer(centres, centres) + 0.1 * np.outer(bend, bend) + hinges @ correlation @ hinges.T
 
     def roughness(self, complex_signals: bool) -> Array:
         """The integral of the squared second derivative."""

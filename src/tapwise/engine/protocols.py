@@ -113,10 +113,6 @@ class Differentiable(Structure, Protocol):
         """The covariance of the unknowns before any data, for signals of order one."""
         return 0.1 * np.eye(self.unknowns().size)
 
-    def _early_drift(self) -> Array:
-        """1 for each unknown that drifts at first, so that `Kalman` can leave its early mistakes, and else 0."""
-        return np.ones(self.unknowns().size)
-
 
 class Update(Protocol):
     """A rule in its compiled form."""

@@ -152,7 +152,7 @@ class NetworkFilter(RacingFilter):
 
     def _variants(self, layout: Layout, champion: Learner, most: int) -> list[Learner]:
         design, variants = self._design(layout), []
-        for shift in starts.shifts(design, champion.structure.weights)[:most] if not self._given() else ():
+        for shift in starts.shifts(design)[:most] if not self._given() else ():
             learner = self._learner(layout)
             model_file.restore(learner.structure._model(), champion.structure._model())
             starts.pass_delay(design, learner.structure.weights, shift)

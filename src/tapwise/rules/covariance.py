@@ -95,11 +95,11 @@ class Covariance(NamedTuple):
         for i in range(self.diagonal.size):
             self.tiles[np.uintp(self.diagonal[i])] += added
 
-    def add_variances(self, variance: float, extra: float, shares: Array) -> None:
-        """Add `variance + extra * shares` to the diagonal."""
-        added, more = variance / self.growth[0], extra / self.growth[0]
-        for i in range(self.diagonal.size):
-            self.tiles[np.uintp(self.diagonal[i])] += added + more * shares[i]
+    def add_sparse(self, places: Array, values: Array, factor: float) -> None:
+        """Add a multiple of the matrix that has these values at these places among the tiles."""
+        added = factor / self.growth[0]
+        for k in range(places.size):
+            self.tiles[np.uintp(places[k])] += added * values[k]
 
     def lost_precision(self, noise: float) -> bool:
         """Whether the last measurement shrank a variance so far that little but rounding is left of it."""

@@ -19,9 +19,12 @@ from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, tiled_covariance
 
 MOST_UNKNOWNS, MOST_ENTRIES = 4096, 1 << 28
-# The default drift is 1e-8 + 1e-4 / (1 + t^2), where t counts this many samples for each unknown as 1.
+# The default drift is 1e-8 I + 1e-3 prior / (1 + t^2), where t counts this many samples for each unknown as 1.
+# The second term forgets early mistakes. In the prior's shape it moves a spline as a whole: if each coefficient
+# drifted alone, those that no sample reaches would stay astray, and give a spike when one does.
 DRIFT_DECAY = 100
-CONSTRAINT_INTERVAL, CONSTRAINT_VARIANCE = 32, 0.01
+INTERVAL = 32  # samples between additions of that term, and between soft constraints
+CONSTRAINT_VARIANCE = 0.01
 
 
 @lanewise(sums=1)
@@ -89,7 +92,8 @@ class ExtendedKalman(NamedTuple):
     noises: Array  # the running error power of each equation
     scratch: Array  # the unknowns before this sample
     age: Array
-    early_shares: Array  # each unknown's share of the default drift's second term
+    prior_places: Array  # the entries of the prior that are not zero, as the covariance's tiles hold them
+    prior_values: Array
     inflation: float
     drift: float  # negative for the default schedule
     tracking: float  # how fast the noises follow the errors
@@ -116,10 +120,12 @@ class ExtendedKalman(NamedTuple):
 
         self.age[0] += 1
         t = self.age[0] / (DRIFT_DECAY * unknowns.size)
-        drift, early = (self.drift, 0.0) if self.drift >= 0 else (1e-8, 1e-4 / (1 + t * t))
-        covariance.add_variances(drift * min(mean_noise, 100.0), early * min(mean_noise, 100.0), self.early_shares)
-        if self.age[0] % CONSTRAINT_INTERVAL == 0 and (t < 2 or self.drift > 1e-6):
-            for index in range(structure.constraints()):
+        mean_noise = min(mean_noise, 100.0)
+        covariance.add_variance((self.drift if self.drift >= 0 else 1e-8) * mean_noise)
+        if self.age[0] % INTERVAL == 0:
+            if self.drift < 0:
+                covariance.add_sparse(self.prior_places, self.prior_values, INTERVAL * 1e-3 / (1 + t * t) * mean_noise)
+            for index in range(structure.constraints() if t < 2 or self.drift > 1e-6 else 0):
                 _correct(unknowns, covariance, structure.constraint(index, row), CONSTRAINT_VARIANCE)
         covariance.forget(self.inflation, self.most)
         structure.constrain()
@@ -150,7 +156,7 @@ class Kalman(Rule):
         forgetting: The weight of each sample relative to the next, in [0.5, 1].
         drift: How fast the plant is expected to change: each weight's variance grows by `drift` times the
             noise at every sample. 1e-3 tracks fast. None is 0 for a linear filter; for any other it
-            starts at 1e-4 and falls to 1e-8, where a spline's parameters have it from the start.
+            starts at 1e-4 and falls to 1e-8.
         noise: The measurement variance. None is 1 for a linear filter; any other follows its error.
         covariance: The initial variance of the taps. None follows the signals; with `scale=None` it is
             1000 for a linear filter and 0.1 for any other.
@@ -198,19 +204,21 @@ class Kalman(Rule):
             covariance = tiled_covariance(problem.size, double(problem.dtype))
             covariance._set(start * np.eye(problem.size))
             return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start)
-        structure = cast(Differentiable, problem.structure)
-        prior = structure._prior() * ((self.covariance or 0.1) / 0.1)
+        prior, share = cast(Differentiable, problem.structure)._prior(), (self.covariance or 0.1) / 0.1
         covariance = tiled_covariance(len(prior), float)
         covariance._set(prior)
+        values = covariance.tiles[places := np.flatnonzero(covariance.tiles)]
+        covariance.tiles[places] *= share
         equations = problem.outputs * (2 if problem.dtype.kind == "c" else 1)
         return ExtendedKalman(
             covariance=covariance,
             noises=np.full(equations, float(self.noise or 1)),
             scratch=np.zeros(len(prior)),
             age=np.zeros(1, int),
-            early_shares=structure._early_drift(),
+            prior_places=places,
+            prior_values=values,
             inflation=inflation,
             drift=-1.0 if self.drift is None else float(self.drift),
             tracking=0.02 if self.noise is None else 0.0,
-            most=2 * float(prior.max()),
+            most=2 * share * float(prior.max()),
         )

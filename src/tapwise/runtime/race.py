@@ -15,7 +15,7 @@ SETBACK = 4.0  # an error this far above its settled power calls a race, after t
 PATIENCE = 30  # or after this many, if it rose only against the target's power, as it does in a pause
 # A new champion whose error is above this share of the target may have stalled, and is raced again. The share grows
 # tenfold with each such race that it survives, since the error may be noise.
-STALL = 1e-3
+STALL = 3e-4
 
 # Makes start number `index` for these input and target levels; without levels, in the signals' own units.
 Starter = Callable[[int, tuple[Level, Level] | None], Learner]
@@ -83,9 +83,8 @@ class Race(Supervisor[Learner]):
 
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
         field = self.variants(self.leader, self.starts // 2) if self.retries == 1 and self.champion else []
-        indices = range(self.starts * self.races, self.starts * (self.races + 1))
-        step = 2 if field else 1
-        field += [self.starter(index, levels) for index in indices[::step]]
+        fresh = self.starts - len(field)  # spread over the indices of this race
+        field += [self.starter(self.starts * self.races + k * self.starts // fresh, levels) for k in range(fresh)]
         self._race(field, SHORT_EPOCH * max(self.leader.structure.unknowns().size, 20), SHORT_EPOCH)
 
     def _finished(self, won: bool) -> None:

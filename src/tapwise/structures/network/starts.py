@@ -47,11 +47,9 @@ def single_taps(design: Design, index: int, count: int, seed: int, given: Collec
     return layers
 
 
-def shifts(design: Design, weights: Array) -> list[int]:
-    """The delays that might pass from the second filter to the first, likeliest first."""
-    if len(design.taps) != 2:
-        return []
-    return [way * size for size in range(1, min(design.taps)) for way in (1, -1)]
+def shifts(design: Design) -> list[int]:
+    """The delays that could pass from the second of two filters to the first, least first."""
+    return [way * size for size in range(1, min(design.taps)) for way in (1, -1)] if len(design.taps) == 2 else []
 
 
 def pass_delay(design: Design, weights: Array, shift: int) -> None:

@@ -180,13 +180,6 @@ class Network(NamedTuple):
                 start += width
         return np.kron(prior, np.eye(2) / 2) if np.iscomplexobj(self.weights) else prior
 
-    def _early_drift(self) -> Array:
-        """Not a spline's parameters: each would wander alone, and those that no sample reaches would stay astray."""
-        shares = [np.ones(layer.table.shape) for layer in self._layers()]
-        for layer, table in zip(self._layers(), shares, strict=True):
-            table[:, table.shape[1] - len(layer.curve_prior) :] = layer.activation.width() == 1
-        return np.repeat(np.concatenate(shares, axis=None), self.coordinates.size // self.weights.size)
-
     def _scaled(self, x: Array) -> Array:
         """What the first layer sees of these inputs."""
         first = self._layers()[0]
