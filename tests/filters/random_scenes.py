@@ -12,6 +12,7 @@ FILTERS = {
     "FrequencyDomainFilter": tw.FrequencyDomainFilter,
     "RLS": lambda taps: tw.RLS(min(taps, 64)),
     "WienerHammerstein": lambda taps: tw.WienerHammerstein((2, min(taps, 16))),
+    "StateSpace": lambda taps: tw.StateSpace(2, 1),
 }
 
 
@@ -21,7 +22,9 @@ def speech(random, samples):
     while sum(map(len, syllables)) < samples:
         length = random.integers(800, 4000)
         pulses = np.diff(np.cumsum(np.linspace(*random.uniform(80, 260, 2), length + 1) / 16000) // 1)
-        sound = lfilter([1, -1], [1, -1.9, 0.902], pulses) if random.random() < 0.8 else 0.02 * random.normal(size=length)
+        sound = (
+            lfilter([1, -1], [1, -1.9, 0.902], pulses) if random.random() < 0.8 else 0.02 * random.normal(size=length)
+        )
         for formant in random.uniform((250, 900, 2200), (850, 2200, 3300)):
             sound = lfilter([1], [1, -1.94 * np.cos(2 * np.pi * formant / 16000), 0.97**2], sound)
         syllables.append(sound / sound.std() * np.hanning(length) * random.uniform(0.03, 0.15))

@@ -1,5 +1,6 @@
 """Linear filters whose inputs come in unlike units."""
 
+import functools
 import itertools
 import json
 import pickle
@@ -77,10 +78,10 @@ def test_a_dead_input_that_was_raised_wakes_without_a_burst(kind, cause):
 def test_a_copy_that_diverges_loses_its_trial_and_harms_nothing(monkeypatch):
     x, f = noise((12_000, 2)), tw.NLMS(8)
     x, d = x * [1, 1e-3], mixed(x)
-    f.adapt(x[:100], d[:100])
-    monkeypatch.setattr(f._stream.runner.copy, "adapt", Mock(side_effect=Diverged))
-    error = f.adapt(x[100:], d[100:]).error
-    assert nmse_db(error[1000:2000], d[1100:2100]) > -10
+    f.adapt(x[:400], d[:400])
+    monkeypatch.setattr(f._stream.runner.members[1], "adapt", Mock(side_effect=Diverged))
+    error = f.adapt(x[400:], d[400:]).error
+    assert nmse_db(error[1000:2000], d[1400:2400]) > -10
     assert nmse_db(error[-500:], d[-500:]) < -58  # a later trial is won
 
 
@@ -98,15 +99,17 @@ def test_a_rule_in_the_signals_units_can_take_over():
     assert nmse_db(f.adapt(x[100:], d[100:]).error[-500:], d[-500:]) < -58
 
 
-@pytest.mark.parametrize(("name", "value"), [("gains", [[1, 1e308]] * 2), ("energies", [-1, 0]), ("stretch", 1 << 62)])
-def test_a_damaged_balance_is_refused(name, value, tmp_path):
+@pytest.mark.parametrize(
+    ("place", "value"), [(("members", "0", "gains"), [1, 1e308]), (("levels",), [-1, 0]), (("race", "losses"), 1 << 62)]
+)
+def test_a_damaged_balance_is_refused(place, value, tmp_path):
     f, file = tw.NLMS(2), tmp_path / "f.json"
     f.adapt(noise((10, 2)), noise(10))
     f.save(file)
     contents = json.loads(file.read_text())
-    contents["state"]["learned"][name] = value
+    functools.reduce(dict.get, place[:-1], contents["state"]["learned"])[place[-1]] = value
     file.write_text(json.dumps(contents))
-    with pytest.raises(ValueError, match="balance of the inputs"):
+    with pytest.raises(ValueError, match="impossible"):
         tw.load(file)
 
 

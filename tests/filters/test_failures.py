@@ -59,7 +59,7 @@ def test_a_tone_winds_nothing_up(make):
     d = through(H, x)
     error = make().adapt(x, d).error
     assert nmse_db(error[24_000:], d[24_000:]) < -20
-    assert np.median(abs(error[-1000:])) < 1.5e-3  # the noise alone gives 0.7e-3
+    assert nmse_db(error[-1000:], d[-1000:]) < -50
     if isinstance(make(), tw.RLS):
         assert nmse_db(error[24_200:24_400], d[24_200:24_400]) < -50
 

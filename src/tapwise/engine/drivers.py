@@ -123,6 +123,8 @@ def adapt(
             samples = meter.admit(rows(x, start, samples), samples)
             if not samples:
                 break
+            if not meter.relative:  # only the test for a burst must not look ahead
+                meter.raise_peaks(rows(x, start, samples), rows(d, start, samples))
 
         at, stop = start, start + samples
         while at < stop and not now.halt:

@@ -129,13 +129,11 @@ class Meter(NamedTuple):
         at which the signal would stand 25 dB above the noise.
         """
         now = self.levels[0]
-        if now.heard < LONGEST_EPOCH:  # the mean so far
-            share = now.count / (now.heard + now.count)
+        young = now.heard < LONGEST_EPOCH  # the levels are then the means so far
+        if young or x > now.input or e < 0.1 * d:  # a pause leaves them alone
+            share = now.count / (now.heard + now.count) if young else 1 / 32
             now.input += share * (min(x, CLICK * now.input) - now.input)
-            now.target += share * (d - now.target)
-        elif x > now.input or e < 0.1 * d:  # a pause leaves the levels alone
-            now.input += (min(x, CLICK * now.input) - now.input) / 32
-            now.target += ((min(d, CLICK * now.target) if now.target else d) - now.target) / 32
+            now.target += share * ((min(d, CLICK * now.target) if now.target else d) - now.target)
         if e > 0:
             now.noise = min(e, 1.5 * now.noise) if now.noise else e
         now.recent += (x - now.recent) / 2
