@@ -117,6 +117,27 @@ def test_a_bias_is_learned_after_a_faint_opening(kind):
     np.testing.assert_allclose(f.biases, 0.5, atol=1e-3)
 
 
+def test_a_network_keeps_its_model_when_the_input_grows_under_a_loud_wanted_signal():
+    x, probe = noise(40_050) * np.r_[np.ones(40_000), np.full(50, 8)], noise(2000, 2)
+    f = tw.WienerHammerstein((1, 4))
+    f.adapt(x, cascade(x, taps=(1, 4)) + noise(len(x), 1))
+    assert nmse_db(f.predict(probe) - cascade(probe, taps=(1, 4)), cascade(probe, taps=(1, 4))) < -10
+
+
+@pytest.mark.parametrize("kind", [tw.NLMS, tw.RLS])
+def test_offsets_that_come_late_are_taken_out(kind):
+    x = np.r_[1e-3 * noise(3000, 1), 1000 + noise(5000)]
+    d = through(H, x) - 300 * (np.arange(8000) >= 3000)
+    assert nmse_db(kind(16, bias=True).adapt(x, d).error[-1000:], noise(1000)) < -55
+
+
+@pytest.mark.parametrize("kind", [tw.NLMS, tw.RLS])
+def test_a_held_input_is_not_a_reason_to_forget(kind):
+    f, x = kind(16, bias=True), np.r_[noise(3000), np.repeat(30 * noise(6, 1), 2000)]
+    f.adapt(x, through(H, x))
+    assert misalignment(f) < -30
+
+
 # Speech
 
 OPTIONS = [{"loss": loss} for loss in ("square", "sign", "fourth", "log-cosh", "correntropy")]
@@ -164,6 +185,16 @@ def test_the_rarely_visited_ends_of_a_curve_cost_little(curve):
         error = tw.WienerHammerstein((5, 10)).adapt(x, d + 1e-3 * d.std() * noise(20_000, 99)).error
         ends.append(nmse_db(error[6000:], d[6000:] - d.mean()))
     assert np.median(ends) < -57
+
+
+def test_a_leader_that_diverges_gives_way_at_that_sample():
+    f, x = tw.WienerHammerstein((5, 10)), noise(6000)
+    f.adapt(x[:550], cascade(x)[:550])
+    f._leader().structure.weights[:] = 1e200
+    error = f.adapt(x[550:], d := cascade(x)[550:]).error
+    assert error[0] == d[0]
+    assert f.samples == 6000
+    assert nmse_db(error[-1000:], d[-1000:]) < -30
 
 
 # Assigning weights

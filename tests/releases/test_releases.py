@@ -39,6 +39,12 @@ def test_a_filter_opens_at_any_stage_of_its_life_and_has_no_setback(file, tmp_pa
 @named(HERE.glob("streams/*"))
 def test_a_stream_goes_on_as_it_did(file, tmp_path):
     """Each was saved in mid-stream, with the signals that came next and the errors that they gave."""
-    f, _ = opened(file, tmp_path)
+    f, contents = opened(file, tmp_path)
     x, d, errors = (np.array(f.about[name]) for name in ("x", "d", "error"))
-    np.testing.assert_allclose(f.adapt(x, d).error.real, errors, atol=1e-4)
+    found = f.adapt(x, d).error.real
+    if contents["version"] == 1 and isinstance(getattr(f, "activation", None), tw.Spline):
+        # Since format 1 the default drift moves a spline as a whole, so later updates differ a little.
+        np.testing.assert_allclose(found[:2], errors[:2], atol=1e-4)
+        assert np.linalg.norm(found - errors) < 0.05 * np.linalg.norm(errors)
+    else:
+        np.testing.assert_allclose(found, errors, atol=1e-4)

@@ -13,9 +13,9 @@ from tapwise.structures.levels import Level, measure
 
 SETBACK = 4.0  # an error this far above its settled power calls a race, after two epochs
 PATIENCE = 30  # or after this many, if it rose only against the target's power, as it does in a pause
-# A new champion whose error is above this share of the target may have stalled, and is raced again. The share grows
-# tenfold with each such race that it survives, since the error may be noise.
-STALL = 3e-4
+# A new champion whose error is above the first share of the target may have stalled, and is raced again. If it
+# survives, it is raced once more above the second.
+STALLS = (3e-4, 1e-2)
 
 # Makes start number `index` for these input and target levels; without levels, in the signals' own units.
 Starter = Callable[[int, tuple[Level, Level] | None], Learner]
@@ -41,7 +41,7 @@ class Race(Supervisor[Learner]):
         super().__init__(self._blank(), starts, layout, memory)
         self.races = self.setbacks = 0  # races run to their end, and the count towards PATIENCE
         self.retries = 0  # races in a row that were called because this champion may have stalled
-        self.proven = False  # some member has explained the target
+        self.proven = False  # some member has explained a part of the target
         self.settled = np.zeros(2)  # logs of the usual error power: over the target's, and as it is
         self.seen = np.zeros((2, layout.inputs))  # the least and greatest input (or amplitude) learned from
         if not scaled:
@@ -82,7 +82,7 @@ class Race(Supervisor[Learner]):
             self._line_up(levels if self.scaled else None)
 
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
-        field = self.variants(self.leader, self.starts // 2) if self.retries == 1 and self.champion else []
+        field = self.variants(self.leader, self.starts // 2) if self.retries == 1 else []
         fresh = self.starts - len(field)  # spread over the indices of this race
         field += [self.starter(self.starts * self.races + k * self.starts // fresh, levels) for k in range(fresh)]
         self._race(field, SHORT_EPOCH * max(self.leader.structure.unknowns().size, 20), SHORT_EPOCH)
@@ -90,8 +90,8 @@ class Race(Supervisor[Learner]):
     def _finished(self, won: bool) -> None:
         self.races += 1
         retries = 0 if won else self.retries
-        if (won or retries) and self.starts > 1 and self.settled[0] > math.log(STALL * 10**retries):
-            self._listen()
+        if (won or retries == 1) and self.starts > 1 and self.settled[0] > math.log(STALLS[retries]):
+            super()._listen()
             self.retries = retries + 1
 
     def _see(self, x: Array) -> None:
@@ -106,7 +106,7 @@ class Race(Supervisor[Learner]):
         energies, swing = errors.sum(1), np.sum(abs((d - d.mean(0)) / self._unit()) ** 2, dtype=float)
         if not swing:
             return
-        self.proven |= bool(energies.min() < swing / 2)
+        self.proven |= bool(energies.min() < swing * max(1 - 50 / len(x), 0.5))  # more than chance could explain
         # The median of a few pieces, so that one outlier calls no race.
         pieces = errors[energies.argmin(), : len(x) // FEWEST * FEWEST].reshape(FEWEST, -1).sum(1)
         ratio = FEWEST * np.sort(pieces)[FEWEST // 2] / swing + 1e-8

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.runtime.runner import Learner, Runner
+from tapwise.runtime.runner import KernelRunner, Learner
 from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import LONG_EPOCH, SHORT_EPOCH, Supervisor
 from tapwise.structures.levels import UNLIKE, Level, measure
@@ -21,11 +21,11 @@ MOST_DOUBLINGS = 4  # of a race's length, one for each that is lost, since small
 LONGEST_WAIT, NEVER = 1 << 14, 1 << 62  # between measurements of the levels
 
 
-class Scaled(Runner):
+class Scaled(KernelRunner):
     """A linear learner that sees (x - input_offset) * gains and d - target_offset."""
 
     def __init__(self, learner: Learner, input_offset: Array, target_offset: Array, gains: Array | float = 1.0) -> None:
-        self.learner, self.cost, self.size = learner, learner.cost, learner.size
+        self.learner, self.cost, self.size, self.count = learner, learner.cost, learner.size, learner.count
         dtype = learner.structure.weights.dtype
         self.input_offset, self.target_offset = input_offset.astype(dtype), target_offset.astype(dtype)
         self.gains = np.full(len(input_offset), gains, learner.structure.weights.real.dtype)
@@ -33,14 +33,6 @@ class Scaled(Runner):
 
     def _inspect(self) -> None:
         self.shifted, self.raised = bool(self.input_offset.any() or self.target_offset.any()), self.gains.max() > 1
-
-    @property
-    def samples(self) -> int:
-        return self.learner.samples
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.learner.samples = count
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         if self.shifted:
@@ -128,11 +120,10 @@ class Rescaling(Supervisor[Scaled]):
             self._enlist([Scaled(self.build(), x.offset, d.offset)])
             self.champion = 1
             return self._challenger(x, d)
-        if moved:
-            return Scaled(self.build(), x.offset, d.offset, gains)
-        if (change := gains / champion.gains).max() <= UNLIKE * change.min():
+        if not moved and (change := gains / champion.gains).max() <= UNLIKE * change.min():
             return None
-        challenger = Scaled(self.build(), champion.input_offset, champion.target_offset, gains)
+        offsets = (x.offset, d.offset) if moved else (champion.input_offset, champion.target_offset)
+        challenger = Scaled(self.build(), *offsets, gains)
         challenger.begin_from(*champion.response())
         return challenger
 

@@ -6,13 +6,14 @@ the levels allow for. So nothing depends on how the stream is cut into calls.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.drivers import first_beyond
-from tapwise.runtime.runner import Diverged, Runner, later_rows
+from tapwise.runtime.runner import Diverged, KernelRunner, later_rows
 from tapwise.runtime.signals import Layout
 from tapwise.structures.levels import Level
 
@@ -22,11 +23,11 @@ FEWEST = 5  # samples learned from in an epoch, for its levels to count
 HEADROOM = 4.0  # an onset is a sample this many times the peak that set the levels
 MARGIN = 1.5  # the error power by which a challenger must beat the champion
 
-Member = TypeVar("Member", bound=Runner)
+Member = TypeVar("Member", bound=KernelRunner)
 
 
-class Supervisor(Runner, Generic[Member]):
-    """The champion, if there is one, is the first member. Only the end of a race can remove it."""
+class Supervisor(KernelRunner, Generic[Member]):
+    """The champion, if there is one, is the first member. Only a lost race or its divergence can remove it."""
 
     counters: tuple[str, ...] = ("phase", "epoch", "heard", "age", "length", "leading", "champion")
     watching = False  # whether `_watch` sees each epoch of a settled champion
@@ -81,49 +82,62 @@ class Supervisor(Runner, Generic[Member]):
         return self.members[self.leading]
 
     @property
-    def samples(self) -> int:
-        return self.leader.samples
-
-    @samples.setter
-    def samples(self, count: int) -> None:
-        self.leader.samples = count
+    def count(self) -> Array:  # type: ignore[override]
+        return self.leader.count
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
-        while (calm := self._calm(x, d, learn, min(len(x), self.epoch - self.heard))) < len(x):
+        while count := len(x):
+            room = self.epoch - self.heard
+            calm = self._calm(x, d, learn, count if count < room else room)
             if not calm:
                 self._listen(x[0], d[0])
                 continue
-            self._run(x[:calm], d[:calm], y[:calm], e[:calm], learn[:calm], history, every)
+            signals = (x, d, y, e, learn) if calm == count else (x[:calm], d[:calm], y[:calm], e[:calm], learn[:calm])
+            if self.phase == SETTLED and not self.watching:
+                self.members[0].adapt(*signals, history, every)
+            else:
+                calm = self._run(*signals, history, every)
+            self.heard += calm
+            if calm == room:
+                self._judge()
+                self.heard = 0
+            if calm == count:
+                return
             history = later_rows(history, every, self.samples - calm, self.samples)
             x, d, y, e, learn = x[calm:], d[calm:], y[calm:], e[calm:], learn[calm:]
-        self._run(x, d, y, e, learn, history, every)
 
-    def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
-        """Samples that lie within one epoch."""
-        if self.phase == SETTLED and not self.watching:
-            self.members[0].adapt(x, d, y, e, learn, history, every)
-        else:
-            kept, leader = slice(self.heard, self.heard + len(x)), self.leader
-            self.x[kept], self.d[kept], self.learn[kept] = x, d, learn if len(learn) else True
-            if self.phase == LISTENING and not self.champion:
-                learn = np.zeros(len(x), bool)
+    def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> int:
+        """Record samples of one epoch and run every member. Returns how many were taken: all, or to a divergence."""
+        kept, leader, fallen = slice(self.heard, self.heard + len(x)), self.leader, []
+        self.x[kept], self.d[kept], self.learn[kept] = x, d, learn if len(learn) else True
+        if self.phase == LISTENING and not self.champion:
+            learn = np.zeros(len(x), bool)
+        if len(self.members) == 1:
             leader.adapt(x, d, y, e, learn, history, every)
-            self.errors[self.leading, kept] = e
-            for index in reversed(range(len(self.members))):
-                if self.members[index] is not leader:
-                    self._follow(index, x, d, self.errors[index, kept], learn)
-        self.heard += len(x)
-        if self.heard == self.epoch:
-            self._judge()
-
-    def _follow(self, index: int, x: Array, d: Array, e: Array, learn: Array) -> None:
-        """Run a member that does not lead. A challenger that diverges is out, unless it is the only member."""
+            self.errors[0, kept] = e
+            return len(x)
+        before = leader.samples
         try:
-            self.members[index].adapt(x, d, self.spare[: len(x)], e, learn, np.zeros((0, self.size), x.dtype), 0)
+            leader.adapt(x, d, y, e, learn, history, every)
         except Diverged:
-            if index < self.champion or len(self.members) == 1:
-                raise
-            self._keep([other for other in range(len(self.members)) if other != index])
+            x, d, y, e, learn = (signal[: leader.samples - before] for signal in (x, d, y, e, learn))
+            y[-1], e[-1], fallen = 0, d[-1], [self.leading]
+        self.errors[self.leading, kept][: len(e)] = e
+        self._follow([k for k in range(len(self.members)) if k != self.leading], x, d, learn, self.heard, fallen)
+        return len(x)
+
+    def _follow(self, indices: Iterable[int], x: Array, d: Array, learn: Array, at: int, fallen: list[int]) -> None:
+        """Run members that give no output, from sample `at` of the epoch. Those that diverge are out."""
+        y, no_history = self.spare[: len(x)], np.zeros((0, self.size), x.dtype)
+        for index in indices:
+            try:
+                self.members[index].adapt(x, d, y, self.errors[index, at : at + len(x)], learn, no_history, 0)
+            except Diverged:
+                fallen.append(index)
+        if len(fallen) == len(self.members):
+            raise Diverged
+        if fallen:
+            self._keep([index for index in range(len(self.members)) if index not in fallen])
 
     def filter(self, x: Array, y: Array) -> None:
         for member in sorted(self.members, key=lambda member: member is self.leader):  # which writes last
@@ -143,10 +157,10 @@ class Supervisor(Runner, Generic[Member]):
 
     def _keep(self, indices: list[int]) -> None:
         """Narrow the field to these members. If the leader is not among them, the first leads."""
-        samples = self.samples
-        self.leading = indices.index(self.leading) if self.leading in indices else 0
-        self.members, self.samples = [self.members[index] for index in indices], samples
-        self.scores[: len(indices)], self.errors[: len(indices)] = self.scores[indices], self.errors[indices]
+        if len(self.members) > 1:
+            samples, self.leading = self.samples, indices.index(self.leading) if self.leading in indices else 0
+            self.members, self.samples = [self.members[index] for index in indices], samples
+            self.scores[: len(indices)], self.errors[: len(indices)] = self.scores[indices], self.errors[indices]
 
     def _listen(self, x: Array | None = None, d: Array | None = None) -> None:
         """End any race and measure the levels anew, from this onset if there is one."""
@@ -169,12 +183,11 @@ class Supervisor(Runner, Generic[Member]):
 
     def _enlist(self, newcomers: list[Member]) -> None:
         """Put these in the place of all but the champion. They catch up on what was listened to."""
-        samples, heard = self.samples, self.epoch if self.learn.any() else 0
-        self.members, self.leading = self.members[: self.champion] + newcomers, 0
+        heard, indices = self.heard, range(self.champion, self.champion + len(newcomers))
+        self.members, self.leading, samples = self.members[: self.champion] + newcomers, 0, self.samples
         learn = self.learn[:heard] & (np.arange(heard) >= self.memory)
         try:
-            for index in reversed(range(self.champion, len(self.members)) if heard else ()):
-                self._follow(index, self.x[:heard], self.d[:heard], self.errors[index, :heard], learn)
+            self._follow(indices, self.x[:heard], self.d[:heard], learn, 0, [])
         finally:
             self.samples = samples
 
@@ -187,7 +200,6 @@ class Supervisor(Runner, Generic[Member]):
         self._enter(SETTLED, epoch)
 
     def _judge(self) -> None:
-        self.heard = 0
         if self.phase == SETTLED and not self.watching:
             self._listen()
             return
@@ -241,7 +253,7 @@ class Supervisor(Runner, Generic[Member]):
         vars(self).update(counts)
         held = self.epoch <= len(self.x) or (self.phase == SETTLED and not self.watching)
         field = self.leading < members <= (len(self.scores) if self.phase == RACING else 1) and self.champion <= 1
-        timed = self.heard < self.epoch and self.phase <= SETTLED and (self.phase != RACING or self.length)
+        timed = 0 < self.epoch >= self.heard and self.phase <= SETTLED and (self.phase != RACING or self.length)
         if not (min(counts.values()) >= 0 and held and field and timed):
             raise ValueError("its race is in an impossible state")
         self.members = [self._blank() for _ in range(members)]
