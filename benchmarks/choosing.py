@@ -22,7 +22,7 @@ FILTERS = {
     "WienerHammerstein": lambda: tw.WienerHammerstein((1, TAPS)),
 }
 OPTIONS = [{"loss": loss} for loss in ("sign", "fourth", "log-cosh", "correntropy")]
-OPTIONS += [{"vary": "gngd"}, {"vary": "mathews"}, {"sign_data": True, "step": 0.02}]
+OPTIONS += [{"vary": "gngd"}, {"vary": "mathews"}, {"sign_data": True}]
 SCENES = {
     "White input": (0.0, lambda x: x),
     "Coloured input, AR(1) at 0.95": (0.95, lambda x: x),

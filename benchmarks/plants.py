@@ -7,6 +7,7 @@ import argparse
 
 import numpy as np
 import records
+from scipy.signal import lfilter
 
 import tapwise as tw
 from tapwise.experiments import CascadePlant, first_crossing, windowed_nmse
@@ -51,6 +52,18 @@ def long_filters(options):
         print(f"100 plants of 50 + 10 taps, starts={starts}: {np.mean(final > -20):.0%} end above -20 dB")
 
 
+def long_first_filter(generator, samples):
+    """A decaying filter of 50 taps, tanh and 10 taps, with noise 50 dB down."""
+    first, x = generator.normal(size=50) * np.exp(-np.arange(50) / 15), generator.normal(size=samples)
+    clean = lfilter(generator.normal(size=10), 1, np.tanh(lfilter(first / np.linalg.norm(first), 1, x)))
+    return x, clean + 10**-2.5 * clean.std() * generator.normal(size=samples)
+
+
+def stalls(options):
+    final, _, _ = outcomes(tw.WienerHammerstein((50, 10)), long_first_filter, options, trials=400, samples=30_000)
+    report("400 plants with a long first filter: share ending above -30 dB", 100 * np.mean(final > -30), "<=", 2.5, "%")
+
+
 def depth(options):
     plant, sizes = CascadePlant((4, 4, 4), drive=1.0), {"trials": 40, "samples": 20_000}
     shallow, _, _ = outcomes(tw.WienerHammerstein((7, 7)), plant, options, **sizes)
@@ -91,5 +104,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
-    for row in (defaults, speed, long_filters, depth, channel, change):
+    for row in (defaults, speed, long_filters, stalls, depth, channel, change):
         row(vars(parser.parse_args()))

@@ -28,16 +28,9 @@ class Race(Supervisor[Learner]):
     watching = True
 
     def __init__(
-        self,
-        starter: Starter,
-        variants: Variants,
-        starts: int,
-        layout: Layout,
-        memory: int,
-        scaled: bool,
-        centred: bool,
+        self, starter: Starter, vary: Variants, starts: int, layout: Layout, memory: int, scaled: bool, centred: bool
     ) -> None:
-        self.starter, self.variants, self.starts, self.scaled, self.centred = starter, variants, starts, scaled, centred
+        self.starter, self.vary, self.starts, self.scaled, self.centred = starter, vary, starts, scaled, centred
         super().__init__(self._blank(), starts, layout, memory)
         self.races = self.setbacks = 0  # races run to their end, and the count towards PATIENCE
         self.retries = 0  # races in a row that were called because this champion may have stalled
@@ -82,7 +75,7 @@ class Race(Supervisor[Learner]):
             self._line_up(levels if self.scaled else None)
 
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
-        field = self.variants(self.leader, self.starts // 2) if self.retries == 1 else []
+        field = self.vary(self.leader, self.starts // 2) if self.retries == 1 else []
         fresh = self.starts - len(field)  # spread over the indices of this race
         field += [self.starter(self.starts * self.races + k * self.starts // fresh, levels) for k in range(fresh)]
         self._race(field, SHORT_EPOCH * max(self.leader.structure.unknowns().size, 20), SHORT_EPOCH)
