@@ -124,6 +124,16 @@ def test_a_network_keeps_its_model_when_the_input_grows_under_a_loud_wanted_sign
     assert nmse_db(f.predict(probe) - cascade(probe, taps=(1, 4)), cascade(probe, taps=(1, 4))) < -10
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_challenger_wins_in_a_pause(seed):
+    """There the old model's small error at rest is far above the noise, and a new one has none."""
+    f, x = tw.WienerHammerstein((2, 3)), np.r_[noise(4000, seed), 1e-7 * noise(12_000, 9)]
+    d = cascade(x, seed, taps=(2, 3))
+    f.adapt(x, d + np.r_[1e-2 * noise(4000, 8), 1e-5 * noise(12_000, 8)])
+    f.adapt(1e-7 * noise(40_000, 7), 1e-5 * noise(40_000, 6))
+    assert nmse_db(f.predict(x) - d, d) < -30
+
+
 @pytest.mark.parametrize("kind", [tw.NLMS, tw.RLS])
 def test_offsets_that_come_late_are_taken_out(kind):
     x = np.r_[1e-3 * noise(3000, 1), 1000 + noise(5000)]

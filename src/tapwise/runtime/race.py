@@ -93,12 +93,12 @@ class Race(Supervisor[Learner]):
         extremes = np.vstack([extremes, self.seen]) if self.seen.any() else extremes
         self.seen[:] = extremes.min(0), extremes.max(0)
 
-    def _watch(self, x: Array, d: Array, errors: Array) -> None:
+    def _watch(self, x: Array, d: Array, errors: Array, swing: float) -> None:
         """Call a race if the plant seems to have changed, or if the levels came from a click."""
         self._see(x)
-        energies, swing = errors.sum(1), np.sum(abs((d - d.mean(0)) / self._unit()) ** 2, dtype=float)
         if not swing:
             return
+        energies = errors.sum(1)
         self.proven |= bool(energies.min() < swing * max(1 - 50 / len(x), 0.5))  # more than chance could explain
         # The median of a few pieces, so that one outlier calls no race.
         pieces = errors[energies.argmin(), : len(x) // FEWEST * FEWEST].reshape(FEWEST, -1).sum(1)

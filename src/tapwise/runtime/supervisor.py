@@ -19,7 +19,7 @@ from tapwise.structures.levels import Level
 
 LISTENING, RACING, SETTLED = range(3)
 SHORT_EPOCH, LONG_EPOCH = 100, 1000
-FEWEST = 5  # samples learned from in an epoch, for its levels to count
+FEWEST = 5  # samples learned from in an epoch, for it to count
 HEADROOM = 4.0  # an onset is a sample this many times the peak that set the levels
 MARGIN = 1.5  # the error power by which a challenger must beat the champion
 
@@ -64,8 +64,8 @@ class Supervisor(KernelRunner, Generic[Member]):
     def _finished(self, won: bool) -> None:
         """A race has run its length, and a challenger has won or not."""
 
-    def _watch(self, x: Array, d: Array, errors: Array) -> None:
-        """An epoch has ended. `errors` is each member's error power, (members, samples)."""
+    def _watch(self, x: Array, d: Array, errors: Array, swing: float) -> None:
+        """An epoch has ended. `errors` holds powers, (members, samples); `swing` is d's energy about its mean."""
 
     def _unit(self) -> Array | float:
         """Of each output."""
@@ -206,22 +206,24 @@ class Supervisor(KernelRunner, Generic[Member]):
         learned = self.learn[: self.epoch]
         chosen = slice(self.epoch) if learned.all() else np.flatnonzero(learned)
         x, d = self.x[chosen], self.d[chosen]
+        if len(x) < FEWEST:
+            return
         if self.phase == LISTENING:
-            if len(x) >= FEWEST:
-                self._heard(x, d)
+            self._heard(x, d)
             return
         errors = np.sum(abs(self.errors[: len(self.members), chosen] / self._unit()) ** 2, axis=2, dtype=float)
-        if self.phase == RACING and len(x):
-            self._rank(errors.sum(1), len(x))
-        if len(x) >= FEWEST:
-            self._watch(x, d, errors)
+        swing = float(np.sum(abs((d - d.mean(0)) / self._unit()) ** 2, dtype=float))
+        if self.phase == RACING:
+            self._rank(errors.sum(1), swing, len(x))
+        self._watch(x, d, errors, swing)
 
-    def _rank(self, energies: Array, samples: int) -> None:
+    def _rank(self, energies: Array, swing: float, samples: int) -> None:
         """The least recent error leads, among those that beat the champion. The least lasting error wins."""
         scores, champion = self.scores[: len(energies)], self.champion
         scores *= (0.5, math.exp(-samples / (0.12 * self.length)))
+        if champion:  # a challenger must beat a constant too, or it could win in a pause by knowing nothing
+            energies[0] = min(energies[0] / MARGIN, 0.95 * swing)
         scores += energies[:, None]
-        scores[:champion] -= energies[0] * (1 - 1 / MARGIN)
         self.age += samples
         if self.age >= self.length:
             self._settle(winner := int(scores[:, 1].argmin()))
