@@ -75,7 +75,8 @@ class Race(Supervisor[Learner]):
             self._line_up(levels if self.scaled else None)
 
     def _line_up(self, levels: tuple[Level, Level] | None) -> None:
-        field = self.vary(self.leader, self.starts // 2) if self.retries == 1 else []
+        half = self.starts // 2  # of a retry's field are the next variants of the champion
+        field = self.vary(self.leader, half * self.retries)[half * (self.retries - 1) :]
         fresh = self.starts - len(field)  # spread over the indices of this race
         field += [self.starter(self.starts * self.races + k * self.starts // fresh, levels) for k in range(fresh)]
         self._race(field, SHORT_EPOCH * max(self.leader.structure.unknowns().size, 20), SHORT_EPOCH)

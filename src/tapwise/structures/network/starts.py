@@ -26,6 +26,8 @@ def single_taps(design: Design, index: int, count: int, seed: int, given: Collec
     silent = 0 if len(shapes) == 2 and design.taps[0] > design.taps[1] else len(shapes) - 1
     if len(shapes) == 2 and lap % 2 and count >= min(design.taps):
         silent = 1 - silent
+    elif silent == 0 and lap and index % 2 == 0 and count < min(design.taps):
+        silent, count = 1, design.taps[0]  # half try the long first filter's early taps, which lead to other minima
     if silent in given:
         silent = max(set(design.layers) - set(given), default=silent)
     layers = []
