@@ -13,9 +13,9 @@ from tapwise.structures.levels import Level, measure
 
 SETBACK = 4.0  # an error this far above its settled power calls a race, after two epochs
 PATIENCE = 30  # or after this many, if it rose only against the target's power, as it does in a pause
-# A new champion whose error is above the first share of the target may have stalled, and is raced again. If it
-# survives, it is raced once more above the second.
-STALLS = (3e-4, 1e-2)
+# A new champion whose error is above the first share of the target may have stalled, and meets a race of half the
+# length. For each that it survives, the next share decides on another, since the error may be only noise.
+STALLS = (3e-4, 1e-3, 1e-2, 1e-2)
 
 # Makes start number `index` for these input and target levels; without levels, in the signals' own units.
 Starter = Callable[[int, tuple[Level, Level] | None], Learner]
@@ -79,12 +79,13 @@ class Race(Supervisor[Learner]):
         field = self.vary(self.leader, half * self.retries)[half * (self.retries - 1) :]
         fresh = self.starts - len(field)  # spread over the indices of this race
         field += [self.starter(self.starts * self.races + k * self.starts // fresh, levels) for k in range(fresh)]
-        self._race(field, SHORT_EPOCH * max(self.leader.structure.unknowns().size, 20), SHORT_EPOCH)
+        epochs = self.leader.structure.unknowns().size // (2 if self.retries else 1)
+        self._race(field, SHORT_EPOCH * max(epochs, 20), SHORT_EPOCH)
 
     def _finished(self, won: bool) -> None:
         self.races += 1
         retries = 0 if won else self.retries
-        if (won or retries == 1) and self.starts > 1 and self.settled[0] > math.log(STALLS[retries]):
+        if (won or 0 < retries < len(STALLS)) and self.starts > 1 and self.settled[0] > math.log(STALLS[retries]):
             super()._listen()
             self.retries = retries + 1
 
