@@ -59,6 +59,7 @@ def test_offsets_are_taken_out():
     assert last_db(tw.WienerHammerstein((5, 10)), 1e4 + x, 1e6 + cascade(x), 1e-3) < -45
 
 
+@pytest.mark.filterwarnings("ignore:the input leaves")
 def test_the_input_range_is_what_was_learned_from():
     f, x = tw.WienerHammerstein((2, 2)), noise(3000)
     assert f.input_range is None

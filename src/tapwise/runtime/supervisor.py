@@ -30,6 +30,7 @@ class Supervisor(KernelRunner, Generic[Member]):
     """The champion, if there is one, is the first member. Only a lost race or its divergence can remove it."""
 
     counters: tuple[str, ...] = ("phase", "epoch", "heard", "age", "length", "leading", "champion")
+    heard: int  # samples in this epoch
     watching = False  # whether `_watch` sees each epoch of a settled champion
 
     def __init__(self, first: Member, most_challengers: int, layout: Layout, memory: int) -> None:
