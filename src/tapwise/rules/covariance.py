@@ -95,6 +95,12 @@ class Covariance(NamedTuple):
         for i in range(self.diagonal.size):
             self.tiles[np.uintp(self.diagonal[i])] += added
 
+    def add_sparse(self, places: Array, values: Array, factor: float) -> None:
+        """Add a multiple of the matrix that has these values at these places among the tiles."""
+        added = factor / self.growth[0]
+        for k in range(places.size):
+            self.tiles[np.uintp(places[k])] += added * values[k]
+
     def lost_precision(self, noise: float) -> bool:
         """Whether the last measurement shrank a variance so far that little but rounding is left of it."""
         return self.deferred[0] * noise < 1e-12 * self.growth[0]

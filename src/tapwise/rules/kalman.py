@@ -14,14 +14,17 @@ from tapwise.engine.meter import FLOOR, Meter
 from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import square, times, widened
-from tapwise.engine.vectors import add_conjugate, copy, energy
+from tapwise.engine.vectors import add_conjugate, copy, energy, fill
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, tiled_covariance
 
 MOST_UNKNOWNS, MOST_ENTRIES = 4096, 1 << 28
-# The default drift is 1e-8 + 1e-4 / (1 + t^2), where t counts this many samples for each unknown as 1.
+# The default drift is 1e-8 I + 1e-3 prior / (1 + t^2), where t counts this many samples for each unknown as 1.
+# The second term forgets early mistakes. In the prior's shape it moves a spline as a whole: if each coefficient
+# drifted alone, those that no sample reaches would stay astray, and give a spike when one does.
 DRIFT_DECAY = 100
-CONSTRAINT_INTERVAL, CONSTRAINT_VARIANCE = 32, 0.01
+INTERVAL = 32  # samples between additions of that term, and between soft constraints
+CONSTRAINT_VARIANCE = 0.01
 
 
 @lanewise(sums=1)
@@ -60,9 +63,9 @@ class LinearKalman(NamedTuple):
                 covariance.add_variance(self.drift * self.noise / max(levels.recent, levels.floor))
         copy(row, jacobian)
         sound = _correct(structure.unknowns(), covariance, errors[0], self.noise)
-        if meter.guarding and covariance.lost_precision(
-            self.noise
-        ):  # the input has leapt: begin again at its new level
+        if meter.guarding and covariance.lost_precision(self.noise):  # the input has leapt: begin again at its level
+            if not meter.sound(errors[0]):  # and weights that gave a burst are no guide
+                fill(structure.unknowns(), 0)
             covariance.restart(self.noise * row.size / max(FLOOR * energy(row), levels.floor))
             return True
         return sound
@@ -89,6 +92,8 @@ class ExtendedKalman(NamedTuple):
     noises: Array  # the running error power of each equation
     scratch: Array  # the unknowns before this sample
     age: Array
+    prior_places: Array  # the entries of the prior that are not zero, as the covariance's tiles hold them
+    prior_values: Array
     inflation: float
     drift: float  # negative for the default schedule
     tracking: float  # how fast the noises follow the errors
@@ -115,10 +120,12 @@ class ExtendedKalman(NamedTuple):
 
         self.age[0] += 1
         t = self.age[0] / (DRIFT_DECAY * unknowns.size)
-        drift = self.drift if self.drift >= 0 else 1e-8 + 1e-4 / (1 + t * t)
-        covariance.add_variance(drift * min(mean_noise, 100.0))
-        if self.age[0] % CONSTRAINT_INTERVAL == 0 and (t < 2 or self.drift > 1e-6):
-            for index in range(structure.constraints()):
+        mean_noise = min(mean_noise, 100.0)
+        covariance.add_variance((self.drift if self.drift >= 0 else 1e-8) * mean_noise)
+        if self.age[0] % INTERVAL == 0:
+            if self.drift < 0:
+                covariance.add_sparse(self.prior_places, self.prior_values, INTERVAL * 1e-3 / (1 + t * t) * mean_noise)
+            for index in range(structure.constraints() if t < 2 or self.drift > 1e-6 else 0):
                 _correct(unknowns, covariance, structure.constraint(index, row), CONSTRAINT_VARIANCE)
         covariance.forget(self.inflation, self.most)
         structure.constrain()
@@ -161,6 +168,7 @@ class Kalman(Rule):
     covariance: float | None = None
 
     advice = "raise forgetting or lower drift"
+    exact = True
 
     def __post_init__(self) -> None:
         check_number("forgetting", self.forgetting, 0.5, 1, "[]")
@@ -196,17 +204,21 @@ class Kalman(Rule):
             covariance = tiled_covariance(problem.size, double(problem.dtype))
             covariance._set(start * np.eye(problem.size))
             return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start)
-        prior = cast(Differentiable, problem.structure)._prior() * ((self.covariance or 0.1) / 0.1)
+        prior, share = cast(Differentiable, problem.structure)._prior(), (self.covariance or 0.1) / 0.1
         covariance = tiled_covariance(len(prior), float)
         covariance._set(prior)
+        values = covariance.tiles[places := np.flatnonzero(covariance.tiles)]
+        covariance.tiles[places] *= share
         equations = problem.outputs * (2 if problem.dtype.kind == "c" else 1)
         return ExtendedKalman(
             covariance=covariance,
             noises=np.full(equations, float(self.noise or 1)),
             scratch=np.zeros(len(prior)),
             age=np.zeros(1, int),
+            prior_places=places,
+            prior_values=values,
             inflation=inflation,
             drift=-1.0 if self.drift is None else float(self.drift),
             tracking=0.02 if self.noise is None else 0.0,
-            most=2 * float(prior.max()),
+            most=2 * share * float(prior.max()),
         )

@@ -26,6 +26,8 @@ def single_taps(design: Design, index: int, count: int, seed: int, given: Collec
     silent = 0 if len(shapes) == 2 and design.taps[0] > design.taps[1] else len(shapes) - 1
     if len(shapes) == 2 and lap % 2 and count >= min(design.taps):
         silent = 1 - silent
+    elif silent == 0 and lap and index % 2 == 0 and count < min(design.taps):
+        silent, count = 1, design.taps[0]  # half try the long first filter's early taps, which lead to other minima
     if silent in given:
         silent = max(set(design.layers) - set(given), default=silent)
     layers = []
@@ -45,6 +47,18 @@ def single_taps(design: Design, index: int, count: int, seed: int, given: Collec
             weights /= np.linalg.norm(weights, axis=(1, 2), keepdims=True)
         layers.append(weights)
     return layers
+
+
+def shifts(design: Design) -> list[int]:
+    """The delays that could pass from the second of two filters to the first, least first."""
+    return [way * size for size in range(1, min(design.taps)) for way in (1, -1)] if len(design.taps) == 2 else []
+
+
+def pass_delay(design: Design, weights: Array, shift: int) -> None:
+    """Delay the first filter and advance the second, in place. That changes nothing but what falls off their ends."""
+    for (taps, _, _), delay in zip(design.split(weights), (shift, -shift), strict=True):
+        padded = np.pad(taps, ((0, 0), (0, 0), (abs(delay), abs(delay))))
+        taps[:] = padded[:, :, abs(delay) - delay :][:, :, : taps.shape[2]]
 
 
 def _shapes(design: Design) -> list[tuple[int, int, int]]:
