@@ -105,6 +105,16 @@ def test_a_step_test_gives_gain_lag_and_dead_time_in_the_users_units(u):
     assert abs(found.model.predict(u) - d).max() < 0.05 * np.ptp(u)
 
 
+@pytest.mark.parametrize("dead", [23, 45])
+def test_dead_time_before_a_resonance_is_found_though_the_record_begins_in_mid_run(dead):
+    x = np.random.default_rng(dead).normal(size=2500)
+    clean = lfilter(np.r_[np.zeros(dead), 0.02, 0.02], [1, -1.9, 0.94], x)
+    found = identify(x[500:], noisy(clean[500:], 0.05))
+    assert (found.choices["order"], found.choices["curves"]) == (2, 0)
+    assert abs(found.choices["delay"] - dead) <= 1
+    assert np.std((found.model.predict(x) - clean)[200:]) < 0.02 * clean.std()
+
+
 def test_an_integrator_has_no_finite_gain():
     found = identify(X, noisy(np.cumsum(X)))
     assert found.gain[0, 0] == np.inf

@@ -47,13 +47,15 @@ class Signals:
         pairs = zip(self.split.records, lags, strict=True)
         self.records = [Record((x[at] - x_offset) / x_scale, (d - d_offset) / d_scale) for (x, d), at in pairs]
         self.activation = Spline(task.options.intervals or 20)
+        # The first targets answer input from before the record. Only a short record must trust that it was held.
+        self.lead = 0 if self.split.in_sample else max(delay, 0)
 
     def pieces(self, part: Array) -> list[Record]:
         stretches = self.split.stretches(part & self.split.usable)
         return [
-            Record(*(s[start:stop] for s in self.records[index]))
+            Record(*(s[max(start, self.lead) : stop] for s in self.records[index]))
             for index, start, stop in stretches
-            if stop > start + 1
+            if stop > max(start, self.lead) + 1
         ]
 
     def masked(self, part: Array) -> list[Record]:
@@ -62,7 +64,9 @@ class Signals:
         ends = [len(mask) - int(mask[::-1].argmax()) if mask.any() else 0 for mask in masks]
         triples = zip(self.records, masks, ends, strict=True)
         return [
-            Record(x[:end], np.where(mask[:end, None], d[:end], np.nan)) for (x, d), mask, end in triples if end > 1
+            Record(x[self.lead : end], np.where(mask[:, None], d, np.nan)[self.lead : end])
+            for (x, d), mask, end in triples
+            if end > self.lead + 1
         ]
 
     def fitter(self, records: list[Record]) -> StateSpaceFitter:
@@ -193,7 +197,8 @@ class Search:
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
             size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
-            if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not self._goes_on(best, 0.25):
+            affordable = (delay, next_order) in self.linear or self._goes_on(best, 0.25)
+            if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not affordable:
                 break
             if next_order > 4 and curves != 0 and _candidate(best).fit.error > MOSTLY_CURVED:
                 (limiter,) = (
@@ -212,6 +217,8 @@ class Search:
             # A linear model may spend states on imitating a curve, or miss those behind one.
             nearest = next(each for each in [*ladder, best] if each.loss < best.loss + 0.1)
             starts = {_order(each): each for each in [*ladder[1:3], nearest]}
+            if (shifted := best.candidate.first_lag) != delay:
+                starts = {order: best if order == _order(best) else self._linear(shifted, order) for order in starts}
             yield from self._grow(
                 self._first_moves(list(map(_candidate, starts.values())), limiter), None if curves else best
             )
@@ -285,16 +292,20 @@ class Search:
 
     def _shifted(self, best: Merit) -> Merit:
         """Move the dead time while that pays."""
-        for step in (-1, 1):
+        for direction in (-1, 1):
+            step = direction
             while (delay := best.candidate.first_lag + step) >= self.earliest and self._goes_on(best, 0.6):
                 signals, fitter = self._prepare(delay)
                 old = _candidate(best)
                 system = estimation.carried_over(old.fit.system, old.fitter, fitter)
                 other = self._merit(StateSpaceCandidate(signals, fitter, fitter.refine(fitter.with_gains(system), 10)))
                 fitter.reference = fitter.reference or _candidate(other).fit.system
-                if not self._pays(other, best) or other.gain(best) < SLACK:
+                if self._pays(other, best) and other.gain(best) >= SLACK:
+                    best, step = other, step + direction
+                elif step == direction:
                     break
-                best, step = other, step + (abs(step) > 0) * int(np.sign(step))
+                else:  # the stride went too far
+                    step = direction
         return best
 
     def _prepare(self, delay: int) -> tuple[Signals, StateSpaceFitter]:
