@@ -6,25 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.echo.clock import Clock, clock
+from tapwise.echo.comparison import MAIN, MICROPHONE, SHADOW
+from tapwise.echo.emphasis import de_emphasise, emphasise
+from tapwise.echo.microphone import Microphone, microphone
 from tapwise.echo.mixer import Mixer, mixer
 from tapwise.echo.playback import SINC, Playback, playback
-from tapwise.echo.rooms import FAST, HEAD, MICROPHONE, SLOW, Rooms, rooms
+from tapwise.echo.room import FRAME, PARTITION
+from tapwise.echo.rooms import Rooms, rooms
 from tapwise.echo.search import NOWHERE, Search, search
-from tapwise.echo.tape import Tape, tape
-from tapwise.engine.arrays import Array, State, aligned_zeros, fields_of, record
+from tapwise.echo.suppressor import Suppressor, suppressor
+from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Fourier, fourier
-from tapwise.engine.vectors import add, add_scaled, copy, fill, row, span, total
+from tapwise.engine.vectors import add, add_scaled, copy, energy, row, span, total
 from tapwise.structures.frequency.partitioned import Partitions, partitions
 
-EMPHASIS_HZ = 100  # a first-order high-pass keeps rumble out of every decision
-SPEECH_HZ = 4000  # the clock and the search use only the band below this
-REPLAY = 16  # blocks learned again after the delay is found
-LONG_AGO = 1 << 40
+EMPHASIS_HZ = 100
+SPEECH_HZ = 4000  # decisions, the clock and the search rest on the band below this
+REPLAY = 32  # blocks that are learned from again after the delay is found
+OFFSET_BLOCKS = 64
+SLIP = 0.3  # the clock's extra process noise while the shadow leads, relative to the share of echo left
 
 # Rare work, for which the process halts.
-LOOK, MAKE_ROOM = 1, 2
+FIND_BACKUP, SHIFT_TAPS = 1, 2
 
 
 def block_length(rate: float) -> int:
@@ -40,199 +45,231 @@ def waiting_time(block: int) -> int:
 @part
 class Canceller(NamedTuple):
     playback: Playback
-    microphone: Tape
-    spectra: Partitions
+    microphone: Microphone
+    spectra: Partitions  # of the frames that were played
     rooms: Rooms
     clock: Clock
     search: Search
     mixer: Mixer
+    suppressor: Suppressor
     transform: Fourier
-    placed: Array  # whether each reference's echo has been seen
-    kept_offsets: Array
+    results: Array  # the block that is being handed out: what was removed, and what is left
+    located: Array  # whether the search has seen each reference's echo
+    backup_offsets: Array  # the references' offsets when the backup was made
+    heard: Array  # two emphasised blocks of the microphone
     scratch: Array
     status: Array
     progress: Array
     block: int
-    wait: int
-    reach: int  # the longest delay
-    bending: bool
+    longest_delay: int
+    nonlinear: bool
+    suppressing: bool
 
     def exchange(self, x: Array, d: Array, y: Array, e: Array, learning: bool) -> int:
         now, filled = self.status[0], self.progress[0].filled
-        self.playback.tape.write_in(x, filled)
-        self.microphone.write_in(d, filled)
+        self.playback.history.write_in(x, filled)
+        self.microphone.history.write_in(d, filled)
         for n in range(len(x)):
-            y[n, 0], e[n, 0] = self.mixer.results[0, filled + n], self.mixer.results[1, filled + n]
-        now.trusted = now.trusted + len(x) if learning else 0
+            y[n, 0], e[n, 0] = self.results[0, filled + n], self.results[1, filled + n]
+        if len(x):
+            now.unmasked = now.unmasked + len(x) if learning else 0
+            now.listening = now.has_microphone
         return len(x)
 
     def complete(self) -> None:
-        now, block = self.status[0], self.block
-        trusted = (now.trusted - self.wait - 1) // block  # whole blocks that may be learned from
-        if now.repeating:
-            trusted = 0
-        else:
-            self.take_block(trusted > 0)
-        self.playback.tune()
-        for age in range(now.replay + self.rooms.drives.size if now.moved else 0, -1, -1):
+        now, rooms, block = self.status[0], self.rooms, self.block
+        resuming, now.suspended = now.suspended, False
+        usable = (now.unmasked - self.microphone.wait - 1) // block - 1  # ages at which two blocks are unmasked
+        if not resuming:
+            self.take_block(usable > 0)
+        if now.found_backup:
+            rooms.restore_backup(1.0)
+        self.playback.set_fraction()
+        replay, frames = now.replay, len(self.spectra.ring) // self.spectra.channels + FRAME - 2
+        oldest = replay + frames if now.moved else 0
+        now.moved, now.found_backup, now.replay, learned = False, False, 0, False
+        for age in range(oldest, -1, -1):
             self.playback.play(age, self.spectra, self.transform)
-            self.rooms.note_drive(self.spectra)
-            if age <= now.replay:
-                self.rooms.estimate_echoes(self.spectra, self.transform)
-                if age < trusted:
-                    heard = span(self.scratch, 0, block)
-                    copy(heard, self.recorded(age * block, block))
-                    add_scaled(heard, -self.mixer.emphasis, self.recorded(age * block + 1, block))
-                    add(heard, (self.mixer.emphasis - 1) * now.offset)
-                    self.rooms.learn_from(heard, self.spectra, self.transform, now.blocks + age)
-        now.moved, now.repeating, now.replay = False, False, 0
-        self.mixer.mix(self.recorded(0, block), self.rooms, trusted > 0)
+            rooms.note_reference(self.spectra)
+            if age > replay:
+                continue
+            rooms.estimate_echoes(self.spectra, self.transform)
+            learned = age < usable and energy(self.microphone.recorded(age * block, block)) > 0
+            if learned:
+                self.prepare_target(age * block)
+                rooms.compare(self.heard)
+                if not (age or resuming) and rooms.worth_a_look():
+                    self.progress[0].halt = FIND_BACKUP
+                    return
+                rooms.learn_from(self.heard, self.spectra, self.transform, now.blocks + age)
+                if rooms.supervise(now.blocks):
+                    for channel in range(self.spectra.channels):
+                        self.backup_offsets[channel] = self.playback.offsets[channel]
 
-        if trusted > 0:
-            self.follow_offset()
+        self.mixer.mix_echo(rooms, learned)
+        self.mixer.subtract_echo(self.microphone, now.listening)
+        if usable >= 0:
+            now.offset_blocks = min(now.offset_blocks + 1, OFFSET_BLOCKS)
+            now.offset += (total(row(self.mixer.results, 1)) / block - now.offset) / now.offset_blocks
+        self.form_results(learned)
+        if learned:
             self.refine_playback()
-            if self.rooms.supervise(self.spectra.channels, now.blocks):
-                for channel in range(self.spectra.channels):
-                    self.kept_offsets[channel] = self.playback.offsets[channel]
-        if trusted > 1:  # the search hears two blocks
             self.find_delay()
 
     def take_block(self, learning: bool) -> None:
-        tape = self.playback.tape
-        tape.wind()
-        self.microphone.wind()
+        history = self.playback.history
+        history.close_block()
+        self.microphone.bound_block()
         self.status[0].blocks += 1
         self.search.phases.rotate()
         for channel in range(self.spectra.channels):
-            samples = tape.stretch(channel, SINC, 2 * self.block + 1)
-            self.search.phases_of(self.search.phases.facing(channel), samples, self.transform)
-            if self.bending and learning:
-                self.playback.speakers.place_knots(channel, tape.stretch(channel, 0, self.block))
+            self.search.phases_of(
+                self.search.phases.facing(channel), history.segment(channel, SINC, 2 * self.block + 1)
+            )
+            if self.nonlinear and learning:
+                self.playback.speakers.place_knots(channel, history.segment(channel, 0, self.block))
 
-    def follow_offset(self) -> None:
-        """The mean of what is left is the microphone's own, and would hide the last of the echo."""
-        now, left = self.status[0], row(self.mixer.results, 1)
-        now.offset += (total(left) / self.block - now.offset) / min(max(now.blocks, 1), 64)
+    def prepare_target(self, age: int) -> None:
+        """Fill `heard`, with the estimate in place of clipped and muted samples, and without the offset."""
+        sound, pole = span(self.scratch, 0, self.heard.size + 1), self.mixer.emphasis
+        estimate = span(sound, 1, self.heard.size)
+        sound[0] = self.microphone.recorded(age + self.heard.size, 1)[0]
+        self.rooms.combine(estimate, 1.0, self.mixer.status[0].share)
+        de_emphasise(estimate, sound[0], pole)
+        self.microphone.nearest_sound(estimate, age)
+        emphasise(self.heard, sound, pole)
+        add(self.heard, (pole - 1) * self.status[0].offset)
 
-    def recorded(self, age: int, samples: int) -> Array:
-        return self.microphone.stretch(0, self.wait + age, samples)
+    def form_results(self, learned: bool) -> None:
+        now, removed, cleaned, late = self.status[0], row(self.results, 0), row(self.results, 1), 0
+        if self.suppressing:
+            self.suppressor.describe(self.playback.history, self.mixer.results, now.offset)
+            self.suppressor.suppress(cleaned, self.rooms.comparison.shadow_lead(), learned, now.listening, now.blocks)
+            late = self.suppressor.tail.size
+        else:
+            copy(cleaned, row(self.mixer.results, 1))
+        if now.listening:
+            self.microphone.limit_to_peak(cleaned)
+        copy(removed, self.microphone.recorded(late, self.block))
+        add_scaled(removed, -1, cleaned)
 
     def refine_playback(self) -> None:
-        """While the rooms work, what they leave teaches the loudspeakers' curves and the clock."""
-        rooms, delay, block = self.rooms, self.playback.delay, self.block
-        working, best, usual = rooms.leaves(0.5), rooms.better(), rooms.usual
-        room, error = rooms.pair[best], row(rooms.errors, best)
-        if self.bending and working and self.status[0].blocks % 2 == 0:
-            self.playback.learn_curves(room, error, self.transform)
-        slipping = working and usual[FAST] < usual[SLOW]  # which is what unfollowed drift looks like
-        delay[0] += self.clock.coast(0.3 * usual[SLOW] / usual[MICROPHONE] if slipping else 0.0)
+        """While the rooms work, what the main one leaves teaches the loudspeakers' curves and the clock."""
+        scores, delay = self.rooms.comparison, self.playback.delay
+        working, usual = scores.leaves(0.5), scores.usual
+        if self.nonlinear and working and self.status[0].blocks % 2 == 0:
+            self.playback.learn_curves(self.rooms.main, row(self.rooms.errors, MAIN), self.transform)
+        slipping = working and usual[SHADOW] < usual[MAIN]  # which is what unfollowed drift looks like
+        delay[0] += self.clock.predict_delay(SLIP * usual[MAIN] / usual[MICROPHONE] if slipping else 0.0)
         if working:
-            echo = self.scratch
-            fill(span(echo, 0, block), 0)
-            copy(span(echo, block, block), rooms.echo_of(best))
-            self.transform.analyse(echo, echo)
-            delay[0] += self.clock.steer(echo, error, room.precision)
+            delay[0] += self.clock.correct_delay(row(scores.spectra, MAIN), scores.main_error(), scores.precision)
         if delay[0] < 0:
-            self.progress[0].halt = MAKE_ROOM
-        elif not delay[0] <= self.reach:
-            delay[0] = self.reach
+            self.progress[0].halt = SHIFT_TAPS
+        elif not delay[0] <= self.longest_delay:
+            delay[0] = self.longest_delay
 
     def find_delay(self) -> None:
-        rooms, turn = self.rooms, self.status[0].blocks
-        if self.progress[0].halt:
-            return
-        placed = True
-        for channel in range(self.placed.size):
-            placed &= self.placed[channel]
-        if not (placed and rooms.leaves(0.1)):
-            self.search.hear(self.recorded(0, 2 * self.block + 1), self.transform)
-            if turn % 4 == 0:
+        located = True
+        for channel in range(self.located.size):
+            located &= self.located[channel]
+        if not (self.progress[0].halt or (located and self.rooms.comparison.leaves(0.1))):
+            self.search.correlate_with(self.microphone.recorded(0, 2 * self.block + 1))
+            if self.status[0].blocks % 4 == 0:
                 self.align_references()
-        if rooms.worth_a_look():
-            self.progress[0].halt = LOOK
 
     def align_references(self) -> None:
-        """Move those whose echo starts too far into the room, or before it, and learn anew."""
-        playback, block, delays = self.playback, self.block, self.scratch
-        depth = min(1.5 if self.rooms.status[0].lost else HEAD, self.rooms.drives.size / 2) * block
-        astray, least = False, math.inf
-        for channel in range(self.placed.size):
-            lag, delay = (self.search.onset(channel, self.transform), playback.delay[0] + playback.offsets[channel])
+        """Move those whose echo starts before the room's first tap or too far after it, and learn anew."""
+        playback, block, delays, longest = self.playback, self.block, self.scratch, self.longest_delay
+        half_tail = len(self.rooms.main.weights) // self.located.size * PARTITION / 2
+        misplaced, least = False, math.inf
+        for channel in range(self.located.size):
+            lag, delay = self.search.find_onset(channel), playback.delay[0] + playback.offsets[channel]
             if lag != NOWHERE:
-                if (lag < delay and delay >= 1) or lag >= delay + (depth if self.placed[channel] else 5 / 8 * block):
-                    astray, delay = True, min(max(lag - 3 / 8 * block, 0), self.reach)
-                self.placed[channel] = True
+                settled = self.located[channel] and not self.rooms.status[0].lost
+                latest = delay + min(6.0 if settled else 1.25, half_tail) * block
+                if (lag < delay and delay >= 1) or lag >= latest:
+                    misplaced, delay = True, min(max(lag - 3 / 8 * block, 0), longest)
+                self.located[channel] = True
             delays[channel] = delay
-            if self.placed[channel]:
+            if self.located[channel]:
                 least = min(least, delay)
-        if astray:
-            playback.delay[0] = min(least, self.reach)
-            for channel in range(self.placed.size):
-                playback.offsets[channel] = min(delays[channel] - least, self.reach) if self.placed[channel] else 0
+        if misplaced:
+            playback.delay[0] = min(least, longest)
+            for channel in range(self.located.size):
+                playback.offsets[channel] = min(delays[channel] - least, longest) if self.located[channel] else 0
             self.status[0].moved, self.status[0].replay = True, REPLAY
             self.clock.reset_clock()
             self.rooms.start_again()
 
-    def _taps(self, weights: Array) -> Array:
-        """A room's weights in time, (references, taps)."""
-        taps = self.transform._frames(weights)[:, : self.block].reshape(-1, self.spectra.channels, self.block)
-        return taps.swapaxes(0, 1).reshape(self.spectra.channels, -1)
-
-    def _set_taps(self, weights: Array, taps: Array) -> None:
-        frames = taps.reshape(len(taps), -1, self.block).swapaxes(0, 1).reshape(-1, self.block)
-        weights[:] = self.transform._spectra(np.hstack([frames, np.zeros_like(frames)]))
-
     def _rest(self) -> None:
-        for signal in (self.playback.tape.tracks, self.playback.played, self.microphone.tracks):
+        for signal in (self.playback.history.samples, self.playback.played, self.microphone.history.samples):
             signal[:] = 0
-        self.spectra.ring[:] = self.search.phases.ring[:] = self.rooms.drives[:] = 0
-        self.mixer.results[:] = self.mixer.memory[:] = self.progress["filled"] = 0
-        self.status["trusted"], self.status["repeating"] = LONG_AGO, False
+        self.spectra.ring[:] = self.search.phases.ring[:] = self.results[:] = 0
+        self.mixer.status["last"] = self.rooms.status["reference_power"] = self.progress["filled"] = 0
+        self.status["unmasked"], self.status["suspended"] = 0, False
+        self.suppressor._rest()
 
     def _verify(self) -> None:
-        delays = np.concatenate([self.playback.delay, self.playback.offsets, self.kept_offsets])
-        if delays.min() < 0 or delays.max() > self.reach or not 0 <= self.status["replay"][0] <= REPLAY:
+        delays = np.concatenate([self.playback.delay, self.playback.offsets, self.backup_offsets])
+        if delays.min() < 0 or delays.max() > self.longest_delay or not 0 <= self.status["replay"][0] <= REPLAY:
             raise ValueError("its delays are impossible")
-        if self.mixer.chosen[0] not in (SLOW, FAST, MICROPHONE) or self.playback.speakers.knots.min() < 0:
-            raise ValueError("its choice of room or its knots are impossible")
+        if self.playback.speakers.knots.min() < 0:
+            raise ValueError("its knots are impossible")
+        resemblance = self.suppressor.residual.resemblance
+        if not 0 <= resemblance.status["lag"][0] < resemblance.harmonics.size or self.status["blocks"][0] < 0:
+            raise ValueError("its suppressor's lag or its count of blocks is impossible")
 
     def _state(self) -> State:
-        names = ("playback", "microphone", "spectra", "rooms", "clock", "search", "mixer")
-        own = {"placed": self.placed, "kept_offsets": self.kept_offsets, **fields_of(self.status)}
-        return {name: getattr(self, name)._state() for name in names} | own
+        parts = ("playback", "microphone", "spectra", "rooms", "clock", "search", "mixer") + (
+            "suppressor",
+        ) * self.suppressing
+        own = {name: getattr(self, name) for name in ("results", "located", "backup_offsets")}
+        return {name: getattr(self, name)._state() for name in parts} | own | fields_of(self.status)
 
 
-def canceller(references: int, rate: float, count: int, reach: int, bending: bool) -> Canceller:
-    """With a room of `count` partitions, and delays of up to `reach` samples."""
+def canceller(
+    references: int, rate: float, tail: float, longest_delay: int, nonlinear: bool, suppressing: bool, index: int
+) -> Canceller:
+    """For the microphone `index`, with a room of `tail` seconds and delays of up to `longest_delay` samples."""
     block = block_length(rate)
-    transform, emphasis = fourier(block, float), math.exp(-2 * math.pi * EMPHASIS_HZ / rate)
-    frequencies, highest = transform._frequencies(), 2 * math.pi * SPEECH_HZ / rate
+    count = math.ceil(tail * rate / (PARTITION * block))
+    frames = PARTITION * (count - 1) + 1
+    transform, emphasis = fourier(FRAME * block // 2, float), math.exp(-2 * math.pi * EMPHASIS_HZ / rate)
+    highest = 2 * math.pi * SPEECH_HZ / rate
+    estimates = rooms(count, references, block, highest, transform)
     status = record(
         blocks=int,
-        offset=float,
-        trusted=int,  # samples since the last one that was not to be learned from
+        offset=float,  # the mean of what is left, which is the microphone's own and would hide the last of the echo
+        offset_blocks=int,  # how many it is the mean of
+        unmasked=int,  # samples since the last one that was not to be learned from
+        has_microphone=bool,  # set by the runner: this call's target is real, and not the padding of `filter`
+        listening=bool,  # the same, for the newest sample
         moved=bool,  # the delay has jumped, so the frames must be played again
         replay=int,  # and so many of them learned from again
-        repeating=bool,  # the last block is to be cancelled again, before it is handed out
-        candidate=float,  # where the kept weights fitted at the last look, or -1
+        suspended=bool,  # the last block was left unfinished for `recovery`
+        found_backup=bool,  # which found that the backup fits at the new delay
+        candidate=float,  # where it fitted at the last look, or -1
     )
-    status["trusted"], status["candidate"] = LONG_AGO, -1
+    status["candidate"] = -1
     return Canceller(
-        playback=playback(references, 2 * reach + (count + REPLAY + 2) * block, block, block // 4, emphasis),
-        microphone=tape(1, (REPLAY + 2) * block, block),
-        spectra=partitions(count, references, block),
-        rooms=rooms(count, references, block),
-        clock=clock(frequencies, highest),
-        search=search(references, reach, frequencies, highest, emphasis),
+        playback=playback(references, 2 * longest_delay + (frames + FRAME + REPLAY) * block, block, emphasis),
+        microphone=microphone((REPLAY + 3) * block, block, waiting_time(block)),
+        spectra=partitions(frames, references, FRAME * block // 2),
+        rooms=estimates,
+        clock=clock(block, estimates.comparison.transform._frequencies(), highest),
+        search=search(references, longest_delay, block, highest, emphasis),
         mixer=mixer(block, emphasis),
+        suppressor=suppressor(rate, block, longest_delay, index),
         transform=transform,
-        placed=np.zeros(references, bool),
-        kept_offsets=np.zeros(references, int),
-        scratch=aligned_zeros(2 * block, float),
+        results=aligned_rows(2, block),
+        located=np.zeros(references, bool),
+        backup_offsets=np.zeros(references, int),
+        heard=aligned_zeros(2 * block, float),
+        scratch=aligned_zeros(3 * block, float),
         status=status,
         progress=progress(),
         block=block,
-        wait=waiting_time(block),
-        reach=reach,
-        bending=bending,
+        longest_delay=longest_delay,
+        nonlinear=nonlinear,
+        suppressing=suppressing,
     )

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.echo import TINY, TRUST
+from tapwise.echo import TINY
 from tapwise.engine.arrays import Array, State, aligned_rows
 from tapwise.engine.compiler import inline, part
-from tapwise.engine.fourier import Fourier, add_product
+from tapwise.engine.fourier import Fourier, multiply
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import add_scaled, dot, fill, row, rows, set_scaled, span
 
 KNOTS, KNOT_RATIO = 8, 1.3
-PRIOR, WANDER = 3e-3, 1e-7  # variances of a slope
-SPAN = 2  # partitions of the room through which the hinges are heard; more gain nothing
-RELEASE = 0.998  # of the peak at each lesson, so that one click does not strand the knots
+SLOPE_PRIOR = 3e-3  # variances of a slope
+SLOPE_NOISE = 1e-7
+INDEPENDENT_SHARE = 0.12  # of the bins, since neighbours are correlated
+RELEASE = 0.998  # of the peak at each update, so that one click does not leave the knots too high
 
 
 @lanewise()
@@ -53,9 +54,9 @@ class Loudspeakers(NamedTuple):
     knots: Array  # (channels, KNOTS)
     slopes: Array
     covariances: Array  # (channels x KNOTS, KNOTS)
-    heard_hinges: Array  # a spectrum for each hinge, and one to spare
+    jacobian: Array  # the echo's derivative by each slope, as a spectrum
 
-    def bend(self, channel: int, target: Array, x: Array) -> None:
+    def distort(self, channel: int, target: Array, x: Array) -> None:
         set_scaled(target, self.slopes[channel, 0], x)
         for k in range(1, KNOTS):
             slope = self.slopes[channel, k]
@@ -74,7 +75,7 @@ class Loudspeakers(NamedTuple):
             fill(covariance, 0)
             for k in range(KNOTS):
                 knots[k] = peak * KNOT_RATIO ** (k - KNOTS) if k else 0.0
-                slopes[k], covariance[k, k] = k == 0, PRIOR
+                slopes[k], covariance[k, k] = k == 0, SLOPE_PRIOR
         while peak > knots[KNOTS - 1] * KNOT_RATIO**1.5 + TINY:
             set_scaled(knots, KNOT_RATIO, knots)
             _shift(slopes, 0, 1)
@@ -82,42 +83,39 @@ class Loudspeakers(NamedTuple):
                 _shift(span(covariance, 0, KNOTS**2), k * KNOTS, 1)
             for k in range(KNOTS):
                 _shift(span(covariance, 0, KNOTS**2), k, KNOTS)
-            covariance[KNOTS - 1, KNOTS - 1] = PRIOR
+            covariance[KNOTS - 1, KNOTS - 1] = SLOPE_PRIOR
 
     def learn_curve(self, channel: int, x: Array, path: Array, error: Array, transform: Fourier) -> None:
-        """`x` is SPAN + 1 blocks, and `path` the SPAN spectra from it to the error, both whitened."""
-        block, spare, active = error.size // 2, row(self.heard_hinges, KNOTS), 0
-        for k in range(KNOTS):
-            knot, hinge = self.knots[channel, k], row(self.heard_hinges, k)
-            fill(hinge, 0)
-            for age in range(SPAN):
-                frame = span(x, (SPAN - 1 - age) * block, 2 * block)
-                if _beyond(frame, -knot, knot):
-                    fill(spare, 0)
-                    _add_hinge(spare, 1, -knot, knot, frame)
-                    transform.analyse(spare, spare)
-                    add_product(hinge, spare, row(path, age))
-                    active = k + 1
-            if active <= k:  # most blocks never reach the upper knots
+        """`x` is a frame, and `path` the spectrum from it to the error. Path and error are whitened."""
+        active = 0
+        while active < KNOTS:
+            knot, hinge = self.knots[channel, active], row(self.jacobian, active)
+            if not _beyond(x, -knot, knot):  # most frames stay below the upper knots
                 break
+            fill(hinge, 0)
+            _add_hinge(hinge, 1, -knot, knot, x)
+            transform.analyse(hinge, hinge)
+            multiply(hinge, hinge, path)
+            active += 1
 
+        # The update in information form. The error fills half of the frame.
         covariance, slopes = rows(self.covariances, channel * KNOTS, KNOTS), row(self.slopes, channel)
         for k in range(KNOTS):
-            covariance[k, k] += WANDER
+            covariance[k, k] += SLOPE_NOISE
         _invert(covariance)
         for i in range(active):
             for j in range(i + 1):
-                covariance[i, j] += 0.5 * TRUST * dot(row(self.heard_hinges, i), row(self.heard_hinges, j))
+                covariance[i, j] += 0.5 * INDEPENDENT_SHARE * dot(row(self.jacobian, i), row(self.jacobian, j))
         for i in range(KNOTS):
             for j in range(i):
                 covariance[j, i] = covariance[i, j]
         _invert(covariance)
         for k in range(active):
-            add_scaled(slopes, TRUST * dot(row(self.heard_hinges, k), error), row(covariance, k))
+            add_scaled(slopes, INDEPENDENT_SHARE * dot(row(self.jacobian, k), error), row(covariance, k))
         self.peaks[channel] *= RELEASE
 
-    def _bend(self, channel: int, x: Array) -> Array:
-        """`bend` for Python. The curve is straight between its knots."""
+    def _distort(self, channel: int, x: Array) -> Array:
+        """`distort` for Python. The curve is straight between its knots."""
         knots = np.append(self.knots[channel], max(abs(x).max(), self.knots[channel, -1]))
         values = np.maximum(knots[:, None] - knots[:-1], 0) @ self.slopes[channel]
         return np.sign(x) * np.interp(abs(x), knots, values)
@@ -135,12 +133,12 @@ def _shift(values: Array, first: int, stride: int) -> None:
     values[first + (KNOTS - 1) * stride] = 0
 
 
-def loudspeakers(channels: int, block: int) -> Loudspeakers:
+def loudspeakers(channels: int, frame: int) -> Loudspeakers:
     """Straight ones."""
     return Loudspeakers(
         peaks=np.zeros(channels),
         knots=np.zeros((channels, KNOTS)),
         slopes=np.tile(np.eye(KNOTS)[0], (channels, 1)),
-        covariances=np.tile(PRIOR * np.eye(KNOTS), (channels, 1)),
-        heard_hinges=aligned_rows(KNOTS + 1, 2 * block),
+        covariances=np.tile(SLOPE_PRIOR * np.eye(KNOTS), (channels, 1)),
+        jacobian=aligned_rows(KNOTS, frame),
     )

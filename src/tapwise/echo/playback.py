@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.echo.loudspeakers import SPAN, Loudspeakers, loudspeakers
-from tapwise.echo.room import Room
-from tapwise.echo.tape import Tape, tape
+from tapwise.echo.history import History, history
+from tapwise.echo.loudspeakers import Loudspeakers, loudspeakers
+from tapwise.echo.room import FRAME, Room
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, binwise, multiply
 from tapwise.engine.lanes import Stretch
-from tapwise.engine.vectors import copy, correlate, fill, row, rows, span
+from tapwise.engine.vectors import copy, correlate, fill, row, span
 from tapwise.structures.frequency.partitioned import Partitions
 
 SINC = 16  # taps on each side of the interpolator, which delays by as many samples
@@ -28,16 +28,16 @@ def _whiten(response: Bins, error: Bins, raw_error: Bins, precision: Stretch) ->
 
 @part
 class Playback(NamedTuple):
-    tape: Tape
+    history: History
     speakers: Loudspeakers
     delay: Array  # one number, shared by the references because they share a clock
     offsets: Array  # each reference's whole samples beyond it
     interpolator: Array  # with the emphasis in it; the oldest sample's tap comes first
-    played: Array  # the last block of each reference
+    played: Array  # the last frame of each reference
     scratch: Array
     emphasis: float
 
-    def tune(self) -> None:
+    def set_fraction(self) -> None:
         """Form the Hann-windowed sinc for the delay's fraction, by recurrence rather than 66 sines."""
         fraction, taps = self.delay[0] % 1, self.interpolator
         sine, angle = math.sin(math.pi * fraction), math.pi / (SINC + 1)
@@ -52,48 +52,45 @@ class Playback(NamedTuple):
 
     def play(self, age: int, inputs: Partitions, transform: Fourier) -> None:
         """Feed the rooms the block that is `age` blocks old."""
-        block = self.tape.block
-        bent = span(self.scratch, 0, block + 2 * SINC + 1)
+        block = self.history.block
+        distorted = span(self.scratch, 0, block + 2 * SINC + 1)
         inputs.rotate()
         for channel in range(inputs.channels):
             delay = age * block + int(self.delay[0]) + self.offsets[channel]
-            self.speakers.bend(channel, bent, self.tape.stretch(channel, delay, bent.size))
-            frame, played = inputs.facing(channel), row(self.played, channel)
-            copy(span(frame, 0, block), played)
-            correlate(played, self.interpolator, bent, 1)
-            copy(span(frame, block, block), played)
-            transform.analyse(frame, frame)
+            self.speakers.distort(channel, distorted, self.history.segment(channel, delay, distorted.size))
+            frame, kept = row(self.played, channel), (FRAME - 1) * block
+            copy(span(frame, 0, kept), span(frame, block, kept))
+            correlate(span(frame, kept, block), self.interpolator, distorted, 1)
+            transform.analyse(inputs.facing(channel), frame)
 
     def learn_curves(self, room: Room, raw_error: Array, transform: Fourier) -> None:
         """Bins count by the room's precision, which is what keeps double talk out of the curves."""
-        response, error, path = row(self.scratch, 0), row(self.scratch, 1), rows(self.scratch, 2, SPAN)
-        channels = self.offsets.size
+        response, error, path = row(self.scratch, 0), row(self.scratch, 1), row(self.scratch, 2)
         fill(response, 0)
         for k in range(self.interpolator.size):
             lag = SINC + 1 - k
             response[lag % response.size] = self.interpolator[k] if lag >= 0 else -self.interpolator[k]
         transform.analyse(response, response)
         _whiten(response, error, raw_error, room.precision)
-        for channel in range(channels):
-            for age in range(SPAN):
-                multiply(row(path, age), response, row(room.weights, age * channels + channel))
+        for channel in range(self.offsets.size):
+            multiply(path, response, row(room.weights, channel))  # the first partition; more gain nothing
             delay = SINC + int(self.delay[0]) + self.offsets[channel]
-            x = self.tape.stretch(channel, delay, (SPAN + 1) * self.tape.block)
+            x = self.history.segment(channel, delay, path.size)
             self.speakers.learn_curve(channel, x, path, error, transform)
 
     def _state(self) -> State:
         own = {"delay": self.delay, "offsets": self.offsets, "played": self.played}
-        return {"inputs": self.tape._state(), "curves": self.speakers._state(), **own}
+        return {"inputs": self.history._state(), "curves": self.speakers._state(), **own}
 
 
-def playback(channels: int, length: int, block: int, delay: float, emphasis: float) -> Playback:
+def playback(channels: int, length: int, block: int, emphasis: float) -> Playback:
     return Playback(
-        tape=tape(channels, length, block),
-        speakers=loudspeakers(channels, block),
-        delay=np.array([float(delay)]),
+        history=history(channels, length, block),
+        speakers=loudspeakers(channels, FRAME * block),
+        delay=np.array([block / 4]),
         offsets=np.zeros(channels, int),
         interpolator=aligned_zeros(2 * SINC + 2, float),
-        played=aligned_rows(channels, block),
-        scratch=aligned_rows(2 + SPAN, 2 * block),
+        played=aligned_rows(channels, FRAME * block),
+        scratch=aligned_rows(3, FRAME * block),
         emphasis=emphasis,
     )

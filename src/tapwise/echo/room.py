@@ -1,6 +1,14 @@
-"""A room's response, learned by a frequency-domain Kalman filter with one variance for each weight.
+"""A room's response, learned by a partitioned frequency-domain Kalman filter with a diagonal covariance.
 
-Whatever the weights cannot explain counts as noise, so a near-end talker lowers the step by itself.
+For each bin, with the reference's spectrum X[p], weight W[p] and variance P[p] of each partition p:
+
+    S     = sum over p of P[p] |X[p]|^2 / 2 + noise        the expected power of the error E
+    W[p] += STEP P[p] conj(X[p]) E / (2 S)
+    P[p] *= 1 - SHRINK P[p] |X[p]|^2 / (2 S)
+
+The noise is the error's own recent power, so a near-end talker lowers the step in the bins that they occupy,
+and there is no double-talk detector. Frames are four blocks long and partitions two. Each update thus sees
+two blocks of error, which is enough to find the gaps between a talker's harmonics.
 
 Enzner and Vary, "Frequency-domain adaptive Kalman filter for acoustic echo control in hands-free
 telephones", Signal Processing 86(6), 2006.
@@ -12,30 +20,35 @@ import numpy as np
 
 from tapwise.echo import TINY
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
-from tapwise.engine.compiler import part
-from tapwise.engine.fourier import Bins, Fourier, binwise
+from tapwise.engine.compiler import inline, part
+from tapwise.engine.fourier import Bins, Fourier, add_product, binwise
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import fill, row, span
+from tapwise.engine.vectors import fill, row, set_scaled, span
 from tapwise.structures.frequency.partitioned import Partitions
 
-PRIOR = 1 / 3  # the starting variance over all partitions, relative to the echo path's power gain
-FLOOR = 1e-3  # share of the prior by which even a zero weight wanders
-CEILING = 2.0  # of a variance, relative to the gain, so that silence winds nothing up
-NOISE_RATE = 0.2
-SHRINK = 0.1  # frames overlap, and those of a held vowel all but repeat, so each tells little that is new
+PARTITION, FRAME = 2, 4  # in blocks
+NEIGHBOURS = 4  # bins that share an estimate of the noise
+STEP = 1.6
+SHRINK = 0.4  # less than 1, because frames overlap and so each tells little that is new
+NOISE_RATE = 0.5
 
 
-@binwise()
-def _follow_noise(error: Bins, noise: Stretch, spread: Stretch, rate: Vector, tiny: Vector) -> None:
-    level = noise + rate * (error.power() + tiny - noise)
+@lanewise(sections=2 * NEIGHBOURS)
+def _follow_noise(error: Stretch, noise: Stretch, expected: Stretch, rates: list[Vector]) -> None:
+    """In bit-reversed order, neighbouring bins lie at the same place in equal sections of the spectrum."""
+    keep, take, power = rates
+    for number in range(2 * NEIGHBOURS):
+        power = power + error.section(number).squares()
+    level = keep * noise + take * power
     noise.store(level)
-    spread.store(level)
+    for number in range(NEIGHBOURS):
+        expected.section(number).store(level)
 
 
 @binwise()
-def _add_doubt(spectrum: Bins, variance: Stretch, spread: Stretch, half: Vector) -> None:
-    spread.store(spread + half * variance * spectrum.power())
+def _add_misalignment(spectrum: Bins, variance: Stretch, expected: Stretch, half: Vector) -> None:
+    expected.store(expected + half * variance * spectrum.power())
 
 
 @lanewise()
@@ -47,51 +60,62 @@ def _invert(values: Stretch, one: Vector) -> None:
 def _correct(
     weights: Bins, variance: Stretch, spectrum: Bins, error: Bins, precision: Stretch, rates: list[Vector]
 ) -> None:
-    half, shrink, wander, floor, ceiling = rates
-    step = half * variance * precision
-    moved = weights + error.against(spectrum) * step
+    scale, step, shrink, process_noise = rates
+    gain = variance * precision
+    moved = weights * scale + error.against(spectrum) * (step * gain)
     weights.store(moved)
-    left = variance - variance * (shrink * step * spectrum.power())
-    variance.store((left + wander * (moved.power() + floor)).at_most(ceiling))
+    variance.store(variance - variance * (shrink * gain * spectrum.power()) + process_noise * moved.power())
 
 
-@lanewise()
-def raise_to(target: Stretch, gain: Vector, source: Stretch) -> None:
-    """target = max(target, gain * source)."""
-    target.store(target.at_least(gain * source))
+@inline
+def spectrum_for(inputs: Partitions, index: int) -> Array:
+    """The frame that a row of weights multiplies. There is one for each block, and a partition is longer."""
+    return inputs.facing(index + (PARTITION - 1) * (index - index % inputs.channels))
 
 
-@lanewise()
-def _raise_all(target: Stretch, least: Vector) -> None:
-    target.store(target.at_least(least))
+@inline
+def convolve(frame: Array, weights: Array, inputs: Partitions, transform: Fourier) -> None:
+    """Overlap-save: the second half of the frame becomes the response in the last two blocks."""
+    fill(frame, 0)
+    for index in range(len(weights)):
+        add_product(frame, row(weights, index), spectrum_for(inputs, index))
+    transform.synthesise(frame, frame)
 
 
 @part
 class Room(NamedTuple):
-    weights: Array  # in the rows of `Partitions`
+    weights: Array  # a spectrum in row `partition * channels + channel`
     variance: Array
-    noise: Array
-    precision: Array  # one over the error's expected power in each bin
-    profile: Array  # each row's prior variance, for a gain of 1
-    wander: float  # how much of its power a weight is expected to change by
+    noise: Array  # for each group of neighbouring bins
+    precision: Array  # 1 / S
+    prior: Array  # each row's variance before anything is known, for an echo as loud as the reference
+    process_noise: float  # the share of its power by which a weight is expected to change in a block
+    caution: float  # the noise, relative to the error's power
 
-    def doubt(self, gain: float) -> None:
-        """Bring every variance up to the prior."""
+    def start_from_prior(self, gain: float) -> None:
+        fill(self.weights, 0)
         for index in range(len(self.variance)):
-            _raise_all(row(self.variance, index), gain * self.profile[index])
+            fill(row(self.variance, index), gain * self.prior[index])
 
-    def correct(self, inputs: Partitions, error: Array, gain: float) -> None:
-        _follow_noise(error, self.noise, self.precision, NOISE_RATE, TINY)
+    def rescale_prior(self, ratio: float) -> None:
+        """While data are few, the weights are proportional to the prior. Those that were too free shrink with it."""
+        set_scaled(self.variance, ratio, self.variance)
+        if ratio < 1:
+            set_scaled(self.weights, ratio, self.weights)
+
+    def correct(self, inputs: Partitions, error: Array, scale: float) -> None:
+        """One update from the error's spectrum, after multiplying the weights by `scale`."""
+        _follow_noise(error, self.noise, self.precision, (1 - NOISE_RATE, NOISE_RATE * self.caution / NEIGHBOURS, TINY))
         for index in range(len(self.weights)):
-            _add_doubt(inputs.facing(index), row(self.variance, index), self.precision, 0.5)
+            _add_misalignment(spectrum_for(inputs, index), row(self.variance, index), self.precision, 0.5)
         _invert(self.precision, 1.0)
-        for index in range(len(self.weights)):
-            rates = (0.5, SHRINK, self.wander, FLOOR * gain * self.profile[index], CEILING * gain)
+        rates = (scale, STEP / 2, SHRINK / 2, self.process_noise)
+        for index in range(len(self.weights) - 1, -1, -1):  # backwards, since the last rows are still in the cache
             weights, variance = row(self.weights, index), row(self.variance, index)
-            _correct(weights, variance, inputs.facing(index), error, self.precision, rates)
+            _correct(weights, variance, spectrum_for(inputs, index), error, self.precision, rates)
 
     def truncate(self, transform: Fourier, channels: int, turn: int) -> None:
-        """Cut one partition back to a block of taps. Taking them in turn does as well as cutting all."""
+        """The gradient constraint: cut one partition back to half a frame of taps. They take turns."""
         for channel in range(channels):
             weights = row(self.weights, (turn * channels + channel) % len(self.weights))
             transform.synthesise(weights, weights)
@@ -102,9 +126,22 @@ class Room(NamedTuple):
         return {"weights": self.weights, "variance": self.variance, "noise": self.noise}
 
 
-def room(partitions: int, channels: int, bins: int, wander: float, decay: float) -> Room:
-    """`decay` is the share of its power that the response is expected to keep from block to block."""
-    count = partitions * channels
-    profile = PRIOR * (1 - decay) * decay ** (np.arange(count) // channels)
-    noise, precision = aligned_zeros(bins, float), aligned_zeros(bins, float)
-    return Room(aligned_rows(count, 2 * bins), aligned_rows(count, bins), noise, precision, profile, wander)
+def room(profile: Array, channels: int, block: int, process_noise: float, caution: float) -> Room:
+    """`profile` is the prior variance of each partition."""
+    prior, bins = np.repeat(profile, channels), FRAME * block // 2
+    weights, variance = aligned_rows(len(prior), 2 * bins), aligned_rows(len(prior), bins)
+    noise, precision = aligned_zeros(bins // NEIGHBOURS, float), aligned_zeros(bins, float)
+    return Room(weights, variance, noise, precision, prior, process_noise, caution)
+
+
+def taps_of(weights: Array, channels: int, transform: Fourier) -> Array:
+    """A room's weights in time, (references, taps)."""
+    length = weights.shape[1] // 2
+    return transform._frames(weights)[:, :length].reshape(-1, channels, length).swapaxes(0, 1).reshape(channels, -1)
+
+
+def weights_of(taps: Array, transform: Fourier) -> Array:
+    """The reverse of `taps_of`."""
+    length = transform.twist.size // 2
+    frames = taps.reshape(len(taps), -1, length).swapaxes(0, 1).reshape(-1, length)
+    return transform._spectra(np.hstack([frames, np.zeros_like(frames)]))

@@ -1,7 +1,9 @@
-"""Two estimates of the room: a slow one that settles deep, and a fast one that follows changes.
+"""Three estimates of the room.
 
-The fast one has only its first partitions to itself. Each takes over the other's weights when it falls
-far behind, and the slow one's are kept while they work, in case only the delay changes.
+The main one takes the room to be still, and settles deep. The shadow is a correction to its first partitions
+that takes the room to be moving; as far as it proves right, it is moved into the main one, whose variances
+rise with it. The backup is the last main room that worked. It comes back as soon as it explains the microphone
+at any gain, as it does after a mute or a change of volume.
 """
 
 import math
@@ -10,197 +12,230 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.echo import TINY
-from tapwise.echo.room import Room, raise_to, room
+from tapwise.echo.comparison import BACKUP, MAIN, MICROPHONE, SHADOW, Comparison, comparison, speech_band
+from tapwise.echo.room import FRAME, Room, convolve, room
 from tapwise.engine.arrays import Array, State, aligned_rows, fields_of, record
 from tapwise.engine.compiler import part
-from tapwise.engine.fourier import Fourier
-from tapwise.engine.vectors import add_scaled, copy, energy, fill, row, rows, set_scaled, span
+from tapwise.engine.fourier import Bins, Fourier, add_power, binwise
+from tapwise.engine.lanes import Stretch
+from tapwise.engine.registers import Vector
+from tapwise.engine.vectors import add_scaled, copy, fill, row, set_scaled, span
 from tapwise.structures.frequency.partitioned import Partitions
 
-SLOW, FAST, MICROPHONE = range(3)  # what is left by each room, and by neither
+SHADOW_PARTITIONS = 3
+MAIN_PRIOR = 0.21  # the sum of the starting variances, relative to the path's power gain
+SHADOW_PRIOR = 0.37
+MAIN_DECAY = 0.3  # of the prior, from one partition to the next
+SHADOW_DECAY = 0.12
+MAIN_PROCESS_NOISE = 1e-6
+SHADOW_PROCESS_NOISE = 0.014  # relative to the power of the whole weight, main and shadow
+SHADOW_FLOOR = 0.003  # and to the prior, so that a weight of zero can move too
+SHADOW_CEILING = 10.0  # of a variance, relative to the path's gain, so that silence winds nothing up
+MAIN_CAUTION = 1.4
+SHADOW_CAUTION = 0.3
 
-HEAD = 6  # partitions of the fast room
-SLOW_WANDER, FAST_WANDER = 5e-6, 0.1
-SLOW_DECAY, FAST_DECAY = 0.7, 0.5
-LEAN = 0.8  # the fast room must do this much better to be chosen, or it wins by chance in double talk
-LOST = 1.2  # a slow room that leaves this much of the microphone's energy no longer fits
-LEVEL_MEMORY = 0.9  # forgets a click in seconds, but outlasts a pause
-LOOKS = 32  # attempts to find the kept weights again at another delay
+TRANSFER = 0.14  # of the shadow to the main room in a block, at a lead of 1
+TRANSFER_VARIANCE = 0.1
+SHADOW_LEAK = 0.015
+GAIN_RATE = 0.1  # at which the main room takes on the gain of the mix
+
+POWER_RATE = 0.4  # the reference's power is smoothed as a room would smooth it
+LEVEL_MEMORY = 0.91
+PROOF = 0.5  # evidence that there is echo
+DISPROOF = 2.0  # and, negated, that the rooms do harm
+MOST_LOOKS = 8  # attempts to find the backup at another delay, which are costly
+LOOK_RATE = 1 / 16  # they are earned by blocks that are cancelled well
+
+
+@binwise(sums=1)
+def _band_power(spectrum: Bins, band: Stretch) -> Vector:
+    return band * spectrum.power()
+
+
+@binwise()
+def _transfer(shadow: Bins, main: Bins, variance: Stretch, rates: list[Vector]) -> None:
+    moved, kept, process_noise, floor, ceiling = rates
+    variance.store((variance + process_noise * (main + shadow).power() + floor).at_most(ceiling))
+    main.store(main + shadow * moved)
+    shadow.store(shadow * kept)
 
 
 @part
 class Rooms(NamedTuple):
-    pair: tuple[Room, Room]
-    kept_weights: Array
-    kept_variance: Array
-    echoes: Array  # a frame from each room, whose second half is its estimate
-    errors: Array  # the spectra of what each leaves
-    latest: Array  # the energy left in this block, over a few blocks, and over ten
-    recent: Array
-    usual: Array
-    drives: Array  # the energy of each frame of the references, newest first
+    main: Room
+    shadow: Room
+    backup_weights: Array
+    backup_variance: Array
+    comparison: Comparison
+    echoes: Array  # a frame from each, whose second half is its estimate
+    errors: Array  # the spectra of what the main room leaves, and of what it leaves with the shadow
+    band: Array
     status: Array
 
-    def leaves(self, share: float) -> bool:
-        """Whether the better room leaves less than this share of the microphone's energy."""
-        return min(self.usual[SLOW], self.usual[FAST]) < share * self.usual[MICROPHONE]
-
-    def better(self) -> int:
-        return FAST if self.recent[FAST] < LEAN * self.recent[SLOW] else SLOW
-
-    def echo_of(self, which: int) -> Array:
-        block = self.echoes.shape[1] // 2
-        return span(row(self.echoes, which), block, block)
-
-    def note_drive(self, inputs: Partitions) -> None:
-        for age in range(self.drives.size - 1, 0, -1):
-            self.drives[age] = self.drives[age - 1]
-        self.drives[0] = 0
+    def note_reference(self, inputs: Partitions) -> None:
+        now, power = self.status[0], 0.0
         for channel in range(inputs.channels):
-            self.drives[0] += energy(inputs.facing(channel))
+            power += _band_power(inputs.facing(channel), self.band) / FRAME
+        now.reference_power += POWER_RATE * (power + TINY - now.reference_power)
 
     def estimate_echoes(self, inputs: Partitions, transform: Fourier) -> None:
-        weights, head = self.pair[SLOW].weights, len(self.pair[FAST].weights)
-        tail = row(self.echoes, SLOW)
-        fill(tail, 0)
-        inputs.accumulate(tail, rows(weights, head, len(weights) - head), head)
-        copy(row(self.echoes, FAST), tail)
-        for which in range(2):
-            echo = row(self.echoes, which)
-            inputs.accumulate(echo, rows(self.pair[which].weights, 0, head), 0)
-            transform.synthesise(echo, echo)
+        weights = self.main.weights, self.shadow.weights, self.backup_weights
+        for which in range(3 if self.status[0].backed_up else 2):
+            convolve(row(self.echoes, which), weights[which], inputs, transform)
+
+    def combine(self, target: Array, gain: float, share: float) -> None:
+        """The newest samples of gain * main + share * shadow."""
+        start = self.echoes.shape[1] - target.size
+        set_scaled(target, gain, span(row(self.echoes, MAIN), start, target.size))
+        add_scaled(target, share, span(row(self.echoes, SHADOW), start, target.size))
+
+    def compare(self, heard: Array) -> None:
+        """Score the estimates, and go back to the backup if it is far better than the others."""
+        latest, usual = self.comparison.latest, self.comparison.usual
+        for attempt in range(2):
+            self.comparison.measure_energies(self.echoes, heard)
+            at_once = latest[BACKUP] < min(0.25 * latest[MAIN], 0.5 * latest[SHADOW], 0.1 * latest[MICROPHONE])
+            of_late = usual[BACKUP] < 0.5 * min(usual[MAIN], usual[SHADOW])
+            if attempt or not (at_once or (of_late and latest[BACKUP] < 0.5 * min(latest[MAIN], latest[MICROPHONE]))):
+                break
+            self.restore_backup(self.comparison.status[0].backup_gain)
 
     def learn_from(self, heard: Array, inputs: Partitions, transform: Fourier, turn: int) -> None:
-        block = heard.size
-        self.latest[MICROPHONE] = energy(heard)
+        """`heard` is the last two blocks, which have been compared."""
+        self.comparison.regress()
+        self.measure_gain()
+        gain = self.comparison.status[0].gain
         for which in range(2):
-            error = row(self.errors, which)
-            left = span(error, block, block)
-            fill(span(error, 0, block), 0)
-            copy(left, heard)
-            add_scaled(left, -1, self.echo_of(which))
-            self.latest[which] = energy(left)
+            error, each = row(self.errors, which), (self.main, self.shadow)[which]
+            left = span(error, heard.size, heard.size)
+            fill(span(error, 0, heard.size), 0)
+            self.combine(left, -1.0, -float(which))
+            add_scaled(left, 1, heard)
             transform.analyse(error, error)
-        for which in range(3):
-            self.usual[which] += 0.1 * (self.latest[which] - self.usual[which])
-            self.recent[which] += 0.3 * (self.latest[which] - self.recent[which])
-        if not self.status[0].engaged or self.leaves(0.5):  # so that a pause cannot inflate the gain
-            self.measure_gain(block * self.latest[MICROPHONE])
-        for which in range(2):
-            self.pair[which].correct(inputs, row(self.errors, which), self.status[0].gain)
-            self.pair[which].truncate(transform, inputs.channels, turn)
+            each.correct(inputs, error, 1 + GAIN_RATE * (gain - 1) * (which == MAIN))
+            each.truncate(transform, inputs.channels, turn)
+        self.transfer_shadow(inputs.channels)
 
-    def measure_gain(self, heard: float) -> None:
-        """Regress the microphone's power on the references'. The result scales every variance."""
-        now, drive = self.status[0], 0.0
-        for age in range(self.drives.size - 1, -1, -1):
-            drive = SLOW_DECAY * drive + (1 - SLOW_DECAY) * self.drives[age]
-        now.product = LEVEL_MEMORY * now.product + 2 * drive * heard
-        now.squares = LEVEL_MEMORY * now.squares + drive * drive
+    def measure_gain(self) -> None:
+        """Regress the microphone's power on the references'. This scales the priors, so that units do not matter."""
+        now = self.status[0]
+        now.product = LEVEL_MEMORY * now.product + now.reference_power * self.comparison.latest[MICROPHONE]
+        now.squares = LEVEL_MEMORY * now.squares + now.reference_power**2
         if not now.product + now.squares < math.inf:
             now.product = now.squares = 0.0
-        before, now.gain = now.gain, now.product / (now.squares + TINY)
-        if now.engaged:  # a click must not crush it
-            now.gain = max(now.gain, now.proved_gain)
-        for which in range(2):
-            variance = self.pair[which].variance
-            if before < TINY:
-                fill(variance, 0)
-                self.pair[which].doubt(now.gain)
-            elif not now.engaged:
-                set_scaled(variance, now.gain / before, variance)
+        before, now.path_gain = now.path_gain, now.product / (now.squares + TINY)
+        if not now.engaged:
+            for each in (self.main, self.shadow):
+                if before < TINY:
+                    each.start_from_prior(now.path_gain)
+                else:
+                    each.rescale_prior(now.path_gain / before)
 
-    def supervise(self, channels: int, turn: int) -> bool:
-        """Let each room help the other. Returns whether the slow one's weights were kept."""
-        now, (slow, fast), usual = self.status[0], self.pair, self.usual
-        head = len(fast.weights)
-        if usual[FAST] < 0.5 * min(usual[MICROPHONE], usual[SLOW]):
-            copy(rows(slow.weights, 0, head), fast.weights)
-            for index in range(len(slow.variance)):
-                beyond = max((index - head) // channels + 1, 0)
-                source = row(fast.variance, index - beyond * channels)
-                raise_to(row(slow.variance, index), 0.1 * SLOW_DECAY**beyond, source)
-            usual[SLOW] = usual[FAST]
-        elif usual[FAST] > 4 * usual[SLOW]:
-            copy(fast.weights, slow.weights)
-            usual[FAST] = usual[SLOW]
-        if min(usual[SLOW], usual[FAST]) > 4 * usual[MICROPHONE]:
+    def transfer_shadow(self, channels: int) -> None:
+        main, shadow, gain = self.main, self.shadow, self.status[0].path_gain
+        lead, count = self.comparison.shadow_lead(), len(shadow.weights)
+        for index in range(len(main.variance) if lead else 0):
+            beyond = max((index - count) // channels + 1, 0)  # partitions past the shadow's last
+            source = row(shadow.weights, index - beyond * channels)
+            add_power(source, row(main.variance, index), TRANSFER_VARIANCE * lead * MAIN_DECAY**beyond)
+        moved = TRANSFER * lead
+        kept = (1 - moved) * (1 - SHADOW_LEAK * (1 - self.comparison.status[0].share))
+        for index in range(count):
+            rates = (
+                moved,
+                kept,
+                SHADOW_PROCESS_NOISE,
+                SHADOW_FLOOR * gain * shadow.prior[index],
+                SHADOW_CEILING * gain,
+            )
+            _transfer(row(shadow.weights, index), row(main.weights, index), row(shadow.variance, index), rates)
+
+    def supervise(self, turn: int) -> bool:
+        """Decide whether there is echo, and what to keep. Returns whether the backup was renewed."""
+        now, latest, usual = self.status[0], self.comparison.latest, self.comparison.usual
+        evidence = self.comparison.status[0].evidence
+        now.engaged |= evidence > PROOF
+        if evidence < -DISPROOF:
             self.start_again()
+        elif usual[SHADOW] > 4 * usual[MAIN]:
+            fill(self.shadow.weights, 0)
+            usual[SHADOW] = usual[MAIN]
 
-        works = 4 * usual[SLOW] < usual[MICROPHONE] and 4 * self.latest[SLOW] < self.latest[MICROPHONE]
-        if works and turn % 4 == 0:
-            copy(self.kept_weights, slow.weights)
-            copy(self.kept_variance, slow.variance)
-            now.proved_gain = energy(slow.weights) / (channels * slow.noise.size)
-            now.kept_gain, now.lost, now.looks = now.gain, False, LOOKS
-            return True
-        if now.kept_gain and not now.lost and self.makes_worse():
-            now.lost = True
-            for which in range(2):
-                self.pair[which].doubt(now.gain)
-        return False
-
-    def makes_worse(self) -> bool:
-        """Whether the slow room adds to the microphone: of late, or suddenly in a block that is not faint."""
-        sudden = self.latest[SLOW] > max(5 * self.usual[SLOW], 0.01 * self.usual[MICROPHONE])
-        left = self.latest if sudden else self.recent
-        return left[SLOW] > LOST * left[MICROPHONE]
+        works = 4 * usual[MAIN] < usual[MICROPHONE] and 4 * latest[MAIN] < latest[MICROPHONE]
+        if works and 10 * usual[MAIN] < usual[MICROPHONE]:
+            now.lost, now.looks = False, min(now.looks + LOOK_RATE, MOST_LOOKS)
+        renew = works and turn % 4 == 0 and usual[MAIN] < usual[BACKUP] and latest[MAIN] < latest[BACKUP]
+        if renew:
+            copy(self.backup_weights, self.main.weights)
+            copy(self.backup_variance, self.main.variance)
+            now.backed_up, usual[BACKUP] = True, usual[MAIN]
+        return renew
 
     def worth_a_look(self) -> bool:
         """Whether this block hints that the delay has jumped. Each yes uses up one of the looks."""
-        now, left, heard = self.status[0], self.latest[SLOW], self.latest[MICROPHONE]
-        audible = self.recent[MICROPHONE] > 0.1 * self.usual[MICROPHONE]
-        failing = left > (0.25 * heard if now.lost else max(heard, 3 * self.usual[SLOW]))
-        if now.looks > 0 and audible and failing:
+        now, latest, usual = self.status[0], self.comparison.latest, self.comparison.usual
+        audible = latest[MICROPHONE] > 0.1 * usual[MICROPHONE]
+        unexplained = now.backed_up and audible and min(latest[MAIN], latest[BACKUP]) > 0.25 * latest[MICROPHONE]
+        now.lost |= unexplained and latest[MAIN] > max(latest[MICROPHONE], 3 * usual[MAIN])
+        if now.lost and unexplained and now.looks >= 1:
             now.looks -= 1
             return True
         return False
 
     def start_again(self) -> None:
+        """Forget all but the backup. The next block sets the priors, as the first one did."""
         now = self.status[0]
-        for which in range(2):
-            fill(self.pair[which].weights, 0)
-            self.usual[which], self.recent[which] = self.usual[MICROPHONE], self.recent[MICROPHONE]
-        now.product = now.squares = now.gain = now.proved_gain = 0.0
-        now.engaged, now.lost = False, now.kept_gain > 0
+        fill(self.main.weights, 0)
+        fill(self.shadow.weights, 0)
+        self.comparison.rescore(MICROPHONE)
+        now.product = now.squares = now.path_gain = 0.0
+        now.engaged = False
 
-    def _restore(self) -> None:
-        """Go back to the kept weights, which have been found to work again."""
-        now, (slow, fast) = self.status[0], self.pair
-        slow.weights[:], slow.variance[:] = self.kept_weights, self.kept_variance
-        fast.weights[:] = slow.weights[: len(fast.weights)]
-        for left in (self.usual, self.recent):
-            left[:MICROPHONE] = 0.25 * left[MICROPHONE]
-        now["gain"], now["engaged"], now["lost"] = now["kept_gain"], True, False
+    def restore_backup(self, gain: float) -> None:
+        now, echo = self.status[0], row(self.echoes, BACKUP)
+        set_scaled(self.backup_weights, gain, self.backup_weights)
+        set_scaled(self.backup_variance, gain * gain, self.backup_variance)
+        set_scaled(echo, gain, echo)
+        copy(self.main.weights, self.backup_weights)
+        copy(self.main.variance, self.backup_variance)
+        copy(row(self.echoes, MAIN), echo)
+        fill(self.shadow.weights, 0)
+        fill(row(self.echoes, SHADOW), 0)
+        self.comparison.rescore(BACKUP)
+        now.engaged, now.lost = True, False
 
     def _state(self) -> State:
-        names = ("kept_weights", "kept_variance", "recent", "usual", "drives")
-        rooms = {"slow": self.pair[SLOW]._state(), "fast": self.pair[FAST]._state()}
-        return rooms | {name: getattr(self, name) for name in names} | fields_of(self.status)
+        parts = {name: getattr(self, name)._state() for name in ("main", "shadow", "comparison")}
+        backup = {"weights": self.backup_weights, "variance": self.backup_variance}
+        return {**parts, "backup": backup, **fields_of(self.status)}
 
 
-def rooms(partitions: int, channels: int, block: int) -> Rooms:
-    slow = room(partitions, channels, block, SLOW_WANDER, SLOW_DECAY)
-    fast = room(min(HEAD, partitions), channels, block, FAST_WANDER, FAST_DECAY)
+def rooms(partitions: int, channels: int, block: int, corner: float, transform: Fourier) -> Rooms:
+    """Decisions rest on the band below `corner` radians a sample, so that they are the same at any rate."""
+
+    def profile(count: int, total: float, decay: float) -> Array:
+        return total * (1 - decay) * decay ** np.arange(count)
+
+    main = room(profile(partitions, MAIN_PRIOR, MAIN_DECAY), channels, block, MAIN_PROCESS_NOISE, MAIN_CAUTION)
+    head = profile(min(SHADOW_PARTITIONS, partitions), SHADOW_PRIOR, SHADOW_DECAY)
     status = record(
-        gain=float,  # the echo path's power gain
+        reference_power=float,
+        path_gain=float,  # the microphone's power over the references'
         product=float,  # the sums that it is the ratio of
         squares=float,
-        proved_gain=float,  # that of weights which worked
-        kept_gain=float,  # zero until weights are kept
-        engaged=bool,  # echo has been cancelled, so there is some
-        lost=bool,  # weights that worked no longer do
-        looks=int,
+        engaged=bool,  # echo has been proved, and is being subtracted
+        backed_up=bool,
+        lost=bool,  # a room that worked no longer does
+        looks=float,
     )
     return Rooms(
-        pair=(slow, fast),
-        kept_weights=aligned_rows(*slow.weights.shape),
-        kept_variance=aligned_rows(*slow.variance.shape),
-        echoes=aligned_rows(2, 2 * block),
-        errors=aligned_rows(2, 2 * block),
-        latest=np.zeros(3),
-        recent=np.zeros(3),
-        usual=np.zeros(3),
-        drives=np.zeros(partitions),
+        main=main,
+        shadow=room(head, channels, block, 0.0, SHADOW_CAUTION),
+        backup_weights=aligned_rows(*main.weights.shape),
+        backup_variance=aligned_rows(*main.variance.shape),
+        comparison=comparison(block, corner),
+        echoes=aligned_rows(3, FRAME * block),
+        errors=aligned_rows(2, FRAME * block),
+        band=speech_band(transform, corner),
         status=status,
     )

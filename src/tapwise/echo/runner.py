@@ -3,14 +3,27 @@
 import numpy as np
 
 from tapwise.echo import recovery
-from tapwise.echo.canceller import LOOK, Canceller
-from tapwise.echo.rooms import SLOW
+from tapwise.echo.canceller import FIND_BACKUP, Canceller
+from tapwise.echo.room import taps_of
 from tapwise.engine.arrays import Array
 from tapwise.runtime.blocks import BlockRunner
 
 
 class EchoRunner(BlockRunner[Canceller]):
     """One microphone. It works in double precision, whatever the signals have."""
+
+    def __init__(self, process: Canceller) -> None:
+        weights = process.rooms.main.weights
+        super().__init__(process, size=weights.size // 2, cost=60 * len(weights) + 500 * process.located.size)
+        self.has_microphone = process.status["has_microphone"]
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        self.has_microphone[0] = True
+        super().adapt(x, d, y, e, learn, history, every)
+
+    def filter(self, x: Array, y: Array) -> None:
+        self.has_microphone[0] = False
+        super().filter(x, y)
 
     def run(self, x: Array, d: Array, y: Array, e: Array, learn: Array) -> None:
         if x.itemsize == 8:
@@ -21,18 +34,19 @@ class EchoRunner(BlockRunner[Canceller]):
             y[:], e[:] = output, error
 
     def attend(self, halt: int, x: Array, d: Array) -> None:
-        (recovery.look_for_kept_room if halt == LOOK else recovery.make_room)(self.process)
+        (recovery.find_backup if halt == FIND_BACKUP else recovery.shift_taps)(self.process)
 
     def taps(self) -> Array:
         """The response to small signals, (references, taps)."""
-        slopes = self.process.playback.speakers.slopes[:, :1]
-        return slopes * self.process._taps(self.process.rooms.pair[SLOW].weights)
+        process = self.process
+        slopes = process.playback.speakers.slopes[:, :1]
+        return slopes * taps_of(process.rooms.main.weights, len(slopes), process.transform)
 
     def snapshot(self) -> Array:
         return self.taps().ravel()
 
     def lags(self) -> Array:
         """The samples from each reference to its strongest echo, or NaN while none is cancelled."""
-        process, playback = self.process, self.process.playback
-        lags = playback.delay + playback.offsets + abs(self.taps()).argmax(1) - process.block // 2
-        return np.where(process.rooms.status["engaged"] & self.taps().any(1), lags, np.nan)
+        process, playback, taps = self.process, self.process.playback, self.taps()
+        lags = playback.delay + playback.offsets + abs(taps).argmax(1) - process.block // 2
+        return np.where(process.rooms.status["engaged"] & taps.any(1), lags, np.nan)

@@ -10,7 +10,7 @@ import numpy as np
 from tapwise.echo import TINY
 from tapwise.engine.arrays import Array, State, aligned_rows
 from tapwise.engine.compiler import part
-from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, binwise
+from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, binwise, fourier
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import energy, fill, row, span
@@ -41,31 +41,32 @@ def _accumulate(cross: Bins, heard: Bins, played: Bins, memory: Vector, tiny: Ve
 class Search(NamedTuple):
     phases: Partitions  # of the references
     cross: Array  # in the same rows
-    sightings: Array  # each reference's lag at the last look
-    listened: Array  # blocks so far
+    last_lags: Array  # each reference's lag when it was last sought
+    blocks: Array  # how many have been correlated
     band: Array  # the bins in use
     window: Array
     scratch: Array
+    transform: Fourier
     emphasis: float
 
-    def phases_of(self, target: Array, samples: Array, transform: Fourier) -> None:
+    def phases_of(self, target: Array, samples: Array) -> None:
         """`samples` is a frame and the one sample before it."""
         frame, bins = row(self.scratch, 0), self.band.size
         _taper(frame, self.window, span(samples, 1, frame.size), samples, self.emphasis)
-        transform.analyse(frame, frame)
+        self.transform.analyse(frame, frame)
         for k in range(bins):
             target[k], target[bins + k] = frame[self.band[k]], frame[frame.size // 2 + self.band[k]]
         _keep_phase(target, 1.0, TINY)
 
-    def hear(self, samples: Array, transform: Fourier) -> None:
+    def correlate_with(self, samples: Array) -> None:
         heard = span(row(self.scratch, 1), 0, self.cross.shape[1])
-        self.phases_of(heard, samples, transform)
+        self.phases_of(heard, samples)
         for index in range(len(self.cross)):
             _accumulate(row(self.cross, index), heard, self.phases.facing(index), MEMORY, TINY)
-        self.listened[0] += 1
+        self.blocks[0] += 1
 
-    def onset(self, channel: int, transform: Fourier) -> int:
-        """A reference's lag if it is clear and the last look agrees, and otherwise NOWHERE."""
+    def find_onset(self, channel: int) -> int:
+        """A reference's lag if it is clear and the last one agrees, and otherwise NOWHERE."""
         channels, block = self.phases.channels, self.window.size // 2
         lags = len(self.cross) // channels
         best, strongest, total = 0, 0.0, 0.0
@@ -75,27 +76,27 @@ class Search(NamedTuple):
             if strength > strongest:
                 best, strongest = lag, strength
         found = NOWHERE
-        if strongest > CLEAR * total / min(self.listened[0], lags) + TINY:
+        if strongest > CLEAR * total / min(self.blocks[0], lags) + TINY:
             first = max(best - 1, 0)
             correlation = span(self.scratch, 2 * block, (min(best + 2, lags) - first) * block)
             peak = 0.0
             for lag in range(correlation.size // block):
                 around = span(correlation, lag * block, block)
-                peak = max(peak, self.unfold(around, (first + lag) * channels + channel, transform))
+                peak = max(peak, self.correlation_around(around, (first + lag) * channels + channel))
             start = 0
             while correlation[start] < ONSET * peak:
                 start += 1
             found = first * block - block // 2 + start
-        last, self.sightings[channel] = self.sightings[channel], found
+        last, self.last_lags[channel] = self.last_lags[channel], found
         return found if abs(found - last) < block // 2 else NOWHERE
 
-    def unfold(self, around: Array, index: int, transform: Fourier) -> float:
+    def correlation_around(self, around: Array, index: int) -> float:
         """The size of the correlation for half a block each side of a row's lag. Returns the greatest."""
         frame, cross, bins = row(self.scratch, 0), row(self.cross, index), self.band.size
         fill(frame, 0)
         for k in range(bins):
             frame[self.band[k]], frame[frame.size // 2 + self.band[k]] = cross[k], cross[bins + k]
-        transform.synthesise(frame, frame)
+        self.transform.synthesise(frame, frame)
         peak = 0.0
         for n in range(around.size):
             around[n] = abs(frame[n - around.size // 2])
@@ -103,25 +104,26 @@ class Search(NamedTuple):
         return peak
 
     def _forget(self) -> None:
-        self.cross[:], self.sightings[:] = 0, NOWHERE
+        self.cross[:], self.last_lags[:] = 0, NOWHERE
 
     def _state(self) -> State:
-        own = {"cross": self.cross, "sightings": self.sightings, "listened": self.listened}
+        own = {"cross": self.cross, "last_lags": self.last_lags, "blocks": self.blocks}
         return {"phases": self.phases._state(), **own}
 
 
-def search(channels: int, reach: int, frequencies: Array, highest: float, emphasis: float) -> Search:
-    """For lags up to `reach` samples, on the bins up to about the frequency `highest`."""
-    block = frequencies.size
+def search(channels: int, longest: int, block: int, highest: float, emphasis: float) -> Search:
+    """For lags up to `longest` samples, on the bins up to about the frequency `highest`."""
+    transform = fourier(block, float)
     bins = min(FEWEST_BINS * max(round(block * highest / np.pi / FEWEST_BINS), 1), block)
-    phases = partitions(reach // block + 2, channels, bins)
+    phases = partitions(longest // block + 2, channels, bins)
     return Search(
         phases=phases,
         cross=aligned_rows(*phases.ring.shape),
-        sightings=np.full(channels, NOWHERE),
-        listened=np.zeros(1, int),
-        band=np.sort(np.argsort(abs(frequencies))[:bins]),
+        last_lags=np.full(channels, NOWHERE),
+        blocks=np.zeros(1, int),
+        band=np.sort(np.argsort(abs(transform._frequencies()))[:bins]),
         window=np.hanning(2 * block + 1)[:-1],
         scratch=aligned_rows(3, 2 * block),
+        transform=transform,
         emphasis=emphasis,
     )

@@ -10,7 +10,7 @@ Bins come in bit-reversed order, which no product minds; `Fourier._frequencies` 
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,20 +85,26 @@ def add_product(target: Bins, a: Bins, b: Bins) -> None:
 
 
 @binwise()
+def add_power(spectrum: Bins, target: Stretch, gain: Vector) -> None:
+    """target += gain * |spectrum|^2, with one number for each bin."""
+    target.store(target + gain * spectrum.power())
+
+
+@binwise()
 def _untwist(target: Bins, source: Bins, twist: Bins, scale: Vector) -> None:
     target.store(source.against(twist) * scale)
 
 
-def _halves(whole: Stretch) -> tuple[Bins, Bins]:
-    """Numbers k and k + bins / 2."""
-    return Bins(whole, whole.section(2)), Bins(whole.section(1), whole.section(3))
+def _sections(whole: Stretch, count: int) -> list[Bins]:
+    """Numbers k, k + bins / count, k + 2 bins / count and so on."""
+    return [Bins(whole.section(number), whole.section(count + number)) for number in range(count)]
 
 
-def _neighbours(plane: Stretch) -> list[Stretch]:
-    """The two registers that hold numbers 2k and 2k + 1."""
+def _neighbours(plane: Stretch, count: int) -> list[Stretch]:
+    """The registers that hold numbers count * k to count * k + count - 1."""
     (data, at, _), registers = plane.place, plane.registers
-    twice = registers.builder.add(at, at)
-    places = twice, registers.builder.add(twice, registers.index(registers.count))
+    first = registers.builder.mul(at, registers.index(count))
+    places = (registers.builder.add(first, registers.index(n * registers.count)) for n in range(count))
     return [Stretch(registers, data, place, None, plane.length) for place in places]
 
 
@@ -107,55 +113,103 @@ def _shuffled(a: Vector, b: Vector, order: Array) -> list[Vector]:
     return [a.mixed(b, half.tolist()) for half in np.split(order, 2)]
 
 
-def _weave(plane: Stretch, even: Vector, odd: Vector) -> None:
-    order = np.arange(2 * plane.registers.count).reshape(2, -1).T.ravel()
-    for place, value in zip(_neighbours(plane), _shuffled(even, odd, order), strict=True):
-        place.store(value)
+def _woven(vectors: Sequence[Vector]) -> list[Vector]:
+    """Their first numbers, then their second ones, and so on."""
+    if len(vectors) == 1:
+        return list(vectors)
+    order = np.arange(2 * vectors[0].registers.count).reshape(2, -1).T.ravel()
+    pairs = zip(_woven(vectors[::2]), _woven(vectors[1::2]), strict=True)
+    return [vector for pair in pairs for vector in _shuffled(*pair, order)]
 
 
-def _unweave(plane: Stretch) -> list[Vector]:
-    first, second = _neighbours(plane)
-    return _shuffled(first, second, np.arange(2 * plane.registers.count).reshape(-1, 2).T.ravel())
+def _unwoven(vectors: Sequence[Vector]) -> list[Vector]:
+    if len(vectors) == 1:
+        return list(vectors)
+    order = np.arange(2 * vectors[0].registers.count).reshape(-1, 2).T.ravel()
+    even, odd = zip(*(_shuffled(a, b, order) for a, b in zip(vectors[::2], vectors[1::2], strict=True)), strict=True)
+    return [vector for pair in zip(_unwoven(even), _unwoven(odd), strict=True) for vector in pair]
+
+
+def _store_woven(whole: Stretch, values: list[Bins]) -> None:
+    count = len(values)
+    for plane, parts in ((whole, [v.real for v in values]), (whole.section(count), [v.imag for v in values])):
+        for place, vector in zip(_neighbours(plane, count), _woven(parts), strict=True):
+            place.store(vector)
+
+
+def _load_unwoven(whole: Stretch, count: int) -> list[Bins]:
+    return list(map(Bins, *(_unwoven(_neighbours(plane, count)) for plane in (whole, whole.section(count)))))
+
+
+def _with_quarter_turns(a: Bins, b: Bins) -> tuple[Bins, Bins]:
+    """a - j b and a + j b."""
+    return Bins(a.real + b.imag, a.imag - b.real), Bins(a.real - b.imag, a.imag + b.real)
 
 
 @lanewise(sections=4)
 def _stage(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
-    low, high = _halves(source)
-    even, odd = low + high, (low - high) * Bins(twiddles, twiddles.section(1))
-    _weave(target, even.real, odd.real)
-    _weave(target.section(2), even.imag, odd.imag)
+    low, high = _sections(source, 2)
+    _store_woven(target, [low + high, (low - high) * Bins(twiddles, twiddles.section(1))])
 
 
 @lanewise(sections=4)
 def _inverse_stage(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
-    even, odd = map(Bins, _unweave(source), _unweave(source.section(2)))
+    (even, odd), (low, high) = _load_unwoven(source, 2), _sections(target, 2)
     odd = odd.against(Bins(twiddles, twiddles.section(1)))
-    low, high = _halves(target)
     low.store(even + odd)
     high.store(even - odd)
 
 
+@lanewise(sections=8)
+def _two_stages(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
+    (a, b, c, d), turn = _sections(source, 4), Bins(twiddles, twiddles.section(2))
+    (third, fourth), twice = _with_quarter_turns(a - c, b - d), turn * turn
+    a, b = a + c, b + d
+    _store_woven(target, [a + b, (a - b) * twice, third * turn, fourth * (turn * twice)])
+
+
+@lanewise(sections=8)
+def _two_inverse_stages(target: Stretch, source: Stretch, twiddles: Stretch) -> None:
+    (a, b, c, d), turn = _load_unwoven(source, 4), Bins(twiddles, twiddles.section(2))
+    twice = turn * turn
+    b, c, d = b.against(twice), c.against(turn), d.against(turn * twice)
+    fourth, second = _with_quarter_turns(a - b, c - d)
+    a, c = a + b, c + d
+    for place, value in zip(_sections(target, 4), (a + c, second, a - c, fourth), strict=True):
+        place.store(value)
+
+
 @part
 class Fourier(NamedTuple):
-    """Pease's radix-2 algorithm, whose stages all have one shape and so all fill whole registers."""
+    """Pease's radix-2 algorithm, whose stages all have one shape and so all fill whole registers.
+
+    Where a quarter of the bins fills a register, stages are taken two at a time, which halves the passes over memory.
+    """
 
     twiddles: Array  # a row for each stage
     twist: Array
     spare: Array
+    pairs: int  # of stages, which come first
 
     def analyse(self, spectrum: Array, frame: Array) -> None:
         """The two may be one array, here and in `synthesise`."""
-        stages = len(self.twiddles)
-        source, target = (self.spare, spectrum) if stages % 2 else (spectrum, self.spare)
+        passes = len(self.twiddles) - self.pairs
+        source, target = (self.spare, spectrum) if passes % 2 else (spectrum, self.spare)
         multiply(source, frame, self.twist)
-        for stage in range(stages):
-            _stage(target, source, row(self.twiddles, stage))
+        for number in range(passes):
+            if number < self.pairs:
+                _two_stages(target, source, row(self.twiddles, 2 * number))
+            else:
+                _stage(target, source, row(self.twiddles, number + self.pairs))
             source, target = target, source
 
     def synthesise(self, frame: Array, spectrum: Array) -> None:
         source, target, other = spectrum, self.spare, frame
-        for stage in range(len(self.twiddles) - 1, -1, -1):
-            _inverse_stage(target, source, row(self.twiddles, stage))
+        for number in range(len(self.twiddles) - self.pairs - 1, -1, -1):
+            if number < self.pairs:
+                _two_inverse_stages(target, source, row(self.twiddles, 2 * number))
+            else:
+                _inverse_stage(target, source, row(self.twiddles, number + self.pairs))
             source, target, other = target, other, target
         _untwist(frame, source, self.twist, 2 / frame.size)
 
@@ -192,4 +246,4 @@ def fourier(bins: int, dtype: DTypeLike, twisted: bool = True) -> Fourier:
     twiddles[:] = _apart(np.exp(-2j * np.pi * (np.arange(bins // 2) >> stages << stages) / bins))
     twist, spare = aligned_rows(2, 2 * bins, dtype)
     twist[:] = _apart(np.exp(twisted * 0.5j * np.pi * np.arange(bins) / bins))
-    return Fourier(twiddles, twist, spare)
+    return Fourier(twiddles, twist, spare, len(stages) // 2 if bins > FEWEST_BINS else 0)

@@ -8,9 +8,11 @@ import numpy as np
 
 from tapwise.echo.canceller import block_length, canceller, waiting_time
 from tapwise.echo.clock import STEPS
+from tapwise.echo.migration import from_format_1
 from tapwise.echo.runner import EchoRunner
-from tapwise.engine.arrays import Array
-from tapwise.engine.checks import check_choice, check_count, check_number
+from tapwise.echo.suppressor import overlap_length
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.filters.base import Filter, Traits
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.stages import Stage, Taps
@@ -18,7 +20,7 @@ from tapwise.runtime.runner import Runner, banked, each_output
 from tapwise.runtime.signals import Layout
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192_000
-REACH = 1.05  # seconds of delay that are searched
+LONGEST_DELAY = 1.05  # seconds that are searched
 MOST_PATHS = 64
 
 
@@ -27,12 +29,13 @@ class EchoCanceller(Filter):
     """Removes the echo of a loudspeaker from a microphone: `adapt(reference, microphone).error`.
 
     It learns the loudspeaker's distortion and the room, finds and follows a bulk delay of up to a second,
-    and keeps up with clock drift. It only subtracts, so a near-end talker passes undistorted. Results
-    are `latency` samples late (25 ms at 16 kHz); `flush` returns the last of them.
+    and keeps up with clock drift. By default it only subtracts, so a near-end talker passes undistorted.
+    `output` is always what was taken out. Results are `latency` samples late (25 ms at 16 kHz, and 41 ms
+    when suppressing); `flush` returns the last of them.
 
     Signals are real. Several references and microphones are (samples, channels), and references should
-    have like levels. It learns by blocks of about 16 ms: a mask pauses every block that it touches, and
-    holds the delay still.
+    have like levels. It learns by blocks of about 16 ms: a mask pauses every block that it touches and
+    the next, and holds the delay still.
 
     Args:
         rate: Samples a second, from 8,000 to 192,000.
@@ -41,13 +44,16 @@ class EchoCanceller(Filter):
         delay: Samples by which the reference is delayed first, for echo that is over a second late. If
             negative, the canceller looks ahead and its results come that much later: use it where the
             echo may come before the reference, as in files recorded by two clocks.
+        suppress: Also attenuate the echo that subtracting leaves, and put comfort noise in its place. This
+            adds at most 16 ms of latency, and gives `near_end_talking`. `filter` and `predict` have no
+            microphone, so they give the echo's estimate either way.
 
     >>> far = np.random.default_rng(0).normal(size=32_000)
     >>> microphone = np.r_[np.zeros(400), 0.5 * far[:-400]]
-    >>> canceller = tw.EchoCanceller(rate=8000)
+    >>> canceller = tw.EchoCanceller(rate=8000, suppress=True)
     >>> cleaned = canceller.adapt(far, microphone).error
-    >>> print(f"{canceller.echo_delay:.3f} s", cleaned[-4000:].std() < 0.01)
-    0.050 s True
+    >>> print(f"{canceller.echo_delay:.3f} s", cleaned[-4000:].std() < 0.01, canceller.near_end_talking)
+    0.050 s True False
     """
 
     rate: float
@@ -55,6 +61,7 @@ class EchoCanceller(Filter):
     tail: float = 0.256
     activation: Literal["hinges"] | None = "hinges"
     delay: int = 0
+    suppress: bool = False
 
     @property
     def traits(self) -> Traits:
@@ -63,7 +70,7 @@ class EchoCanceller(Filter):
     @property
     def latency(self) -> int:
         block = block_length(self.rate)
-        return super().latency + block + waiting_time(block)
+        return super().latency + block + waiting_time(block) + self.suppress * overlap_length(self.rate, block)
 
     @property
     def weights(self) -> Array:
@@ -82,8 +89,19 @@ class EchoCanceller(Filter):
     @property
     def drift_ppm(self) -> Any:
         """How fast the delay grows, in parts per million. A number, or one for each microphone."""
-        drifts = [1e6 / STEPS * runner.process.clock.belief["drift"][0] for runner in self._runners()]
+        drifts = [1e6 / STEPS * runner.process.clock.estimate["drift"][0] for runner in self._runners()]
         return np.squeeze(drifts)[()]
+
+    @property
+    def near_end_talking(self) -> Any:
+        """Whether the microphone now holds speech that is not echo. A bool, or one for each microphone.
+
+        It turns true after about 0.1 s of speech, and false about 0.4 s after the last. It needs `suppress=True`.
+        """
+        if not self.suppress:
+            raise AttributeError("near_end_talking needs suppress=True")
+        talking = [runner.process.suppressor.residual._talking() for runner in self._runners()]
+        return talking[0] if len(talking) == 1 else np.array(talking)
 
     @property
     def parameter_count(self) -> int:
@@ -108,21 +126,21 @@ class EchoCanceller(Filter):
         check_number("rate", self.rate, LOWEST_RATE, HIGHEST_RATE, "[]")
         check_number("tail", self.tail, 0.05, 2, "[]")
         check_choice("activation", self.activation, ("hinges", None))
+        check_flag("suppress", self.suppress)
         check_count("delay", self.delay, -int(10 * self.rate), int(60 * self.rate))
 
     def _build(self, layout: Layout) -> Runner:
         check_count("references x microphones", layout.inputs * layout.outputs, 1, MOST_PATHS)
-        block = block_length(self.rate)
-        count, reach = math.ceil(self.tail * self.rate / block), int(REACH * self.rate + max(-self.delay, 0))
-        runners = [
-            EchoRunner(
-                canceller(layout.inputs, self.rate, count, reach, self.activation is not None),
-                size=layout.inputs * count * block,
-                cost=layout.inputs * (30 * count + 500),
-            )
-            for _ in range(layout.outputs)
-        ]
-        return banked(runners)
+        longest = int(LONGEST_DELAY * self.rate + max(-self.delay, 0))
+        settings = layout.inputs, self.rate, self.tail, longest, self.activation is not None, self.suppress
+        return banked([EchoRunner(canceller(*settings, index)) for index in range(layout.outputs)])
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        runner, old = self._build(layout), state["learned"]
+        for index, each in enumerate(each_output(runner)):
+            from_format_1(old[f"output {index}"] if layout.outputs > 1 else old, each.process)
+            each.process.status["has_microphone"] = state["adapting"]
+        return {**state, "learned": runner.state()}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         paths = layout.outputs, layout.inputs

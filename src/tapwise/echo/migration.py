@@ -1,0 +1,76 @@
+"""The state of a canceller that release 0.1.0 saved, in the present form.
+
+That release had two whole rooms, slow and fast, with partitions of one block and frames of two. Their taps
+carry over exactly. Variances are averaged into the longer partitions, and running sums start afresh.
+"""
+
+import numpy as np
+
+from tapwise.echo.canceller import Canceller
+from tapwise.echo.comparison import BACKUP, MAIN, MICROPHONE, SHADOW
+from tapwise.echo.microphone import RECORDED
+from tapwise.echo.room import PARTITION, taps_of, weights_of
+from tapwise.echo.rooms import MOST_LOOKS
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.fourier import fourier
+from tapwise.runtime.model_file import restore
+
+_SLOW, _FAST, _NEITHER = range(3)
+_LEAN = 0.8  # the fast room was used while it left less than this share of what the slow one left
+
+
+def from_format_1(old: State, canceller: Canceller) -> None:
+    """Fill a new canceller from one microphone's saved state."""
+    playback, microphone, search = canceller.playback, canceller.microphone, canceller.search
+    carried = {name: playback._state()[name] for name in ("curves", "delay", "offsets")}
+    restore({"playback": carried, "clock": canceller.clock._state()}, old)
+    restore(
+        search._state(), old["search"] | {"last_lags": old["search"]["sightings"], "blocks": old["search"]["listened"]}
+    )
+    _fill_end(playback.history._state(), old["playback"]["inputs"])
+    _fill_end(microphone.history._state(), old["microphone"])
+    microphone.extremes[:] = abs(microphone.history.samples[RECORDED]).max()
+    canceller.results[:], canceller.located[:] = old["mixer"]["results"], old["placed"]
+    canceller.backup_offsets[:] = old["kept_offsets"]
+    for name in ("blocks", "offset", "replay", "candidate"):
+        canceller.status[name] = old[name]
+    canceller.status["unmasked"], canceller.status["suspended"] = old["trusted"], old["repeating"]
+    canceller.status["offset_blocks"] = old["blocks"]
+    canceller.status["moved"] = canceller.status["listening"] = True  # the frames are formed again from the history
+    canceller.mixer.status["last"] = old["mixer"]["memory"]
+    canceller.mixer.status["gain"] = np.asarray(old["mixer"]["chosen"]) != _NEITHER
+    for name in ("samples", "filled"):
+        canceller.progress[name] = old[name]
+    _rooms(old["rooms"], canceller)
+
+
+def _rooms(old: State, canceller: Canceller) -> None:
+    rooms, block, channels = canceller.rooms, canceller.block, canceller.located.size
+    transform, recent = fourier(block, float), old["recent"]
+
+    def carry(weights: Array, variance: Array, old_weights: Array, old_variance: Array) -> None:
+        taps = taps_of(np.asarray(old_weights), channels, transform)
+        missing = weights.size // (2 * channels) - taps.shape[1]
+        weights[:] = weights_of(np.pad(taps, ((0, 0), (0, missing))), canceller.transform)
+        each = np.reshape(old_variance, (-1, channels, block))
+        summed = np.add.reduceat(each, np.arange(0, len(each), PARTITION)).reshape(-1, block)
+        by_frequency = summed[:, np.argsort(abs(transform._frequencies()))]
+        variance[:, np.argsort(abs(canceller.transform._frequencies()))] = by_frequency.repeat(PARTITION, axis=1)
+
+    best, weights = _FAST if recent[_FAST] < _LEAN * recent[_SLOW] else _SLOW, np.array(old["slow"]["weights"])
+    if best == _FAST:  # it had only the first partitions to itself
+        weights[: len(old["fast"]["weights"])] = old["fast"]["weights"]
+    carry(rooms.main.weights, rooms.main.variance, weights, old["slow"]["variance"])
+    carry(rooms.backup_weights, rooms.backup_variance, old["kept_weights"], old["kept_variance"])
+    rooms.shadow.variance[:] = rooms.main.variance[: len(rooms.shadow.variance)]
+
+    usual = rooms.comparison.usual  # the energies were plain sums over a block, which these match for white signals
+    usual[[MAIN, SHADOW, BACKUP]], usual[MICROPHONE] = old["usual"][best], old["usual"][_NEITHER]
+    now = rooms.status
+    now["engaged"] = old["engaged"] and recent[best] < recent[_NEITHER]
+    now["path_gain"], now["backed_up"], now["lost"] = old["gain"], old["kept_gain"] > 0, old["lost"]
+    now["looks"] = min(old["looks"], MOST_LOOKS)
+
+
+def _fill_end(history: Array, samples: Array) -> None:
+    history[:, -np.shape(samples)[1] :] = samples

@@ -1,0 +1,130 @@
+"""What the canceller left in each band: background noise N, residual echo R, and perhaps a near-end talker.
+
+    N = the least smoothed power of the last two or three seconds
+    R = (leak + MOVING * the shadow room's lead) * the echo estimate's power + what `resemblance` finds
+
+Power well above both is evidence of a talker. While there is one, each band gets a mild Wiener gain. While
+there is none, the bands that hold echo are taken down to the background, and the leak is learned.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwise.echo import TINY
+from tapwise.echo.bands import BANDS, SPEECH_BANDS
+from tapwise.echo.resemblance import Resemblance, resemblance
+from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
+from tapwise.engine.compiler import part
+from tapwise.engine.vectors import dot, row
+
+SMOOTHED, NOISE, NEXT_NOISE, ECHO, LEAK, RESIDUAL, ABOVE_NOISE = range(7)  # the rows of `powers`
+
+SMOOTHING = 0.3
+NOISE_BLOCKS = 96  # the minimum is over one to two spans of this length
+NOISE_MARGIN = 2.2  # the noise's mean, relative to its minimum
+ECHO_DECAY = 0.23
+MOVING = 0.77
+MOVING_MEMORY = 0.9
+RESEMBLING = 0.67
+
+FIRST_LEAK = 0.043
+LEAK_RANGE = (1e-4, 8.0)
+LEAK_UP = 0.15  # steps of exponentiated gradient descent on the Itakura-Saito divergence
+LEAK_DOWN = 0.45
+LEAK_OUTLIER = 3.4
+LEAK_NOISE = 0.27
+
+# The talker's score: above 1 there is one.
+OVER_RESIDUAL = 75.0  # a band is evidence as far as it exceeds these multiples of R and N
+OVER_NOISE = 22.0
+SPILL = 0.00084  # the share of all bands' R that may turn up in any one
+EVIDENCE_WEIGHT = 12.0
+RESEMBLANCE_WEIGHT = 7.9  # evidence against
+SCORE_FALL = 0.04
+HIGHEST_SCORE = 2.0  # with the fall, this holds a talker for 0.4 s
+SPEECH_BLOCKS = 6  # a talker is reported after this many blocks of evidence, which a knock does not give
+
+MILD = 0.58  # how far R is overstated in the gain, with a talker and without
+FIRM = 25.0
+
+
+@part
+class Residual(NamedTuple):
+    powers: Array
+    gains: Array
+    resemblance: Resemblance
+    status: Array
+
+    def find_gains(self, error: Array, echo: Array, harmonics: Array, lead: float, learning: bool) -> None:
+        """From the band powers of the canceller's error and of its estimate, and the error's harmonics."""
+        now, powers = self.status[0], self.powers
+        if learning:
+            self.follow_background(error)
+            self.resemblance.add_error(row(powers, ABOVE_NOISE), harmonics)
+        now.moving = max(MOVING_MEMORY * now.moving, MOVING * lead, TINY)
+        for band in range(BANDS):
+            powers[ECHO, band] = echo[band] + ECHO_DECAY * powers[ECHO, band] + TINY
+            leaked = (powers[LEAK, band] + now.moving) * powers[ECHO, band]
+            powers[RESIDUAL, band] = leaked + RESEMBLING * self.resemblance.likely_echo(band)
+        talker = self.weigh_talker(error)
+        for band in range(BANDS):
+            wanted = talker**2 * error[band] + powers[NOISE, band] + TINY
+            self.gains[band] = wanted / (wanted + (MILD + (1 - talker) ** 2 * FIRM) * powers[RESIDUAL, band])
+        if learning:
+            self.follow_leak(error, talker)
+
+    def follow_background(self, error: Array) -> None:
+        """Minimum statistics, in two overlapping spans."""
+        now, powers = self.status[0], self.powers
+        for band in range(BANDS):
+            level = powers[SMOOTHED, band] + SMOOTHING * (error[band] + TINY - powers[SMOOTHED, band])
+            if not now.frames:
+                level = powers[NEXT_NOISE, band] = error[band]
+            if now.frames % NOISE_BLOCKS == 0:
+                powers[NOISE, band], powers[NEXT_NOISE, band] = powers[NEXT_NOISE, band], level
+            powers[SMOOTHED, band] = level
+            for index in (NOISE, NEXT_NOISE):
+                powers[index, band] = min(powers[index, band], level)
+            powers[ABOVE_NOISE, band] = max(error[band] - NOISE_MARGIN * powers[NOISE, band], 0.0)
+        now.frames += 1
+
+    def weigh_talker(self, error: Array) -> float:
+        """Bring the score up to date, and return it as a weight from 0 to 1."""
+        now, powers, evidence = self.status[0], self.powers, 0.0
+        spill = SPILL * dot(row(powers, RESIDUAL), self.resemblance.speech)
+        for band in range(SPEECH_BANDS[0], SPEECH_BANDS[1] if now.frames else 0):
+            expected = OVER_RESIDUAL * (powers[RESIDUAL, band] + spill) + OVER_NOISE * powers[NOISE, band]
+            if error[band] > expected:
+                evidence += math.log(error[band] / expected) / (SPEECH_BANDS[1] - SPEECH_BANDS[0])
+        step = EVIDENCE_WEIGHT * evidence - RESEMBLANCE_WEIGHT * self.resemblance.status[0].probability - SCORE_FALL
+        now.score = min(max(now.score + step, 0.0), HIGHEST_SCORE)
+        now.speech_blocks = now.speech_blocks + (step > 1) if now.score > 1 else 0
+        return now.score**4 / (1 + now.score**4)
+
+    def follow_leak(self, error: Array, talker: float) -> None:
+        powers = self.powers
+        for band in range(BANDS):
+            expected = powers[RESIDUAL, band] + LEAK_NOISE * powers[NOISE, band]
+            excess = min(error[band] / expected - 1, LEAK_OUTLIER)
+            step = excess * (LEAK_UP * (1 - talker) if excess > 0 else LEAK_DOWN)
+            leak = powers[LEAK, band] * (1 + step * powers[LEAK, band] * powers[ECHO, band] / expected)
+            powers[LEAK, band] = min(max(leak, LEAK_RANGE[0]), LEAK_RANGE[1])
+
+    def _talking(self) -> bool:
+        return bool(self.status["speech_blocks"][0] >= SPEECH_BLOCKS)
+
+    def _rest(self) -> None:
+        self.powers[ECHO] = self.resemblance.references.ring[:] = self.resemblance.reverberant[:] = 0
+        self.status["score"] = self.status["speech_blocks"] = 0
+
+    def _state(self) -> State:
+        return {"powers": self.powers, "resemblance": self.resemblance._state(), **fields_of(self.status)}
+
+
+def residual(lags: int) -> Residual:
+    powers, speech = aligned_rows(7, BANDS), aligned_zeros(BANDS, float)
+    powers[LEAK], speech[slice(*SPEECH_BANDS)] = FIRST_LEAK, 1
+    status = record(frames=int, moving=float, score=float, speech_blocks=int)
+    return Residual(powers, np.ones(BANDS), resemblance(lags, speech), status)
