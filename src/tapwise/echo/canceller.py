@@ -157,7 +157,7 @@ class Canceller(NamedTuple):
         """While the rooms work, what the main one leaves teaches the loudspeakers' curves and the clock."""
         scores, delay = self.rooms.comparison, self.playback.delay
         working, usual = scores.leaves(0.5), scores.usual
-        if self.nonlinear and working and self.status[0].blocks % 2 == 0:
+        if self.nonlinear and working and self.status[0].blocks % 4 == 0:
             self.playback.learn_curves(self.rooms.main, row(self.rooms.errors, MAIN), self.transform)
         slipping = working and usual[SHADOW] < usual[MAIN]  # which is what unfollowed drift looks like
         delay[0] += self.clock.predict_delay(SLIP * usual[MAIN] / usual[MICROPHONE] if slipping else 0.0)

@@ -18,9 +18,9 @@ from tapwise.engine.vectors import add_scaled, dot, fill, row, rows, set_scaled,
 
 KNOTS, KNOT_RATIO = 8, 1.3
 SLOPE_PRIOR = 3e-3  # variances of a slope
-SLOPE_NOISE = 1e-7
-INDEPENDENT_SHARE = 0.12  # of the bins, since neighbours are correlated
-RELEASE = 0.998  # of the peak at each update, so that one click does not leave the knots too high
+SLOPE_NOISE = 2e-7
+INDEPENDENT_SHARE = 0.25  # of the bins, since neighbours are correlated
+RELEASE = 0.996  # of the peak at each update, so that one click does not leave the knots too high
 
 
 @lanewise()

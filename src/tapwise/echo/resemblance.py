@@ -21,15 +21,15 @@ from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import dot, row, span
 from tapwise.structures.frequency.partitioned import Partitions, partitions
 
-REVERBERATION = 0.57  # the share of its power that the reference keeps from block to block
-DISTORTION = 0.0012  # and the share of it that reaches every band
+REVERBERATION = 0.69  # the share of its power that the reference keeps from block to block
+DISTORTION = 0.00075  # and the share of it that reaches every band
 LOUDNESS_RATE = 0.005
-CENTRING = 0.54  # how much of the means is taken out: with less than all, a steady echo counts too
-HARMONICS_RATE = 0.055
+CENTRING = 0.43  # how much of the means is taken out: with less than all, a steady echo counts too
+HARMONICS_RATE = 0.067
 
 # The log odds that the error is echo are a weighted sum of the two measures.
-LOUDNESS_WEIGHT = 7.7
-HARMONICS_WEIGHT = 17.0
+LOUDNESS_WEIGHT = 7.9
+HARMONICS_WEIGHT = 19.0
 ODDS_AGAINST = 13.5
 
 

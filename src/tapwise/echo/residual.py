@@ -23,30 +23,30 @@ SMOOTHED, NOISE, NEXT_NOISE, ECHO, LEAK, RESIDUAL, ABOVE_NOISE = range(7)  # the
 
 SMOOTHING = 0.3
 NOISE_BLOCKS = 96  # the minimum is over one to two spans of this length
-NOISE_MARGIN = 2.2  # the noise's mean, relative to its minimum
-ECHO_DECAY = 0.23
-MOVING = 0.77
-MOVING_MEMORY = 0.9
-RESEMBLING = 0.67
+NOISE_MARGIN = 3.5  # the noise's mean, relative to its minimum
+ECHO_DECAY = 0.24
+MOVING = 0.36
+MOVING_MEMORY = 0.94
+RESEMBLING = 0.5
 
-FIRST_LEAK = 0.043
+FIRST_LEAK = 0.06
 LEAK_RANGE = (1e-4, 8.0)
-LEAK_UP = 0.15  # steps of exponentiated gradient descent on the Itakura-Saito divergence
-LEAK_DOWN = 0.45
-LEAK_OUTLIER = 3.4
-LEAK_NOISE = 0.27
+LEAK_UP = 0.33  # steps of exponentiated gradient descent on the Itakura-Saito divergence
+LEAK_DOWN = 0.5
+LEAK_OUTLIER = 1.2
+LEAK_NOISE = 0.4
 
 # The talker's score: above 1 there is one.
-OVER_RESIDUAL = 75.0  # a band is evidence as far as it exceeds these multiples of R and N
-OVER_NOISE = 22.0
-SPILL = 0.00084  # the share of all bands' R that may turn up in any one
-EVIDENCE_WEIGHT = 12.0
-RESEMBLANCE_WEIGHT = 7.9  # evidence against
+OVER_RESIDUAL = 90.0  # a band is evidence as far as it exceeds these multiples of R and N
+OVER_NOISE = 24.0
+SPILL = 0.0015  # the share of all bands' R that may turn up in any one
+EVIDENCE_WEIGHT = 17.0
+RESEMBLANCE_WEIGHT = 8.0  # evidence against
 SCORE_FALL = 0.04
 HIGHEST_SCORE = 2.0  # with the fall, this holds a talker for 0.4 s
 SPEECH_BLOCKS = 6  # a talker is reported after this many blocks of evidence, which a knock does not give
 
-MILD = 0.58  # how far R is overstated in the gain, with a talker and without
+MILD = 0.56  # how far R is overstated in the gain, with a talker and without
 FIRM = 25.0
 
 

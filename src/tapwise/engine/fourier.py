@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_rows
-from tapwise.engine.compiler import part
+from tapwise.engine.compiler import INLINED, Definition, extending, part
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import row
@@ -179,6 +179,37 @@ def _two_inverse_stages(target: Stretch, source: Stretch, twiddles: Stretch) -> 
         place.store(value)
 
 
+def _shared(function: Definition) -> Definition:
+    """Like `inline`, but a kernel holds one copy however often it calls it, and so compiles far sooner."""
+    extending.overload(function, jit_options={**INLINED, "forceinline": False}, strict=False)(lambda *_: function)
+    return function
+
+
+@_shared
+def _analyse(plan: "Fourier", spectrum: Array, frame: Array) -> None:
+    passes = len(plan.twiddles) - plan.pairs
+    source, target = (plan.spare, spectrum) if passes % 2 else (spectrum, plan.spare)
+    multiply(source, frame, plan.twist)
+    for number in range(passes):
+        if number < plan.pairs:
+            _two_stages(target, source, row(plan.twiddles, 2 * number))
+        else:
+            _stage(target, source, row(plan.twiddles, number + plan.pairs))
+        source, target = target, source
+
+
+@_shared
+def _synthesise(plan: "Fourier", frame: Array, spectrum: Array) -> None:
+    source, target, other = spectrum, plan.spare, frame
+    for number in range(len(plan.twiddles) - plan.pairs - 1, -1, -1):
+        if number < plan.pairs:
+            _two_inverse_stages(target, source, row(plan.twiddles, 2 * number))
+        else:
+            _inverse_stage(target, source, row(plan.twiddles, number + plan.pairs))
+        source, target, other = target, other, target
+    _untwist(frame, source, plan.twist, 2 / frame.size)
+
+
 @part
 class Fourier(NamedTuple):
     """Pease's radix-2 algorithm, whose stages all have one shape and so all fill whole registers.
@@ -193,25 +224,10 @@ class Fourier(NamedTuple):
 
     def analyse(self, spectrum: Array, frame: Array) -> None:
         """The two may be one array, here and in `synthesise`."""
-        passes = len(self.twiddles) - self.pairs
-        source, target = (self.spare, spectrum) if passes % 2 else (spectrum, self.spare)
-        multiply(source, frame, self.twist)
-        for number in range(passes):
-            if number < self.pairs:
-                _two_stages(target, source, row(self.twiddles, 2 * number))
-            else:
-                _stage(target, source, row(self.twiddles, number + self.pairs))
-            source, target = target, source
+        _analyse(self, spectrum, frame)
 
     def synthesise(self, frame: Array, spectrum: Array) -> None:
-        source, target, other = spectrum, self.spare, frame
-        for number in range(len(self.twiddles) - self.pairs - 1, -1, -1):
-            if number < self.pairs:
-                _two_inverse_stages(target, source, row(self.twiddles, 2 * number))
-            else:
-                _inverse_stage(target, source, row(self.twiddles, number + self.pairs))
-            source, target, other = target, other, target
-        _untwist(frame, source, self.twist, 2 / frame.size)
+        _synthesise(self, frame, spectrum)
 
     def _order(self) -> Array:
         """The bit-reversing permutation."""
