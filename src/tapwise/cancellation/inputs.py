@@ -6,34 +6,51 @@ from pathlib import Path
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.engine.checks import check_number
 from tapwise.io.pairs import open_pair
-from tapwise.io.source import rates_differ
+from tapwise.io.source import Reading, rates_differ
+
+PIECE = 1 << 20  # samples that are studied at once
 
 
 class Inputs:
     """The last file holds the signal, and those before it the references. One file alone holds both."""
 
-    def __init__(self, files: Sequence[Path], reference: str | None, signal: str | None, rate: float | None) -> None:
+    def __init__(self, files: Sequence[Path], reference: str | None, signal: str | None, reading: Reading) -> None:
         groups = [[file, files[-1]] for file in files[:-1]] or [list(files)]
-        options = ("--reference", "--signal")
-        self.pairs = [open_pair(group, reference, signal, options=options, pad=True) for group in groups]
+        options, rate = ("--reference", "--signal"), reading.rate
+        self.pairs = [open_pair(each, reference, signal, options=options, pad=True, reading=reading) for each in groups]
         self.signal = self.pairs[0].target
-        self.references = [pair.input for pair in self.pairs]
-        self.is_complex = any(each.is_complex for each in (self.signal, *self.references))
-        if rate is not None:
-            check_number("--rate", rate, 0, ends="()")
+        self.is_complex = self.signal.is_complex or any(pair.input.is_complex for pair in self.pairs)
         rates = [stated for stated in (rate, *(pair.rate for pair in self.pairs)) if stated]
         if rates and rates_differ(min(rates), max(rates)):
             listed = f"{min(rates):.10g} Hz and {max(rates):.10g} Hz"
             raise ValueError(f"rates differ: {listed}" + ("; leave out --rate" if rate else ""))
         self.rate = rates[0] if rates else None
+        self.opening = next(self.pieces())
 
     @property
     def notes(self) -> list[str]:
         return [text for pair in self.pairs for text in pair.notes]
 
     def blocks(self) -> Iterator[tuple[Array, Array]]:
-        """All the references, as (samples, channels), and the signal. They have the signal's length."""
+        """All the references and the signal, as (samples, channels) of one type. They have the signal's length."""
+        kind = complex if self.is_complex else float
         for blocks in zip(*(pair.blocks() for pair in self.pairs), strict=True):
-            yield np.column_stack([x for x, _ in blocks]), blocks[0][1]
+            x, d = np.column_stack([x for x, _ in blocks]), blocks[0][1]
+            yield x.astype(kind, copy=False), d.reshape(len(d), -1).astype(kind, copy=False)
+
+    def pieces(self) -> Iterator[tuple[Array, Array]]:
+        """The same in pieces of about PIECE samples. None is short unless the whole is."""
+        waiting: list[tuple[Array, Array]] = []
+        for block in self.blocks():
+            waiting.append(block)
+            if sum(len(x) for x, _ in waiting) >= 1.5 * PIECE:
+                cut = 2 * len(waiting) // 3
+                yield _joined(waiting[:cut])
+                del waiting[:cut]
+        yield _joined(waiting)
+
+
+def _joined(blocks: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    x, d = zip(*blocks, strict=True)
+    return np.concatenate(x), np.concatenate(d)

@@ -1,79 +1,120 @@
-"""The two ways of cancelling: the echo canceller for sound, and multichannel RLS for all else.
+"""The three ways of cancelling a file: the echo canceller, multichannel RLS, and the removal of hum.
 
-A file can be read twice, so both first learn from its opening. The result is then clean from the start.
+A file can be read twice, so each first learns from its opening. The result is then clean from the start.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tapwise.cancellation.inputs import Inputs
+from tapwise.cancellation.continuation import FITTED, continued
+from tapwise.cancellation.hum import find_tones, hum_in
+from tapwise.cancellation.inputs import PIECE, Inputs
 from tapwise.engine.arrays import Array
-from tapwise.engine.checks import check_count, check_number
-from tapwise.filters.echo import HIGHEST_RATE, LOWEST_RATE, EchoCanceller
+from tapwise.engine.checks import check_count
+from tapwise.filters.echo import EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
 from tapwise.fitting.records import Record
-from tapwise.structures.levels import large_offset
 
 DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this for the whole file
-FARTHEST_AHEAD = 1.0  # seconds
+FARTHEST_AHEAD = 1.0  # seconds, for drift
+EARLIEST = 10.0  # seconds, in all
 REHEARSAL = 8.0  # seconds
 TAPS = 16
-RIDGE = 1e-6  # a pure hum leaves most of the taps undetermined
+FIT_SAMPLES = 1 << 16
+RIDGE = 1e-6  # a narrow reference leaves most of the taps undetermined
 SAMPLES_PER_WEIGHT = 10  # with fewer, a filter would fit the wanted signal away too
 MEMORY_PER_WEIGHT = 200  # samples; tracking then adds noise 26 dB below the wanted signal
+OVERLAP = PIECE // 8  # of the pieces in which hum is found
+
+Blocks = Iterable[tuple[Array, Array]]
 
 
 class Method:
-    """A filter, and what it has found. `delays` is in samples, (signals, references), and NaN for none."""
+    """A way of cancelling, and what it has found. `delays` is in samples, for each reference, and NaN for none."""
 
-    model: Any
+    name: str
     label: str
     delays: Array
     drift_ppm: float | None = None
-    gains: Array | float = 1.0  # on the references
+    tones: tuple[float, ...] = ()  # in cycles a sample
 
-    def results(self, inputs: Inputs, piece: int | None = None) -> Iterator[Any]:
-        """The filter's results, `latency` late, with findings renewed at least every `piece` samples."""
-        for x, d in inputs.blocks():
-            size = piece or len(x)
-            for start in range(0, len(x), size):
-                result = self.model.adapt(self.gains * x[start : start + size], d[start : start + size])
+    def results(self, inputs: Inputs, most: int | None = None) -> Iterator[tuple[Array, Array]]:
+        """Blocks of what was removed and what is left. Findings are renewed at least every `most` samples."""
+        raise NotImplementedError
+
+
+class Adaptive(Method):
+    """A filter, on signals without the offsets that the opening has. The signal gets its own back."""
+
+    model: Any
+
+    def __init__(self, inputs: Inputs) -> None:
+        x, d = inputs.opening
+        self.x_offset, self.d_offset, self.gains = x.mean(0), d.mean(0), np.ones(x.shape[1])
+
+    def results(self, inputs: Inputs, most: int | None = None) -> Iterator[tuple[Array, Array]]:
+        early, held = self.model.latency, inputs.opening[1][:0]  # results that precede the recording, and its samples
+        for d, removed in self.outputs(inputs.blocks(), most):
+            held, removed, early = np.concatenate([held, d]), removed[early:], max(early - len(removed), 0)
+            yield removed, held[: len(removed)] - removed
+            held = held[len(removed) :]
+
+    def outputs(self, blocks: Blocks, most: int | None) -> Iterator[tuple[Array, Array]]:
+        """Each block of the signal, with the filter's output. That is `latency` late, so more of it follows the last."""
+        recent = np.zeros((0, len(self.gains)))
+        for x, d in blocks:
+            x = self.scaled(x)
+            recent = np.concatenate([recent, x])[-FITTED:]
+            for start in range(0, len(x), most or len(x)):
+                part = slice(start, start + (most or len(x)))
+                yield d[part], self.model.adapt(x[part], d[part] - self.d_offset).output
                 self.observe()
-                yield result
-        yield self.model.flush()
+        x = continued(recent, self.model.latency)
+        yield d[:0], self.model.adapt(x, np.zeros((len(x), d.shape[1])), learn=False).output
+
+    def scaled(self, x: Array) -> Array:
+        return self.gains * (x - self.x_offset)
 
     def observe(self) -> None:
         pass
 
 
-class Acoustic(Method):
-    def __init__(self, inputs: Inputs, rate: float, tail: float | None, delay: int) -> None:
-        length = inputs.signal.length or 600 * rate
-        ahead = round(min(DRIFT_ALLOWED * length, FARTHEST_AHEAD * rate))
+class Acoustic(Adaptive):
+    name = "EchoCanceller"
+
+    def __init__(self, inputs: Inputs, rate: float, tail: float | None, delay: int, suppress: bool) -> None:
+        super().__init__(inputs)
+        self.d_offset = (
+            0 * self.d_offset
+        )  # the canceller leaves it alone, and must see full scale and mutes as they are
+        ahead = round(min(DRIFT_ALLOWED * (inputs.signal.length or 600 * rate), FARTHEST_AHEAD * rate))
+        ahead = max(min(ahead, delay + int(EARLIEST * rate)), 0)
         tail = EchoCanceller.tail if tail is None else tail
-        self.model = EchoCanceller(rate, tail=tail, delay=delay - ahead)
-        self.label = f"Echo canceller with a tail of {1000 * tail:g} ms"
-        self.delays = np.full((1, 1), np.nan)
-        for x, d in inputs.blocks():
-            self.model.adapt(x, d)
-            if self.model.samples >= REHEARSAL * rate:
-                break
+        self.model = EchoCanceller(rate, tail=tail, delay=delay - ahead, suppress=suppress)
+        self.label = f"Echo canceller with a tail of {tail * rate / (inputs.rate or rate) * 1000:g} ms"
+        self.label += ", and suppressor" * suppress
+        self.delays = np.full(len(self.gains), np.nan)
+        x, d = (signal[: int(REHEARSAL * rate) + abs(delay)] for signal in inputs.opening)
+        self.model.adapt(self.scaled(x), d)
         self.model.restart()
 
     def observe(self) -> None:
         """Keep the last that was known: a recording may end while no echo is being cancelled."""
         found = np.atleast_2d(self.model.echo_delay) * self.model.rate
-        self.delays = np.where(np.isnan(found), self.delays, found)
+        self.delays = np.where(np.isnan(found[0]), self.delays, found[0])
         if not np.isnan(found).all():
             self.drift_ppm = float(np.mean(self.model.drift_ppm))
 
 
-class LeastSquares(Method):
+class LeastSquares(Adaptive):
+    name = "RLS"
+
     def __init__(self, inputs: Inputs, taps: int | None, delay: int) -> None:
-        x, d = next(inputs.blocks())
+        super().__init__(inputs)
+        x, d = (signal[: FIT_SAMPLES + abs(delay)] for signal in inputs.opening)
         references, usable = x.shape[1], max(len(x) - abs(delay), 0)
         most = usable // (SAMPLES_PER_WEIGHT * references)
         taps = max(min(TAPS, most), 1) if taps is None else taps
@@ -82,29 +123,48 @@ class LeastSquares(Method):
             needed = SAMPLES_PER_WEIGHT * references * taps
             raise ValueError(f"{references * taps:,} weights need {needed:,} samples, but there are {usable:,}")
         delay -= taps // 4  # sensors on one body or circuit may lead each other as well as lag
-        memory = MEMORY_PER_WEIGHT * references * taps
         self.gains = 1 / np.where(x.std(0) > 0, x.std(0), 1.0)  # references may come in different units
-        # Offsets would dominate the fit, but a bias would take the signal's own away if the references have none.
-        self.model = RLS(taps, forgetting=1 - 1 / memory, delay=delay, bias=bool(large_offset(x).any()))
-        self.model.fit(self.gains * x, d, ridge=RIDGE).restart()
+        x, d = self.scaled(x), d - self.d_offset
+        self.model = RLS(taps, forgetting=1 - 1 / (MEMORY_PER_WEIGHT * references * taps), delay=delay)
+        self.model.fit(x, d, ridge=RIDGE).restart()
+        self.left = d - self.model.predict(x)
+        self.model.filter(continued(x[:FITTED][::-1], taps + max(delay, 0))[::-1])
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
 
-        x, d = Record(x - x.mean(0), d.reshape(len(d), -1)).aligned(delay)
-        products = abs(lagged_products(x, d, taps))
-        chance = np.outer(x.std(0), d.std(0)) * len(x) ** 0.5
-        self.delays = np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan).T
+        x, d = Record(x - x.mean(0), d[:, :1]).aligned(delay)
+        products = abs(lagged_products(x, d, taps))[:, :, 0]
+        chance = x.std(0) * d.std() * len(x) ** 0.5
+        self.delays = np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan)
 
 
-def choose_method(inputs: Inputs, taps: int | None, tail: float | None, delay: float) -> Method:
-    """`delay` is in seconds, or in samples if the rate is not known."""
-    rate = inputs.rate
-    check_number("--delay", delay, -1e6, 1e6)
-    samples = round(delay * (rate or 1))
-    if taps is None and rate and LOWEST_RATE <= rate <= HIGHEST_RATE and not inputs.is_complex:
-        return Acoustic(inputs, rate, tail, samples)
-    if tail is not None:
-        raise ValueError(
-            f"--tail is for real signals at {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz, without --taps; "
-            "here the length is set by --taps"
-        )
-    return LeastSquares(inputs, taps, samples)
+class Hum(Method):
+    name, label = "Hum", "Hum remover, for a tone and its harmonics"
+
+    def __init__(self, references: int, tones: list[float]) -> None:
+        self.delays, self.tones = np.full(references, np.nan), tuple(tone / (2 * np.pi) for tone in tones)
+
+    def results(self, inputs: Inputs, most: int | None = None) -> Iterator[tuple[Array, Array]]:
+        """Each piece is solved with the end of the one before, and the two estimates are cross-faded there."""
+        x, d = (signal[:0] for signal in inputs.opening)
+        before = d
+        for more_x, more_d in inputs.pieces():
+            x, d = np.concatenate([x[-OVERLAP:], more_x]), np.concatenate([d[-OVERLAP:], more_d])
+            hum = d - without_hum(x, d)[1]
+            fade = np.linspace(1, 0, len(before))[:, None]
+            hum[: len(before)] += fade * (before - hum[: len(before)])
+            yield hum[:-OVERLAP], (d - hum)[:-OVERLAP]
+            before = hum[-OVERLAP:]
+        yield before, d[-OVERLAP:] - before
+
+
+def without_hum(x: Array, d: Array) -> tuple[Array, Array, list[float]]:
+    """The references without their tones, the signal without the hum of those, and their frequencies."""
+    rests, found = [], list[float]()
+    for reference in x.T:
+        tones, rest = find_tones(reference)
+        rests.append(rest)
+        for tone in tones:
+            if not np.isclose(found, tone, rtol=0.01, atol=0).any():  # three phases of one supply are one tone
+                d = d - hum_in(d, reference, tone)
+                found.append(tone)
+    return np.column_stack(rests), d, found

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tapwise.cli.options import Json, Output, Plot, check_outputs, option
+from tapwise.cli.options import Json, Output, Plot, check_outputs, option, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
 if TYPE_CHECKING:
     from tapwise.cancellation.methods import Method
+    from tapwise.io.source import Reading
     from tapwise.report.cancelling import Cancelling
 
 PLOTTED_PIECE = 0.25  # seconds between points of the delay's curve
 
 
+@reads_signals
 def cancel(
     files: Annotated[
         list[Path],
@@ -31,41 +33,42 @@ def cancel(
         str | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
     ] = None,
     signal: Annotated[str | None, option(value="NAME", help="The signal's name or column.")] = None,
+    suppress: Annotated[bool, option("--suppress", help="Also attenuate the echo that subtracting leaves.")] = False,
     tail: Annotated[float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")] = None,
     taps: Annotated[int | None, option(value="N", help="Use RLS, with N taps on each reference.")] = None,
     delay: Annotated[
         float, option(value="SECONDS", help="Delay the references first, or advance them; in samples if no rate.")
     ] = 0.0,
-    rate: Annotated[float | None, option(value="HZ", help="For files that do not give their rate.")] = None,
     plot: Plot = None,
     as_json: Json = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Remove from a signal the echo or interference that references explain.
 
-    The result is aligned with the signal, and has its length, rate and sample format. Sound from 8 kHz
-    up goes through the echo canceller, which finds delays of up to a second; slower signals go through
-    multichannel RLS. Files of any length are streamed.
+    The result is aligned with the signal, and has its length, rate, offset and sample format. The signals
+    decide the method: a tonal reference removes hum and its harmonics, a short path is cancelled by RLS, and
+    a room by the echo canceller. The references may be up to 10 s early or late. Files of any length are streamed.
     """
     check_outputs(files, output, plot=plot)
 
+    from tapwise.cancellation.choice import USUAL_RATE, Wishes, choose_method
     from tapwise.cancellation.inputs import Inputs
-    from tapwise.cancellation.methods import choose_method
-    from tapwise.cli.models import aligned
     from tapwise.io.writing import writing
     from tapwise.report.cancelling import Cancelling
 
-    inputs = Inputs(files, reference, signal, rate)
-    if not inputs.rate and taps is None:
-        note(["the rate is not known, so a short RLS filter is used; for sound, give --rate"])
-    method, account = choose_method(inputs, taps, tail, delay), Cancelling()
+    inputs = Inputs(files, reference, signal, reading)
+    method, account = choose_method(inputs, Wishes(taps, tail, delay, suppress)), Cancelling(inputs.opening[1])
+    if not inputs.rate and method.name == "EchoCanceller":
+        note([f"the rate is not known, so this is taken for sound at {USUAL_RATE:,} Hz; if it is not, give --rate"])
     piece = math.ceil(PLOTTED_PIECE * inputs.rate) if plot and inputs.rate else None
     with (
         writing(output, ["cleaned"], like=inputs.signal, rate=inputs.rate) as writer,
         sample_bar("Cancelling", inputs.signal.length) as advance,
     ):
-        for removed, cleaned in aligned(method.results(inputs, piece), method.model.latency):
-            writer.write(cleaned)
-            account.add(removed + cleaned, cleaned, method.delays[0])
+        for removed, cleaned in method.results(inputs, piece):
+            writer.write(cleaned if cleaned.shape[1] > 1 else cleaned[:, 0])
+            account.add(removed + cleaned, cleaned, method.delays)
             advance(len(cleaned))
     note(inputs.notes + writer.notes)
     _report(method, account, inputs.rate, output, plot, as_json)
@@ -81,14 +84,14 @@ def _report(
     whole, final = (None if db is None else 0.0 - db for db in curve.scores())
     scores = scores_text(whole, final, 1)
     verdict = f"Reduced by {scores}" if scores else "The signal is silent"
-    delays = [None if math.isnan(delay) else delay for delay in method.delays[0].tolist()]
-    found = _findings(delays, method.drift_ppm, rate)
+    delays = [None if math.isnan(delay) else delay for delay in method.delays.tolist()]
+    found = _findings(delays, method, rate)
     if plot:
         following = method.drift_ppm is not None
         save_figure(account.figure(verdict, f"{method.label}. {found}", rate, following), plot)
     if as_json:
         facts = {
-            "filter": type(method.model).__name__,
+            "filter": method.name,
             "samples": curve.samples,
             "rate": rate,
             "reduction_db": whole,
@@ -96,6 +99,7 @@ def _report(
             "delay_samples": delays,
             "delay_ms": [1000 * delay / rate if rate and delay is not None else None for delay in delays],
             "drift_ppm": method.drift_ppm,
+            "hum_hz": [rate * tone if rate else None for tone in method.tones],
         }
         print(json.dumps(facts))
     else:
@@ -103,9 +107,12 @@ def _report(
         print(f"Wrote {curve.samples:,} samples to {typer.format_filename(output)}")
 
 
-def _findings(delays: list[float | None], drift_ppm: float | None, rate: float | None) -> str:
+def _findings(delays: list[float | None], method: "Method", rate: float | None) -> str:
+    if method.tones:
+        unit = "Hz" if rate else "cycles a sample"
+        return "Reference at " + ", ".join(f"{(rate or 1) * tone:.4g} {unit}" for tone in method.tones)
     if all(delay is None for delay in delays):
         return "No trace of the reference was found"
     scale, unit = (1000 / rate, "ms") if rate else (1, "samples")
     listed = ", ".join("none" if delay is None else f"{scale * delay:.4g} {unit}" for delay in delays)
-    return f"Delay {listed}" + ("" if drift_ppm is None else f"; clock drift {round(drift_ppm):+d} ppm")
+    return f"Delay {listed}" + ("" if method.drift_ppm is None else f"; clock drift {round(method.drift_ppm):+d} ppm")

@@ -2,6 +2,10 @@
 
 That release had two whole rooms, slow and fast, with partitions of one block and frames of two. Their taps
 carry over exactly. Variances are averaged into the longer partitions, and running sums start afresh.
+
+Its partitions were truncated in turn, so each also had some small taps that wrapped round the frame. They make
+no filter, and the canceller goes on without them. But they were part of its predictions, so `predict` adds
+their response until the canceller next learns.
 """
 
 import numpy as np
@@ -11,16 +15,19 @@ from tapwise.echo.comparison import BACKUP, MAIN, MICROPHONE, SHADOW
 from tapwise.echo.microphone import RECORDED
 from tapwise.echo.room import PARTITION, taps_of, weights_of
 from tapwise.echo.rooms import MOST_LOOKS
+from tapwise.echo.runner import EchoRunner
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.fourier import fourier
 from tapwise.runtime.model_file import restore
+from tapwise.runtime.runner import Runner, Wrapper
 
 _SLOW, _FAST, _NEITHER = range(3)
 _LEAN = 0.8  # the fast room was used while it left less than this share of what the slow one left
 
 
-def from_format_1(old: State, canceller: Canceller) -> None:
-    """Fill a new canceller from one microphone's saved state."""
+def from_format_1(old: State, runner: EchoRunner) -> None:
+    """Fill a new runner from one microphone's saved state."""
+    canceller = runner.process
     playback, microphone, search = canceller.playback, canceller.microphone, canceller.search
     carried = {name: playback._state()[name] for name in ("curves", "delay", "offsets")}
     restore({"playback": carried, "clock": canceller.clock._state()}, old)
@@ -41,10 +48,11 @@ def from_format_1(old: State, canceller: Canceller) -> None:
     canceller.mixer.status["gain"] = np.asarray(old["mixer"]["chosen"]) != _NEITHER
     for name in ("samples", "filled"):
         canceller.progress[name] = old[name]
-    _rooms(old["rooms"], canceller)
+    runner.wrapped_taps = _rooms(old["rooms"], canceller)
 
 
-def _rooms(old: State, canceller: Canceller) -> None:
+def _rooms(old: State, canceller: Canceller) -> Array:
+    """Returns the frames of wrapped taps."""
     rooms, block, channels = canceller.rooms, canceller.block, canceller.located.size
     transform, recent = fourier(block, float), old["recent"]
 
@@ -70,7 +78,45 @@ def _rooms(old: State, canceller: Canceller) -> None:
     now["engaged"] = old["engaged"] and recent[best] < recent[_NEITHER]
     now["path_gain"], now["backed_up"], now["lost"] = old["gain"], old["kept_gain"] > 0, old["lost"]
     now["looks"] = min(old["looks"], MOST_LOOKS)
+    return transform._frames(weights) * (np.arange(2 * block) >= block) * now["engaged"]
 
 
 def _fill_end(history: Array, samples: Array) -> None:
     history[:, -np.shape(samples)[1] :] = samples
+
+
+class WithWrappedTaps(Wrapper):
+    """A runner for `predict`, which starts from rest."""
+
+    def __init__(self, inner: EchoRunner) -> None:
+        self.inner, self.cost, self.size = inner, inner.cost, inner.size
+        self.x = np.zeros((0, inner.process.located.size))
+
+    def rest(self) -> None:
+        self.inner.rest()
+
+    def filter(self, x: Array, y: Array) -> None:
+        self.inner.filter(x, y)
+        self.x = np.concatenate([self.x, x])
+        if len(x):
+            y[:, 0] += self._response()[len(self.x) - len(x) : len(self.x)]
+
+    def _response(self) -> Array:
+        from scipy.signal import fftconvolve, lfilter
+
+        playback, block, channels = self.inner.process.playback, self.inner.process.block, self.x.shape[1]
+        blocks = len(self.x) // block + 1
+        playback.set_fraction()
+        echo = np.zeros((blocks, block))
+        for index, taps in enumerate(self.inner.wrapped_taps):
+            age, channel = divmod(index, channels)
+            late = (age + 2) * block + int(playback.delay[0]) + playback.offsets[channel]
+            x = np.pad(playback.speakers._distort(channel, self.x[:, channel]), (late, block))
+            played = lfilter(playback.interpolator[::-1], 1, x)[: (blocks + 1) * block].reshape(-1, block)
+            full = fftconvolve(np.hstack([played[:-1], played[1:]]), np.append(taps, 0)[None], axes=1)
+            echo += full[:, block : 2 * block] - full[:, 3 * block :]  # what wraps round changes sign
+        return lfilter([1], [1, -playback.emphasis], echo.ravel())
+
+
+def for_predicting(runner: EchoRunner) -> Runner:
+    return WithWrappedTaps(runner) if runner.wrapped_taps.size else runner

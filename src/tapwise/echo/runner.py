@@ -5,8 +5,10 @@ import numpy as np
 from tapwise.echo import recovery
 from tapwise.echo.canceller import FIND_BACKUP, Canceller
 from tapwise.echo.room import taps_of
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, State
 from tapwise.runtime.blocks import BlockRunner
+
+NO_TAPS = np.zeros(0)
 
 
 class EchoRunner(BlockRunner[Canceller]):
@@ -16,9 +18,17 @@ class EchoRunner(BlockRunner[Canceller]):
         weights = process.rooms.main.weights
         super().__init__(process, size=weights.size // 2, cost=60 * len(weights) + 500 * process.located.size)
         self.has_microphone = process.status["has_microphone"]
+        self.wrapped_taps = NO_TAPS  # see `migration`
+
+    def state(self) -> State:
+        return {**super().state(), "wrapped_taps": self.wrapped_taps}
+
+    def expect(self, saved: State) -> None:
+        if "wrapped_taps" in saved:
+            self.wrapped_taps = np.zeros((len(saved["wrapped_taps"]), 2 * self.process.block))
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
-        self.has_microphone[0] = True
+        self.has_microphone[0], self.wrapped_taps = True, NO_TAPS
         super().adapt(x, d, y, e, learn, history, every)
 
     def filter(self, x: Array, y: Array) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tapwise.echo.canceller import block_length, canceller, waiting_time
 from tapwise.echo.clock import STEPS
-from tapwise.echo.migration import from_format_1
+from tapwise.echo.migration import for_predicting, from_format_1
 from tapwise.echo.runner import EchoRunner
 from tapwise.echo.suppressor import overlap_length
 from tapwise.engine.arrays import Array, State
@@ -135,10 +135,13 @@ class EchoCanceller(Filter):
         settings = layout.inputs, self.rate, self.tail, longest, self.activation is not None, self.suppress
         return banked([EchoRunner(canceller(*settings, index)) for index in range(layout.outputs)])
 
+    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
+        return banked([for_predicting(each) for each in each_output(super()._frozen(runner, layout))])
+
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
         runner, old = self._build(layout), state["learned"]
         for index, each in enumerate(each_output(runner)):
-            from_format_1(old[f"output {index}"] if layout.outputs > 1 else old, each.process)
+            from_format_1(old[f"output {index}"] if layout.outputs > 1 else old, each)
             each.process.status["has_microphone"] = state["adapting"]
         return {**state, "learned": runner.state()}
 

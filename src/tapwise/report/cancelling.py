@@ -12,7 +12,9 @@ MOST_SAMPLES, MOST_DELAYS = 5000, 2000
 
 
 class Cancelling:
-    def __init__(self) -> None:
+    def __init__(self, opening: np.ndarray) -> None:
+        """Powers are measured about the mean of the signal's opening, unless that is all there is of it."""
+        self.offset = np.where(opening.std(0) > 0, opening.mean(0), 0)
         self.curve = LearningCurve()
         self.opening = np.zeros((2, 0))  # of the first channel, before and after
         self.delays: list[tuple[int, np.ndarray]] = []
@@ -22,7 +24,7 @@ class Cancelling:
         """The next block, and each reference's delay in samples at its end."""
         if not len(signal):
             return
-        self.curve.add(signal, cleaned)
+        self.curve.add(signal - self.offset, cleaned - self.offset)
         room = MOST_SAMPLES - self.opening.shape[1]
         firsts = [each.reshape(len(each), -1)[:room, 0].real for each in (signal, cleaned)]
         self.opening = np.hstack([self.opening, firsts])

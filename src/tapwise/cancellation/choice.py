@@ -1,0 +1,109 @@
+"""Which method suits the signals."""
+
+import copy
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwise.cancellation.hum import NEGLIGIBLE
+from tapwise.cancellation.inputs import Inputs
+from tapwise.cancellation.lags import find_lags
+from tapwise.cancellation.methods import (
+    EARLIEST,
+    SAMPLES_PER_WEIGHT,
+    TAPS,
+    Acoustic,
+    Hum,
+    LeastSquares,
+    Method,
+    without_hum,
+)
+from tapwise.engine.checks import check_number
+from tapwise.filters.echo import HIGHEST_RATE, LONGEST_DELAY, LOWEST_RATE
+
+USUAL_RATE = 16000  # what the canceller takes an unknown rate to be
+MARGIN = 0.05  # seconds by which an echo may begin before its strongest part
+FEWEST_FOR_A_ROOM = 16384  # samples
+SEARCHED_PIECES, RACED_BLOCKS = 8, 64
+
+
+class Wishes(NamedTuple):
+    """The user's options. `delay` is in seconds, or in samples if the rate is not known."""
+
+    taps: int | None = None
+    tail: float | None = None
+    delay: float = 0.0
+    suppress: bool = False
+
+
+def choose_method(inputs: Inputs, wishes: Wishes) -> Method:
+    check_number("--delay", wishes.delay, -1e6, 1e6)
+    wants_room = wishes.tail is not None or wishes.suppress
+    if wants_room and (wishes.taps is not None or inputs.is_complex):
+        raise ValueError(f"{'--suppress' if wishes.suppress else '--tail'} is for real signals, without --taps")
+    if not (wants_room or wishes.taps is not None or inputs.is_complex) and (hum := _hum(inputs)):
+        return hum
+
+    # The canceller works in samples, so it takes any rate as the nearest that it knows.
+    rate = min(max(inputs.rate or USUAL_RATE, LOWEST_RATE), HIGHEST_RATE)
+    given = round(wishes.delay * (inputs.rate or 1))
+    lag = None if given else _earliest_lag(inputs, int(EARLIEST * rate))
+
+    def room() -> Method:
+        within_search = lag is None or 0 <= lag < (LONGEST_DELAY - MARGIN) * rate
+        delay = given if lag is None or within_search else max(lag - int(MARGIN * rate), -int(EARLIEST * rate))
+        tail = wishes.tail and wishes.tail * (inputs.rate or rate) / rate
+        return Acoustic(inputs, rate, tail, delay, wishes.suppress)
+
+    x, is_sound = inputs.opening[0], rate == inputs.rate
+    if wants_room or (is_sound and wishes.taps is None and not inputs.is_complex and _too_short(inputs)):
+        return room()
+    short = _least_squares(inputs, wishes.taps, given, lag)
+    if wishes.taps is not None or inputs.is_complex or (len(x) < FEWEST_FOR_A_ROOM and not is_sound):
+        return short
+    if lag is None and not given:
+        return room() if is_sound else short
+    # Sound that a short filter leaves a trace in is echo, and a sensor's signal that it leaves none in is not.
+    leaves_a_trace = np.isfinite(find_lags(x[: len(short.left)], short.left, len(x))).any()
+    if leaves_a_trace == is_sound:
+        return room() if is_sound else short
+    return min((room(), short), key=lambda method: _energy_left(method, inputs))
+
+
+def _too_short(inputs: Inputs) -> bool:
+    x = inputs.opening[0]
+    return len(x) < SAMPLES_PER_WEIGHT * TAPS * x.shape[1]
+
+
+def _hum(inputs: Inputs) -> Method | None:
+    """If the references are tones, and the little else that they hold leaves no trace in the signal."""
+    x, d = inputs.opening
+    rest, left, tones = without_hum(x, d)
+    shares = rest.var(0) / (x.var(0) + 1e-300)
+    if not tones or np.isfinite(find_lags(rest[:, shares > NEGLIGIBLE], left, len(x))).any():
+        return None
+    return Hum(x.shape[1], tones)
+
+
+def _earliest_lag(inputs: Inputs, farthest: int) -> int | None:
+    """From the first piece in which a reference shows, since a call may open with silence."""
+    for x, d in islice(inputs.pieces(), SEARCHED_PIECES):
+        if np.isfinite(lags := find_lags(x, d, farthest)).any():
+            return int(np.nanmin(lags))
+    return None
+
+
+def _least_squares(inputs: Inputs, taps: int | None, given: int, lag: int | None) -> LeastSquares:
+    """At the delay given; or at the lag found, if the taps miss that and it fits better."""
+    method = LeastSquares(inputs, taps, given)
+    if lag is None or 0 <= lag - method.model.delay < 3 * method.model.taps / 4:
+        return method
+    if len(inputs.opening[0]) - abs(lag) < SAMPLES_PER_WEIGHT * method.model.taps * len(method.gains):
+        return method
+    return min((method, LeastSquares(inputs, taps, lag)), key=lambda each: each.left.var(0).sum())
+
+
+def _energy_left(method: Method, inputs: Inputs) -> float:
+    results = copy.deepcopy(method).results(inputs)
+    return sum(np.sum((cleaned - inputs.opening[1].mean(0)) ** 2) for _, cleaned in islice(results, RACED_BLOCKS))
