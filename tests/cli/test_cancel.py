@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from calls import echo, room, talk
+from calls import echo, room, talk, voice
 from scipy.signal import lfilter
 from signals import nmse_db, noise
 
@@ -51,12 +51,37 @@ def test_several_reference_files_and_a_stereo_signal(tapwise, call):
     np.testing.assert_array_equal(clean[:, 1], NEAR)
 
 
-def test_a_delay_beyond_the_search_can_be_given(tapwise, call):
+@pytest.mark.parametrize("option", ["", "--delay 1.5"])
+def test_an_echo_two_seconds_late_is_found(tapwise, call, option):
     soundfile.write("late.wav", 0.5 * echo(FAR, room(2 * RATE)), RATE)
-    assert "No trace" in tapwise("cancel far.wav late.wav -o clean.wav").out
-    report = tapwise("cancel far.wav late.wav -o clean.wav --delay 1.5 --json").json
+    report = tapwise(f"cancel far.wav late.wav -o clean.wav {option} --json").json
     assert report["delay_ms"] == pytest.approx([2000], abs=0.1)
     assert report["final_reduction_db"] > 25
+
+
+def test_an_unrelated_reference_leaves_the_signal_alone(tapwise, call):
+    soundfile.write("other.wav", OTHER, RATE)
+    assert "No trace" in tapwise("cancel far.wav other.wav -o clean.wav").out
+    np.testing.assert_array_equal(soundfile.read("clean.wav")[0], soundfile.read("other.wav")[0])
+
+
+@pytest.mark.parametrize("late", [2400, 40_000])
+def test_a_reference_that_was_logged_late_is_found(tapwise, late):
+    heard = 0.5 * echo(FAR, room(0))
+    soundfile.write("pair.wav", np.c_[np.r_[np.zeros(late), FAR[:-late]], heard], RATE, "FLOAT")
+    report = tapwise("cancel pair.wav -o clean.wav --json").json
+    assert report["delay_samples"] == pytest.approx([-late], abs=1)
+    covered = slice(-late - RATE // 20)  # the reference lacks the end
+    assert nmse_db(soundfile.read("clean.wav")[0][covered], heard[covered]) < -30
+
+
+def test_suppressing_removes_what_a_rattle_leaves(tapwise):
+    far = voice(6, 120)
+    heard = 0.5 * echo(far * (1 + 0.3 * noise(len(far), 9)), room(900))
+    soundfile.write("pair.wav", np.c_[far, heard], RATE)
+    plain, more = (tapwise(f"cancel pair.wav -o clean.wav --json {option}").json for option in ("", "--suppress"))
+    assert more["reduction_db"] > plain["reduction_db"] + 15
+    assert soundfile.info("clean.wav").frames == len(far)
 
 
 def test_a_slow_table_is_clean_from_its_first_row(tapwise):
@@ -67,8 +92,8 @@ def test_a_slow_table_is_clean_from_its_first_row(tapwise):
     report = tapwise("cancel leads.csv --reference a,b -o clean.csv --json --plot leads.svg").json
     result = tw.read("clean.csv")
     assert (report["filter"], report["delay_samples"], result.rate) == ("RLS", [2, -1], 250)
-    assert nmse_db(result["cleaned"] - wanted, wanted) < -12  # 32 weights fit a little of the sine by chance
-    assert abs(result["cleaned"] - wanted).max() < 0.1 * d.std()
+    assert nmse_db(result["cleaned"] - wanted, wanted) < -15
+    assert abs(result["cleaned"] - wanted).max() < 0.1
 
 
 def test_a_long_table_is_followed_as_it_changes(tapwise):
@@ -98,6 +123,7 @@ def test_a_moment_of_sound_comes_back_whole(tapwise, samples):
         ("far.wav mic.flac --rate 8000", "leave out --rate"),
         ("far.wav mic.flac --tail 9", "tail must be"),
         ("far.wav mic.flac --tail 0.1 --taps 8", "--tail is for"),
+        ("far.wav mic.flac --suppress --taps 8", "--suppress is for"),
         ("tiny.npy --taps 8", "need 80 samples"),
     ],
 )
@@ -127,4 +153,4 @@ def test_tables_as_instruments_give_them(tapwise, case):
     np.savetxt("x.csv", x, delimiter=",")
     np.savetxt("d.csv", d + 2048 * (case == "converter counts"))
     assert tapwise(f"cancel x.csv d.csv --reference {'1' if case == 'hum' else '1,2'} -o clean.npy").status == 0
-    assert nmse_db(np.load("clean.npy") - wanted, wanted) < -15
+    assert nmse_db(np.load("clean.npy") - 2048 * (case == "converter counts") - wanted, wanted) < -15

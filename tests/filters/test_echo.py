@@ -5,8 +5,8 @@ import copy
 import numpy as np
 import pytest
 import soundfile
-from calls import echo, room, talk
-from scipy.signal import butter, resample, sosfilt
+from calls import cleaned, echo, room, talk, voice
+from scipy.signal import butter, resample, resample_poly, sosfilt
 from signals import nmse_db, noise
 
 import tapwise as tw
@@ -15,10 +15,6 @@ RATE = 16000
 X = talk(12)
 HALF = len(X) // 2
 END = slice(-3 * RATE, None)
-
-
-def cleaned(f, x, d):
-    return np.concatenate([f.adapt(x, d).error, f.flush().error])[f.latency :]
 
 
 def left_db(f, x, d, span=END):
@@ -89,7 +85,8 @@ def test_looking_ahead_cancels_an_echo_that_comes_first():
 @pytest.mark.parametrize("jump", [-3000, 40, 3200])
 def test_a_jump_in_delay_costs_no_relearning(jump):
     d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(4000 + jump))[HALF:]]
-    assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 4, HALF + RATE // 2)) < -30
+    for after, bound in ((RATE // 10, -25), (RATE // 4, -30)):
+        assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + after, HALF + RATE // 2)) < bound
 
 
 def test_splits_and_copies_go_through_a_jump_alike():
@@ -118,7 +115,7 @@ def test_a_new_room_is_learned_and_nothing_is_louder_for_long(event):
 @pytest.mark.parametrize("pause", [np.zeros(80_000), 1e-7 * noise(80_000), 0.2 * np.sin(0.3 * np.arange(80_000))])
 def test_silence_and_tones_wind_nothing_up(pause):
     x = np.r_[pause, X, pause, X[:RATE]]
-    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -20
+    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(600)), slice(-RATE, None)) < -25
 
 
 def test_a_fade_from_the_smallest_numbers_is_harmless():
@@ -158,3 +155,57 @@ def test_an_offset_at_the_microphone_passes_and_hides_no_echo():
     d = echo(X, room(800))
     left = cleaned(tw.EchoCanceller(RATE), X, d + d.std()) - d.std()
     assert nmse_db(left[END], d[END]) < left_db(tw.EchoCanceller(RATE), X, d) + 3
+
+
+@pytest.mark.parametrize("gain", [0, 0.01, 0.3, 4])
+def test_the_room_returns_at_once_after_a_change_of_volume(gain):
+    pure = np.convolve(X, room(800))[: len(X)]
+    d = echo(X, room(800))
+    d[4 * RATE : 9 * RATE + 77] += (gain - 1) * pure[4 * RATE : 9 * RATE + 77]
+    result = cleaned(tw.EchoCanceller(RATE), X, d)
+    soon = slice(9 * RATE + RATE // 10, 9 * RATE + RATE // 2)
+    assert nmse_db(result[soon], d[soon]) < -30
+
+
+def test_a_muted_microphone_stays_silent_and_costs_nothing():
+    d, muted = echo(X, room(800)), slice(5 * RATE + 33, 9 * RATE + 77)
+    d[muted] = 0
+    result = cleaned(tw.EchoCanceller(RATE), X, d)
+    assert not result[muted].any()
+    assert nmse_db(*(signal[muted.stop :][: RATE // 4] for signal in (result, d))) < -35
+
+
+def test_after_a_silent_loudspeaker_a_new_room_is_learned_as_fast_as_from_new():
+    time = np.arange(len(X)) / RATE
+    d = echo(X, room(800)) * (time < 4) + echo(X, room(5000, seed=1)) * (time >= 8) + 1e-4 * noise(len(X), 5)
+    fresh = left_db(tw.EchoCanceller(RATE), X[8 * RATE :], d[8 * RATE :], slice(-2 * RATE, None))
+    assert left_db(tw.EchoCanceller(RATE), X, d, slice(-2 * RATE, None)) < min(fresh + 3, -25)
+
+
+def test_a_clipped_microphone_teaches_nothing_false_and_stays_in_range():
+    sound = echo(X, room(800))
+    sound *= 1.2 / sound.std()
+    f, d = tw.EchoCanceller(RATE), np.clip(sound, -1, 1)
+    result = cleaned(f, X, d)
+    assert np.mean(abs(d) == 1) > 0.25
+    assert abs(result).max() <= 1
+    assert nmse_db(result[END], d[END]) < -30
+    assert nmse_db(f.predict(X) - sound, sound) < -25  # the sound itself, which it never saw whole
+
+
+def test_noise_above_the_speech_band_does_not_hinder_a_high_rate():
+    x, d = X[:HALF], echo(X, room(800))[:HALF]
+    hiss = sosfilt(butter(12, 14000, "highpass", fs=48000, output="sos"), 3 * d.std() * noise(3 * HALF, 7))
+    fast = cleaned(tw.EchoCanceller(48000), resample_poly(x, 3, 1), resample_poly(d, 3, 1) + hiss)
+    slow = cleaned(tw.EchoCanceller(RATE), x, d)
+    assert nmse_db(resample_poly(fast - hiss, 1, 3)[RATE:-99], slow[RATE:-99]) < 15
+    assert nmse_db(resample_poly(fast - hiss, 1, 3)[-RATE:-99], d[-RATE:-99]) < -25
+
+
+def test_a_path_that_changes_under_a_talker_is_learned_again():
+    far, near = voice(8, 110), voice(8, 190, seed=1)
+    heard = np.r_[echo(far, room(100))[: 4 * RATE], echo(far, room(130, seed=1))[4 * RATE :]]
+    near *= heard.std() / near.std()
+    left = cleaned(tw.EchoCanceller(RATE), far, heard + near) - near
+    for seconds in (slice(RATE, 4 * RATE), slice(5 * RATE, None)):
+        assert nmse_db(left[seconds], heard[seconds]) < -12

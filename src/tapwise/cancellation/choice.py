@@ -1,6 +1,5 @@
 """Which method suits the signals."""
 
-import copy
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,8 +23,8 @@ from tapwise.filters.echo import HIGHEST_RATE, LONGEST_DELAY, LOWEST_RATE
 
 USUAL_RATE = 16000  # what the canceller takes an unknown rate to be
 MARGIN = 0.05  # seconds by which an echo may begin before its strongest part
-FEWEST_FOR_A_ROOM = 16384  # samples
-SEARCHED_PIECES, RACED_BLOCKS = 8, 64
+FEWEST_FOR_A_ROOM = 8192  # samples
+SEARCHED_PIECES = 8
 
 
 class Wishes(NamedTuple):
@@ -50,7 +49,7 @@ def choose_method(inputs: Inputs, wishes: Wishes) -> Method:
     given = round(wishes.delay * (inputs.rate or 1))
     lag = None if given else _earliest_lag(inputs, int(EARLIEST * rate))
 
-    def room() -> Method:
+    def room() -> Acoustic:
         within_search = lag is None or 0 <= lag < (LONGEST_DELAY - MARGIN) * rate
         delay = given if lag is None or within_search else max(lag - int(MARGIN * rate), -int(EARLIEST * rate))
         tail = wishes.tail and wishes.tail * (inputs.rate or rate) / rate
@@ -68,7 +67,7 @@ def choose_method(inputs: Inputs, wishes: Wishes) -> Method:
     leaves_a_trace = np.isfinite(find_lags(x[: len(short.left)], short.left, len(x))).any()
     if leaves_a_trace == is_sound:
         return room() if is_sound else short
-    return min((room(), short), key=lambda method: _energy_left(method, inputs))
+    return min((room(), short), key=lambda method: method.energy_left(inputs))
 
 
 def _too_short(inputs: Inputs) -> bool:
@@ -102,8 +101,3 @@ def _least_squares(inputs: Inputs, taps: int | None, given: int, lag: int | None
     if len(inputs.opening[0]) - abs(lag) < SAMPLES_PER_WEIGHT * method.model.taps * len(method.gains):
         return method
     return min((method, LeastSquares(inputs, taps, lag)), key=lambda each: each.left.var(0).sum())
-
-
-def _energy_left(method: Method, inputs: Inputs) -> float:
-    results = copy.deepcopy(method).results(inputs)
-    return sum(np.sum((cleaned - inputs.opening[1].mean(0)) ** 2) for _, cleaned in islice(results, RACED_BLOCKS))

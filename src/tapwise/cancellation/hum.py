@@ -18,9 +18,16 @@ FEWEST_CYCLES = 24
 LINE_WIDTH = 0.02  # of its frequency, on each side: a tone may wander this far
 LINE_SHARE = 0.25  # of the power, that a tone holds at least
 MOST_TONES, MOST_HARMONICS, ALIASED_HARMONICS = 4, 64, 7
+LONGEST_GAP = 8  # after so many absent harmonics, no more are sought
 NEGLIGIBLE = 1e-3  # share of a reference's power
 FRAME_CYCLES = 4  # between points of an envelope
 NARROWEST = 1.5  # the smoother's standard deviation, in frames
+
+
+def without_outliers(reference: Array) -> Array:
+    """A tone never strays far from its usual swing, so what does is a glitch."""
+    low, high = np.quantile(reference, (0.005, 0.995))
+    return np.clip(reference, 2 * low - high, 2 * high - low)
 
 
 def find_tones(reference: Array) -> tuple[list[float], Array]:
@@ -71,7 +78,10 @@ def hum_in(signal: Array, reference: Array, tone: float) -> Array:
 def _harmonics(samples: Array, carrier: Array, size: Array, tone: float, frames: "_Frames") -> Array:
     """Subtracted in turn, so that two which alias to one frequency are not both counted."""
     rest, harmonic, slip = samples.copy(), np.ones_like(carrier), np.zeros_like(size)
+    last_found = 0
     for k in range(1, min(max(int(np.pi / tone), ALIASED_HARMONICS), MOST_HARMONICS) + 1):
+        if k > last_found + LONGEST_GAP:
+            break
         harmonic *= carrier
         if abs(math.remainder(k * tone, 2 * np.pi)) < tone / 2:  # it aliases to where an offset would be
             continue
@@ -83,7 +93,7 @@ def _harmonics(samples: Array, carrier: Array, size: Array, tone: float, frames:
             rest -= (
                 found if abs(math.sin(k * tone)) > 0.01 * tone else found / 2
             )  # at half the rate it is its own image
-            slip = np.unwrap(np.angle(envelope)) if k == 1 else slip
+            slip, last_found = np.unwrap(np.angle(envelope)) if k == 1 else slip, k
     return samples - rest
 
 

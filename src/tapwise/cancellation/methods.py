@@ -3,13 +3,15 @@
 A file can be read twice, so each first learns from its opening. The result is then clean from the start.
 """
 
+import copy
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from tapwise.cancellation.continuation import FITTED, continued
-from tapwise.cancellation.hum import find_tones, hum_in
+from tapwise.cancellation.hum import find_tones, hum_in, without_outliers
 from tapwise.cancellation.inputs import PIECE, Inputs
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count
@@ -27,6 +29,7 @@ FIT_SAMPLES = 1 << 16
 RIDGE = 1e-6  # a narrow reference leaves most of the taps undetermined
 SAMPLES_PER_WEIGHT = 10  # with fewer, a filter would fit the wanted signal away too
 MEMORY_PER_WEIGHT = 200  # samples; tracking then adds noise 26 dB below the wanted signal
+RACED_BLOCKS = 64
 OVERLAP = PIECE // 8  # of the pieces in which hum is found
 
 Blocks = Iterable[tuple[Array, Array]]
@@ -50,6 +53,7 @@ class Adaptive(Method):
     """A filter, on signals without the offsets that the opening has. The signal gets its own back."""
 
     model: Any
+    learning = True
 
     def __init__(self, inputs: Inputs) -> None:
         x, d = inputs.opening
@@ -63,17 +67,25 @@ class Adaptive(Method):
             held = held[len(removed) :]
 
     def outputs(self, blocks: Blocks, most: int | None) -> Iterator[tuple[Array, Array]]:
-        """Each block of the signal, with the filter's output. That is `latency` late, so more of it follows the last."""
+        """Each block of the signal, with the filter's output. That is late, so more of it follows the last."""
         recent = np.zeros((0, len(self.gains)))
         for x, d in blocks:
             x = self.scaled(x)
             recent = np.concatenate([recent, x])[-FITTED:]
             for start in range(0, len(x), most or len(x)):
                 part = slice(start, start + (most or len(x)))
-                yield d[part], self.model.adapt(x[part], d[part] - self.d_offset).output
+                yield (
+                    d[part],
+                    self.model.adapt(x[part], d[part] - self.d_offset, learn=None if self.learning else False).output,
+                )
                 self.observe()
         x = continued(recent, self.model.latency)
         yield d[:0], self.model.adapt(x, np.zeros((len(x), d.shape[1])), learn=False).output
+
+    def energy_left(self, inputs: Inputs) -> float:
+        """By a copy of the filter, in up to RACED_BLOCKS of the file."""
+        results, offset = islice(copy.deepcopy(self).results(inputs), RACED_BLOCKS), inputs.opening[1].mean(0)
+        return sum(np.sum(abs(cleaned - offset) ** 2) for _, cleaned in results)
 
     def scaled(self, x: Array) -> Array:
         return self.gains * (x - self.x_offset)
@@ -129,6 +141,8 @@ class LeastSquares(Adaptive):
         self.model.fit(x, d, ridge=RIDGE).restart()
         self.left = d - self.model.predict(x)
         self.model.filter(continued(x[:FITTED][::-1], taps + max(delay, 0))[::-1])
+        if len(x) == len(inputs.opening[0]):  # the fit saw all, so tracking has to earn the noise that it adds
+            self.learning = self.energy_left(inputs) < np.sum(abs(self.left) ** 2)
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
 
         x, d = Record(x - x.mean(0), d[:, :1]).aligned(delay)
@@ -160,7 +174,7 @@ class Hum(Method):
 def without_hum(x: Array, d: Array) -> tuple[Array, Array, list[float]]:
     """The references without their tones, the signal without the hum of those, and their frequencies."""
     rests, found = [], list[float]()
-    for reference in x.T:
+    for reference in map(without_outliers, x.T):
         tones, rest = find_tones(reference)
         rests.append(rest)
         for tone in tones:

@@ -19,13 +19,12 @@ from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fie
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Fourier, fourier
-from tapwise.engine.vectors import add, add_scaled, copy, energy, row, span, total
+from tapwise.engine.vectors import add, add_scaled, copy, energy, row, span
 from tapwise.structures.frequency.partitioned import Partitions, partitions
 
 EMPHASIS_HZ = 100
 SPEECH_HZ = 4000  # decisions, the clock and the search rest on the band below this
 REPLAY = 32  # blocks that are learned from again after the delay is found
-OFFSET_BLOCKS = 64
 SLIP = 0.3  # the clock's extra process noise while the shadow leads, relative to the share of echo left
 
 # Rare work, for which the process halts.
@@ -108,9 +107,8 @@ class Canceller(NamedTuple):
 
         self.mixer.mix_echo(rooms, learned)
         self.mixer.subtract_echo(self.microphone, now.listening)
-        if usable >= 0:
-            now.offset_blocks = min(now.offset_blocks + 1, OFFSET_BLOCKS)
-            now.offset += (total(row(self.mixer.results, 1)) / block - now.offset) / now.offset_blocks
+        if usable >= 0 and energy(self.microphone.recorded(0, block)) > 0:
+            self.microphone.follow_offset(row(self.mixer.results, 1))
         self.form_results(learned)
         if learned:
             self.refine_playback()
@@ -138,12 +136,12 @@ class Canceller(NamedTuple):
         de_emphasise(estimate, sound[0], pole)
         self.microphone.nearest_sound(estimate, age)
         emphasise(self.heard, sound, pole)
-        add(self.heard, (pole - 1) * self.status[0].offset)
+        add(self.heard, (pole - 1) * self.microphone.status[0].offset)
 
     def form_results(self, learned: bool) -> None:
         now, removed, cleaned, late = self.status[0], row(self.results, 0), row(self.results, 1), 0
         if self.suppressing:
-            self.suppressor.describe(self.playback.history, self.mixer.results, now.offset)
+            self.suppressor.describe(self.playback.history, self.mixer.results, self.microphone.status[0].offset)
             self.suppressor.suppress(cleaned, self.rooms.comparison.shadow_lead(), learned, now.listening, now.blocks)
             late = self.suppressor.tail.size
         else:
@@ -239,8 +237,6 @@ def canceller(
     estimates = rooms(count, references, block, highest, transform)
     status = record(
         blocks=int,
-        offset=float,  # the mean of what is left, which is the microphone's own and would hide the last of the echo
-        offset_blocks=int,  # how many it is the mean of
         unmasked=int,  # samples since the last one that was not to be learned from
         has_microphone=bool,  # set by the runner: this call's target is real, and not the padding of `filter`
         listening=bool,  # the same, for the newest sample

@@ -39,10 +39,10 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     microphone.extremes[:] = abs(microphone.history.samples[RECORDED]).max()
     canceller.results[:], canceller.located[:] = old["mixer"]["results"], old["placed"]
     canceller.backup_offsets[:] = old["kept_offsets"]
-    for name in ("blocks", "offset", "replay", "candidate"):
+    for name in ("blocks", "replay", "candidate"):
         canceller.status[name] = old[name]
     canceller.status["unmasked"], canceller.status["suspended"] = old["trusted"], old["repeating"]
-    canceller.status["offset_blocks"] = old["blocks"]
+    microphone.status["offset"] = old["offset"]
     canceller.status["moved"] = canceller.status["listening"] = True  # the frames are formed again from the history
     canceller.mixer.status["last"] = old["mixer"]["memory"]
     canceller.mixer.status["gain"] = np.asarray(old["mixer"]["chosen"]) != _NEITHER

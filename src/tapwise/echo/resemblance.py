@@ -21,6 +21,7 @@ from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import dot, row, span
 from tapwise.structures.frequency.partitioned import Partitions, partitions
 
+SILENT = TINY**0.5  # far above the squared loudness of a reference of zeros
 REVERBERATION = 0.69  # the share of its power that the reference keeps from block to block
 DISTORTION = 0.00075  # and the share of it that reaches every band
 LOUDNESS_RATE = 0.005
@@ -59,9 +60,9 @@ def _explained(
     mean: Stretch, square: Stretch, product: Stretch, error_mean: Stretch, weights: Stretch, constants: list[Vector]
 ) -> Vector:
     """The part of the error's spread that a positive slope explains: covariance^2 / variance."""
-    centring, tiny = constants
-    covariance = (product - centring * mean * error_mean).at_least(tiny)
-    return weights * covariance * covariance / (square - centring * mean * mean + tiny)
+    centring, zero, silent = constants
+    covariance = (product - centring * mean * error_mean).at_least(zero)
+    return weights * covariance * covariance / (square - centring * mean * mean + silent)
 
 
 @part
@@ -102,7 +103,9 @@ class Resemblance(NamedTuple):
             _average_product(row(self.products, lag), reference, self.error, LOUDNESS_RATE)
             shared = level * dot(harmonics, span(reference, BANDS, HARMONIC_BINS)) + TINY
             self.harmonics[lag] += HARMONICS_RATE * (shared - self.harmonics[lag])
-            explained = _explained(mean, square, row(self.products, lag), error_mean, self.speech, (centring, TINY))
+            explained = _explained(
+                mean, square, row(self.products, lag), error_mean, self.speech, (centring, 0.0, SILENT)
+            )
             odds = LOUDNESS_WEIGHT * explained / spread + HARMONICS_WEIGHT * self.harmonics[lag] / now.level
             if odds > best:
                 best, now.lag = odds, lag
@@ -111,7 +114,7 @@ class Resemblance(NamedTuple):
     def likely_echo(self, band: int) -> float:
         """The power that the regression predicts at the best lag, times the probability that the error is echo."""
         now = self.status[0]
-        slope = self.products[now.lag, band] / (self.squares[now.lag, band] + TINY)
+        slope = self.products[now.lag, band] / (self.squares[now.lag, band] + SILENT)
         return now.probability * (slope * self.references.facing(now.lag)[band]) ** 3
 
     def _state(self) -> State:

@@ -17,7 +17,7 @@ from tapwise.echo.bands import BANDS, SPEECH_BANDS
 from tapwise.echo.resemblance import Resemblance, resemblance
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
 from tapwise.engine.compiler import part
-from tapwise.engine.vectors import dot, row
+from tapwise.engine.vectors import dot, fill, row
 
 SMOOTHED, NOISE, NEXT_NOISE, ECHO, LEAK, RESIDUAL, ABOVE_NOISE = range(7)  # the rows of `powers`
 
@@ -72,6 +72,8 @@ class Residual(NamedTuple):
         for band in range(BANDS):
             wanted = talker**2 * error[band] + powers[NOISE, band] + TINY
             self.gains[band] = wanted / (wanted + (MILD + (1 - talker) ** 2 * FIRM) * powers[RESIDUAL, band])
+        if not now.frames:  # nothing has been learned from
+            fill(self.gains, 1)
         if learning:
             self.follow_leak(error, talker)
 

@@ -31,7 +31,7 @@ def overlap_length(rate: float, block: int) -> int:
 
 @lanewise()
 def _windowed(frame: Stretch, samples: Stretch, window: Stretch, offset: Vector) -> None:
-    frame.store(window * (samples - offset))
+    frame.store(window * (samples - offset * samples.sign().magnitudes()))  # muted samples have no offset
 
 
 @binwise()
