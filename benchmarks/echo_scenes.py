@@ -20,19 +20,28 @@ class Scene:
     near_end: np.ndarray
 
 
+@dataclass(frozen=True)
+class Call:
+    rate: int
+    reference: np.ndarray
+    microphone: np.ndarray
+    near_end: np.ndarray | None = None
+
+
 def read(path: Path) -> np.ndarray:
     """The file's first channel at RATE."""
     samples, rate = soundfile.read(path, always_2d=True)
     return signal.resample_poly(samples[:, 0], RATE, rate)
 
 
-def recorded_calls(records: Path, kind: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Reference and microphone of each clip with `kind` in its name, cut to their overlap."""
+def recorded_calls(records: Path, pattern: str) -> dict[str, Call]:
+    """The calls whose microphone files match, at their own rates and cut to the overlap of their signals."""
     calls = {}
-    for path in sorted((records / "echo").glob(f"*{kind}*_mic.wav")):
-        reference, microphone = read(path.with_name(path.name.replace("_mic", "_lpb"))), read(path)
-        length = min(len(reference), len(microphone))
-        calls[path.name[:4]] = reference[:length], microphone[:length]
+    for path in sorted((records / "echo").glob(pattern)):
+        files = [path.with_name(path.name.replace("_mic", part)) for part in ("_lpb", "_mic", "_near")]
+        signals = [soundfile.read(file)[0] for file in files if file.exists()]
+        length = min(map(len, signals))
+        calls[path.name[:4].split("_")[0]] = Call(soundfile.info(path).samplerate, *(each[:length] for each in signals))
     return calls
 
 

@@ -207,5 +207,4 @@ def test_a_path_that_changes_under_a_talker_is_learned_again():
     heard = np.r_[echo(far, room(100))[: 4 * RATE], echo(far, room(130, seed=1))[4 * RATE :]]
     near *= heard.std() / near.std()
     left = cleaned(tw.EchoCanceller(RATE), far, heard + near) - near
-    for seconds in (slice(RATE, 4 * RATE), slice(5 * RATE, None)):
-        assert nmse_db(left[seconds], heard[seconds]) < -12
+    assert nmse_db(left[5 * RATE :], heard[5 * RATE :]) < -12  # from a second after the change

@@ -54,6 +54,7 @@ class Adaptive(Method):
 
     model: Any
     learning = True
+    mean_output: Array | float = 0.0  # for the part of the references' means that is signal and not offset
 
     def __init__(self, inputs: Inputs) -> None:
         x, d = inputs.opening
@@ -74,13 +75,13 @@ class Adaptive(Method):
             recent = np.concatenate([recent, x])[-FITTED:]
             for start in range(0, len(x), most or len(x)):
                 part = slice(start, start + (most or len(x)))
-                yield (
-                    d[part],
-                    self.model.adapt(x[part], d[part] - self.d_offset, learn=None if self.learning else False).output,
-                )
+                yield d[part], self.output(x[part], d[part], self.learning)
                 self.observe()
         x = continued(recent, self.model.latency)
-        yield d[:0], self.model.adapt(x, np.zeros((len(x), d.shape[1])), learn=False).output
+        yield d[:0], self.output(x, np.zeros((len(x), d.shape[1])), False)
+
+    def output(self, x: Array, d: Array, learning: bool) -> Array:
+        return self.mean_output + self.model.adapt(x, d - self.d_offset, learn=None if learning else False).output
 
     def energy_left(self, inputs: Inputs) -> float:
         """By a copy of the filter, in up to RACED_BLOCKS of the file."""
@@ -102,6 +103,7 @@ class Acoustic(Adaptive):
         self.d_offset = (
             0 * self.d_offset
         )  # the canceller leaves it alone, and must see full scale and mutes as they are
+        self.x_offset = _own_offset(inputs.opening[0])
         ahead = round(min(DRIFT_ALLOWED * (inputs.signal.length or 600 * rate), FARTHEST_AHEAD * rate))
         ahead = max(min(ahead, delay + int(EARLIEST * rate)), 0)
         tail = EchoCanceller.tail if tail is None else tail
@@ -140,15 +142,23 @@ class LeastSquares(Adaptive):
         self.model = RLS(taps, forgetting=1 - 1 / (MEMORY_PER_WEIGHT * references * taps), delay=delay)
         self.model.fit(x, d, ridge=RIDGE).restart()
         self.left = d - self.model.predict(x)
+        by_chance = self.gains * (self.x_offset - _own_offset(inputs.opening[0]))
+        self.mean_output = self.model.weights.reshape(d.shape[1], references, taps).sum(2) @ by_chance
         self.model.filter(continued(x[:FITTED][::-1], taps + max(delay, 0))[::-1])
         if len(x) == len(inputs.opening[0]):  # the fit saw all, so tracking has to earn the noise that it adds
-            self.learning = self.energy_left(inputs) < np.sum(abs(self.left) ** 2)
+            self.learning = self.energy_left(inputs) < np.sum(abs(self.left - self.mean_output) ** 2)
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
 
         x, d = Record(x - x.mean(0), d[:, :1]).aligned(delay)
         products = abs(lagged_products(x, d, taps))[:, :, 0]
         chance = x.std(0) * d.std() * len(x) ** 0.5
         self.delays = np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan)
+
+
+def _own_offset(x: Array) -> Array:
+    """Each channel's mean, or zero if the swings of the means of its parts could explain it."""
+    means = np.array([part.mean(0) for part in np.array_split(x, min(len(x), 16))])
+    return np.where(abs(x.mean(0)) > 4 * means.std(0) / len(means) ** 0.5, x.mean(0), 0)
 
 
 class Hum(Method):

@@ -142,6 +142,7 @@ class Canceller(NamedTuple):
         now, removed, cleaned, late = self.status[0], row(self.results, 0), row(self.results, 1), 0
         if self.suppressing:
             self.suppressor.describe(self.playback.history, self.mixer.results, self.microphone.status[0].offset)
+            self.suppressor.note_misalignment(self.rooms.main.misalignment, learned and self.rooms.status[0].engaged)
             self.suppressor.suppress(cleaned, self.rooms.comparison.shadow_lead(), learned, now.listening, now.blocks)
             late = self.suppressor.tail.size
         else:
@@ -255,7 +256,7 @@ def canceller(
         clock=clock(block, estimates.comparison.transform._frequencies(), highest),
         search=search(references, longest_delay, block, highest, emphasis),
         mixer=mixer(block, emphasis),
-        suppressor=suppressor(rate, block, longest_delay, index),
+        suppressor=suppressor(rate, block, longest_delay, emphasis, index),
         transform=transform,
         results=aligned_rows(2, block),
         located=np.zeros(references, bool),

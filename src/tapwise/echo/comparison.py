@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.echo import TINY
+from tapwise.echo.emphasis import taper_ends
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.fourier import Bins, Fourier, binwise, fourier
 from tapwise.engine.lanes import Stretch
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import add_scaled, fill, row, span
+from tapwise.engine.vectors import add_scaled, copy, fill, row, span
 
 MAIN, SHADOW, BACKUP, MICROPHONE = range(4)  # the estimates, and no estimate at all
 
@@ -81,7 +82,10 @@ class Comparison(NamedTuple):
         now, block, spectra = self.status[0], self.spectra.shape[1], self.spectra
         for which in range(len(spectra)):
             samples = heard if which == MICROPHONE else row(echoes, which)
-            self.transform.analyse(row(spectra, which), span(samples, samples.size - block, block))
+            spectrum = row(spectra, which)
+            copy(spectrum, span(samples, samples.size - block, block))
+            taper_ends(spectrum)
+            self.transform.analyse(spectrum, spectrum)
         microphone, main, shadow, backup, cross = _energies(
             row(spectra, MICROPHONE), row(spectra, MAIN), row(spectra, SHADOW), row(spectra, BACKUP), self.band
         )

@@ -9,6 +9,8 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import inline
 from tapwise.engine.vectors import add_scaled, copy, span
 
+TAPER = 32  # the ends of a stretch of error are tapered over this fraction of it
+
 
 @inline
 def emphasise(target: Array, samples: Array, pole: float) -> None:
@@ -25,3 +27,14 @@ def de_emphasise(samples: Array, last: float, pole: float) -> float:
         samples[n] = first + pole * last
         samples[n + 1] = last = (second + pole * first) + (pole * pole) * last
     return last if abs(last) > TINY else 0.0
+
+
+@inline
+def taper_ends(samples: Array) -> None:
+    """Emphasis boosts any hiss above the speech band, and at abrupt ends that would leak into every bin."""
+    length = samples.size // TAPER
+    for n in range(length):
+        place = (n + 0.5) / length
+        gain = place * place * (3 - 2 * place)
+        samples[n] *= gain
+        samples[samples.size - 1 - n] *= gain

@@ -1,7 +1,8 @@
 """What the canceller left in each band: background noise N, residual echo R, and perhaps a near-end talker.
 
     N = the least smoothed power of the last two or three seconds
-    R = (leak + MOVING * the shadow room's lead) * the echo estimate's power + what `resemblance` finds
+    R = (leak + MOVING * the shadow room's lead) * the echo estimate's power
+        + MISALIGNED * what the Kalman filter expects to leave + RESEMBLING * what `resemblance` finds
 
 Power well above both is evidence of a talker. While there is one, each band gets a mild Wiener gain. While
 there is none, the bands that hold echo are taken down to the background, and the leak is learned.
@@ -27,6 +28,7 @@ NOISE_MARGIN = 3.5  # the noise's mean, relative to its minimum
 ECHO_DECAY = 0.24
 MOVING = 0.36
 MOVING_MEMORY = 0.94
+MISALIGNED = 0.3
 RESEMBLING = 0.5
 
 FIRST_LEAK = 0.06
@@ -57,16 +59,16 @@ class Residual(NamedTuple):
     resemblance: Resemblance
     status: Array
 
-    def find_gains(self, error: Array, echo: Array, harmonics: Array, lead: float, learning: bool) -> None:
-        """From the band powers of the canceller's error and of its estimate, and the error's harmonics."""
-        now, powers = self.status[0], self.powers
+    def find_gains(self, bands: tuple[Array, Array, Array], harmonics: Array, lead: float, learning: bool) -> None:
+        """From the band powers of the canceller's error, estimate and misalignment, and the error's harmonics."""
+        now, powers, (error, echo, misalignment) = self.status[0], self.powers, bands
         if learning:
             self.follow_background(error)
             self.resemblance.add_error(row(powers, ABOVE_NOISE), harmonics)
         now.moving = max(MOVING_MEMORY * now.moving, MOVING * lead, TINY)
         for band in range(BANDS):
             powers[ECHO, band] = echo[band] + ECHO_DECAY * powers[ECHO, band] + TINY
-            leaked = (powers[LEAK, band] + now.moving) * powers[ECHO, band]
+            leaked = (powers[LEAK, band] + now.moving) * powers[ECHO, band] + MISALIGNED * misalignment[band]
             powers[RESIDUAL, band] = leaked + RESEMBLING * self.resemblance.likely_echo(band)
         talker = self.weigh_talker(error)
         for band in range(BANDS):

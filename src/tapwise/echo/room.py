@@ -47,13 +47,13 @@ def _follow_noise(error: Stretch, noise: Stretch, expected: Stretch, rates: list
 
 
 @binwise()
-def _add_misalignment(spectrum: Bins, variance: Stretch, expected: Stretch, half: Vector) -> None:
-    expected.store(expected + half * variance * spectrum.power())
+def _add_misalignment(spectrum: Bins, variance: Stretch, misalignment: Stretch, half: Vector) -> None:
+    misalignment.store(misalignment + half * variance * spectrum.power())
 
 
 @lanewise()
-def _invert(values: Stretch, one: Vector) -> None:
-    values.store(one / values)
+def _invert_sum(values: Stretch, others: Stretch, one: Vector) -> None:
+    values.store(one / (values + others))
 
 
 @binwise()
@@ -87,6 +87,7 @@ class Room(NamedTuple):
     weights: Array  # a spectrum in row `partition * channels + channel`
     variance: Array
     noise: Array  # for each group of neighbouring bins
+    misalignment: Array  # S without the noise: the power of the echo that is expected to remain
     precision: Array  # 1 / S
     prior: Array  # each row's variance before anything is known, for an echo as loud as the reference
     process_noise: float  # the share of its power by which a weight is expected to change in a block
@@ -106,9 +107,10 @@ class Room(NamedTuple):
     def correct(self, inputs: Partitions, error: Array, scale: float) -> None:
         """One update from the error's spectrum, after multiplying the weights by `scale`."""
         _follow_noise(error, self.noise, self.precision, (1 - NOISE_RATE, NOISE_RATE * self.caution / NEIGHBOURS, TINY))
+        fill(self.misalignment, 0)
         for index in range(len(self.weights)):
-            _add_misalignment(spectrum_for(inputs, index), row(self.variance, index), self.precision, 0.5)
-        _invert(self.precision, 1.0)
+            _add_misalignment(spectrum_for(inputs, index), row(self.variance, index), self.misalignment, 0.5)
+        _invert_sum(self.precision, self.misalignment, 1.0)
         rates = (scale, STEP / 2, SHRINK / 2, self.process_noise)
         for index in range(len(self.weights) - 1, -1, -1):  # backwards, since the last rows are still in the cache
             weights, variance = row(self.weights, index), row(self.variance, index)
@@ -130,8 +132,8 @@ def room(profile: Array, channels: int, block: int, process_noise: float, cautio
     """`profile` is the prior variance of each partition."""
     prior, bins = np.repeat(profile, channels), FRAME * block // 2
     weights, variance = aligned_rows(len(prior), 2 * bins), aligned_rows(len(prior), bins)
-    noise, precision = aligned_zeros(bins // NEIGHBOURS, float), aligned_zeros(bins, float)
-    return Room(weights, variance, noise, precision, prior, process_noise, caution)
+    noise, (misalignment, precision) = aligned_zeros(bins // NEIGHBOURS, float), aligned_rows(2, bins)
+    return Room(weights, variance, noise, misalignment, precision, prior, process_noise, caution)
 
 
 def taps_of(weights: Array, channels: int, transform: Fourier) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tapwise.echo import TINY
 from tapwise.echo.comparison import BACKUP, MAIN, MICROPHONE, SHADOW, Comparison, comparison, speech_band
+from tapwise.echo.emphasis import taper_ends
 from tapwise.echo.room import FRAME, Room, convolve, room
 from tapwise.engine.arrays import Array, State, aligned_rows, fields_of, record
 from tapwise.engine.compiler import part
@@ -111,6 +112,7 @@ class Rooms(NamedTuple):
             fill(span(error, 0, heard.size), 0)
             self.combine(left, -1.0, -float(which))
             add_scaled(left, 1, heard)
+            taper_ends(left)
             transform.analyse(error, error)
             each.correct(inputs, error, 1 + GAIN_RATE * (gain - 1) * (which == MAIN))
             each.truncate(transform, inputs.channels, turn)

@@ -12,6 +12,7 @@ import numpy as np
 from tapwise.echo.bands import BANDS, HARMONIC_BINS, Bands, bands
 from tapwise.echo.history import History
 from tapwise.echo.residual import NOISE, Residual, residual
+from tapwise.echo.room import FRAME
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, add_power, binwise, fourier
@@ -19,9 +20,9 @@ from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import add_scaled, copy, fill, row, set_product, span
 
-REFERENCE, ECHO, ERROR = range(3)
+REFERENCE, ECHO, ERROR, MISALIGNMENT = range(4)
 LONGEST_OVERLAP = 0.016  # seconds
-MINIMUM_BIAS = 3.5  # a band of n bins has a mean of about 1 + this / sqrt(n) times its minimum
+MINIMUM_BIAS = 2.5  # comfort noise in a band of n bins is 1 + this / sqrt(n) times its minimum
 NOISE_FRAMES = 16  # the length of the table from which comfort noise is cut
 
 
@@ -45,13 +46,15 @@ class Suppressor(NamedTuple):
     tail: Array  # what the last frame removes from this one's overlap
     residual: Residual
     bands: Bands
+    room_bands: Bands  # the same, for the rooms' longer frames
+    room_scale: Array  # from a band's power there, where it is emphasised, to its power here
     analysis: Array  # the windows
     synthesis: Array
     noise: Array  # white, with a power of 1 in a bin
     transform: Fourier
     spectrum: Array
     per_bin: Array  # two rows of scratch
-    per_band: Array  # the three signals' powers
+    per_band: Array  # the powers of the three signals, and of the main room's misalignment
     harmonics: Array
 
     def describe(self, references: History, results: Array, offset: float) -> None:
@@ -75,6 +78,13 @@ class Suppressor(NamedTuple):
             if signal != ECHO:
                 self.bands.find_harmonics(harmonics, power)
 
+    def note_misalignment(self, power: Array, known: bool) -> None:
+        expected = row(self.per_band, MISALIGNMENT)
+        fill(expected, 0)
+        if known:
+            self.room_bands.sum_bands(expected, power)
+            set_product(expected, expected, self.room_scale)
+
     def suppress(self, cleaned: Array, lead: float, learning: bool, listening: bool, turn: int) -> None:
         """Fill `cleaned` with the block that ends an overlap before the frame that was described."""
         block, overlap, frame = cleaned.size, self.tail.size, self.spectrum
@@ -82,9 +92,8 @@ class Suppressor(NamedTuple):
         add_scaled(span(cleaned, 0, overlap), -1, self.tail)
         fill(self.tail, 0)
         if listening:
-            self.residual.find_gains(
-                row(self.per_band, ERROR), row(self.per_band, ECHO), self.harmonics, lead, learning
-            )
+            powers = row(self.per_band, ERROR), row(self.per_band, ECHO), row(self.per_band, MISALIGNMENT)
+            self.residual.find_gains(powers, self.harmonics, lead, learning)
             self.shape_removal(turn)
             self.transform.synthesise(frame, frame)
             set_product(frame, frame, self.synthesis)
@@ -125,21 +134,29 @@ def _windows(block: int, overlap: int) -> tuple[Array, Array]:
     return analysis, np.concatenate([np.zeros(flat), edge, np.ones(flat), edge[::-1]]) ** 2 / analysis
 
 
-def suppressor(rate: float, block: int, longest_delay: int, seed: int) -> Suppressor:
+def suppressor(rate: float, block: int, longest_delay: int, emphasis: float, seed: int) -> Suppressor:
     """Each microphone has its own `seed`, so that their comfort noises are independent."""
     transform, overlap = fourier(block, float), overlap_length(rate, block)
     analysis, synthesis = _windows(block, overlap)
+    longer = fourier(FRAME * block // 2, float)
+    room_bands, response = (
+        bands(longer, rate),
+        abs(1 - emphasis * np.exp(1j * np.sort(abs(longer._frequencies())))) ** 2,
+    )
+    middles = np.minimum(np.cumsum(room_bands.sizes) - (room_bands.sizes + 1) // 2, len(response) - 1)
     return Suppressor(
         frames=aligned_rows(2, 2 * block),
         tail=aligned_zeros(overlap, float),
         residual=residual(longest_delay // block + 1),
         bands=bands(transform, rate),
+        room_bands=room_bands,
+        room_scale=0.25 / response[middles],  # a window of twice the energy, and twice the bins
         analysis=analysis,
         synthesis=synthesis,
         noise=np.random.RandomState(seed).normal(0, 0.5**0.5, 2 * block * NOISE_FRAMES),  # the same in every NumPy
         transform=transform,
         spectrum=aligned_zeros(2 * block, float),
         per_bin=aligned_rows(2, block),
-        per_band=aligned_rows(3, BANDS),
+        per_band=aligned_rows(4, BANDS),
         harmonics=aligned_zeros(HARMONIC_BINS, float),
     )
