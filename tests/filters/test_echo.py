@@ -197,9 +197,13 @@ def test_noise_above_the_speech_band_does_not_hinder_a_high_rate():
     x, d = X[:HALF], echo(X, room(800))[:HALF]
     hiss = sosfilt(butter(12, 14000, "highpass", fs=48000, output="sos"), 3 * d.std() * noise(3 * HALF, 7))
     fast = cleaned(tw.EchoCanceller(48000), resample_poly(x, 3, 1), resample_poly(d, 3, 1) + hiss)
-    slow = cleaned(tw.EchoCanceller(RATE), x, d)
-    assert nmse_db(resample_poly(fast - hiss, 1, 3)[RATE:-99], slow[RATE:-99]) < 15
     assert nmse_db(resample_poly(fast - hiss, 1, 3)[-RATE:-99], d[-RATE:-99]) < -25
+
+
+def test_a_call_fares_alike_at_16_and_48_khz():
+    x, d = X[:HALF], echo(X, room(800))[:HALF] + 0.1 * talk(6, seed=1)
+    fast = resample_poly(cleaned(tw.EchoCanceller(48000), *resample_poly([x, d], 3, 1, axis=1)), 1, 3)
+    assert nmse_db(fast[RATE:], cleaned(tw.EchoCanceller(RATE), x, d)[RATE:]) < 1
 
 
 def test_a_path_that_changes_under_a_talker_is_learned_again():

@@ -72,8 +72,9 @@ def test_a_talker_who_barges_in_is_heard_and_reported():
 def test_comfort_noise_stands_in_for_the_background():
     background = 2e-3 * noise(len(FAR), 4)
     result = cleaned(suppressor(), FAR, HEARD + background)
-    levels = 10 * np.log10(result[RATE:].reshape(-1, RATE // 4).var(1) / background.var())
-    assert abs(np.median(levels)) < 2 and np.ptp(levels) < 6
+    quiet = (HEARD + background)[: RATE // 4].var()  # before the far end speaks
+    levels = 10 * np.log10(result[RATE:].reshape(-1, RATE // 4).var(1) / quiet)
+    assert abs(np.median(levels)) < 1.5 and levels.min() > -2  # the line never goes dead
 
 
 def test_each_microphone_has_its_own_suppressor():

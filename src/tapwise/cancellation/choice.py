@@ -1,5 +1,6 @@
 """Which method suits the signals."""
 
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -38,41 +39,43 @@ class Wishes(NamedTuple):
 
 def choose_method(inputs: Inputs, wishes: Wishes) -> Method:
     check_number("--delay", wishes.delay, -1e6, 1e6)
-    wants_room = wishes.tail is not None or wishes.suppress
-    if wants_room and (wishes.taps is not None or inputs.is_complex):
+    wants_room, wants_taps = wishes.tail is not None or wishes.suppress, wishes.taps is not None or inputs.is_complex
+    if wants_room and wants_taps:
         raise ValueError(f"{'--suppress' if wishes.suppress else '--tail'} is for real signals, without --taps")
-    if not (wants_room or wishes.taps is not None or inputs.is_complex) and (hum := _hum(inputs)):
+    if not (wants_room or wants_taps) and (hum := _hum(inputs)):
         return hum
-
-    # The canceller works in samples, so it takes any rate as the nearest that it knows.
-    rate = min(max(inputs.rate or USUAL_RATE, LOWEST_RATE), HIGHEST_RATE)
     given = round(wishes.delay * (inputs.rate or 1))
-    lag = None if given else _earliest_lag(inputs, int(EARLIEST * rate))
-
-    def room() -> Acoustic:
-        within_search = lag is None or 0 <= lag < (LONGEST_DELAY - MARGIN) * rate
-        delay = given if lag is None or within_search else max(lag - int(MARGIN * rate), -int(EARLIEST * rate))
-        tail = wishes.tail and wishes.tail * (inputs.rate or rate) / rate
-        return Acoustic(inputs, rate, tail, delay, wishes.suppress)
-
-    x, is_sound = inputs.opening[0], rate == inputs.rate
-    if wants_room or (is_sound and wishes.taps is None and not inputs.is_complex and _too_short(inputs)):
+    lag = None if given else _earliest_lag(inputs)
+    if wants_taps:
+        return _least_squares(inputs, wishes.taps, given, lag)
+    room = partial(_room, inputs, wishes, given, lag)
+    x, is_sound = inputs.opening[0], _working_rate(inputs) == inputs.rate
+    nothing_to_fit = (lag is None and not given) or len(x) - abs(given) < SAMPLES_PER_WEIGHT * TAPS * x.shape[1]
+    if wants_room or (is_sound and nothing_to_fit):
         return room()
-    short = _least_squares(inputs, wishes.taps, given, lag)
-    if wishes.taps is not None or inputs.is_complex or (len(x) < FEWEST_FOR_A_ROOM and not is_sound):
-        return short
-    if lag is None and not given:
-        return room() if is_sound else short
-    # Sound that a short filter leaves a trace in is echo, and a sensor's signal that it leaves none in is not.
+
+    # A short filter should leave a trace of the reference in sound, and none in anything else. If not, try both.
+    short = _least_squares(inputs, None, given, lag)
     leaves_a_trace = np.isfinite(find_lags(x[: len(short.left)], short.left, len(x))).any()
-    if leaves_a_trace == is_sound:
-        return room() if is_sound else short
-    return min((room(), short), key=lambda method: method.energy_left(inputs))
+    if is_sound and leaves_a_trace:
+        return room()
+    if is_sound or (leaves_a_trace and len(x) >= FEWEST_FOR_A_ROOM):
+        return min((room(), short), key=lambda method: method.energy_left(inputs))
+    return short
 
 
-def _too_short(inputs: Inputs) -> bool:
-    x = inputs.opening[0]
-    return len(x) < SAMPLES_PER_WEIGHT * TAPS * x.shape[1]
+def _working_rate(inputs: Inputs) -> float:
+    """The canceller works in samples, so any rate can be taken as the nearest that it accepts."""
+    return min(max(inputs.rate or USUAL_RATE, LOWEST_RATE), HIGHEST_RATE)
+
+
+def _room(inputs: Inputs, wishes: Wishes, delay: int, lag: int | None) -> Acoustic:
+    """With the delay given; or with the lag found, if the canceller's own search would miss that."""
+    rate = _working_rate(inputs)
+    if lag is not None and not 0 <= lag < (LONGEST_DELAY - MARGIN) * rate:
+        delay = max(lag - int(MARGIN * rate), -int(EARLIEST * rate))
+    tail = wishes.tail and wishes.tail * (inputs.rate or rate) / rate
+    return Acoustic(inputs, rate, tail, delay, wishes.suppress)
 
 
 def _hum(inputs: Inputs) -> Method | None:
@@ -85,10 +88,10 @@ def _hum(inputs: Inputs) -> Method | None:
     return Hum(x.shape[1], tones)
 
 
-def _earliest_lag(inputs: Inputs, farthest: int) -> int | None:
+def _earliest_lag(inputs: Inputs) -> int | None:
     """From the first piece in which a reference shows, since a call may open with silence."""
     for x, d in islice(inputs.pieces(), SEARCHED_PIECES):
-        if np.isfinite(lags := find_lags(x, d, farthest)).any():
+        if np.isfinite(lags := find_lags(x, d, int(EARLIEST * _working_rate(inputs)))).any():
             return int(np.nanmin(lags))
     return None
 

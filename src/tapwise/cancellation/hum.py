@@ -129,8 +129,8 @@ def _local_line(values: Array, times: Array, weights: Array, width: float, gap: 
     terms = weights * np.array([np.ones_like(times), times, times**2, values, values * times])
     count, *sums = fftconvolve(terms, window[None], "same", axes=1)
     time, square, value, product = sums / (abs(count) + 1e-12 * weights.max())
-    time, spread = time.real, abs(square - time**2)
-    fitted = value + (times - time) * (product - value * time) / (spread + 1e-3)
+    time, variance = time.real, abs(square - time**2)
+    fitted = value + (times - time) * (product - value * time) / (variance + 1e-3)
     return fitted if np.iscomplexobj(values) else fitted.real
 
 

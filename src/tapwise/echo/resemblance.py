@@ -51,7 +51,7 @@ def _average_product(product: Stretch, a: Stretch, b: Stretch, rate: Vector) -> 
 
 
 @lanewise(sums=1)
-def _spread(mean: Stretch, square: Stretch, weights: Stretch, centring: Vector) -> Vector:
+def _total_variance(mean: Stretch, square: Stretch, weights: Stretch, centring: Vector) -> Vector:
     return weights * (square - centring * mean * mean)
 
 
@@ -59,7 +59,7 @@ def _spread(mean: Stretch, square: Stretch, weights: Stretch, centring: Vector) 
 def _explained(
     mean: Stretch, square: Stretch, product: Stretch, error_mean: Stretch, weights: Stretch, constants: list[Vector]
 ) -> Vector:
-    """The part of the error's spread that a positive slope explains: covariance^2 / variance."""
+    """The part of the error's variance that a positive slope explains: covariance^2 / variance."""
     centring, zero, silent = constants
     covariance = (product - centring * mean * error_mean).at_least(zero)
     return weights * covariance * covariance / (square - centring * mean * mean + silent)
@@ -96,7 +96,7 @@ class Resemblance(NamedTuple):
         now.level += HARMONICS_RATE * (level - now.level)
         centring, error_mean, error_square = CENTRING / now.weight, row(self.means, lags), row(self.squares, lags)
         _average(error_mean, error_square, self.error, LOUDNESS_RATE)
-        spread, best = _spread(error_mean, error_square, self.speech, centring) + TINY, -math.inf
+        variance, best = _total_variance(error_mean, error_square, self.speech, centring) + TINY, -math.inf
         for lag in range(lags):
             reference, mean, square = self.references.facing(lag), row(self.means, lag), row(self.squares, lag)
             _average(mean, square, reference, LOUDNESS_RATE)
@@ -106,7 +106,7 @@ class Resemblance(NamedTuple):
             explained = _explained(
                 mean, square, row(self.products, lag), error_mean, self.speech, (centring, 0.0, SILENT)
             )
-            odds = LOUDNESS_WEIGHT * explained / spread + HARMONICS_WEIGHT * self.harmonics[lag] / now.level
+            odds = LOUDNESS_WEIGHT * explained / variance + HARMONICS_WEIGHT * self.harmonics[lag] / now.level
             if odds > best:
                 best, now.lag = odds, lag
         now.probability = 1 / (1 + math.exp(ODDS_AGAINST - best))
