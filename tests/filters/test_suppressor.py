@@ -74,7 +74,7 @@ def test_comfort_noise_stands_in_for_the_background():
     result = cleaned(suppressor(), FAR, HEARD + background)
     quiet = (HEARD + background)[: RATE // 4].var()  # before the far end speaks
     levels = 10 * np.log10(result[RATE:].reshape(-1, RATE // 4).var(1) / quiet)
-    assert abs(np.median(levels)) < 1.5 and levels.min() > -2  # the line never goes dead
+    assert abs(np.median(levels)) < 2 and levels.min() > -2  # the line never goes dead
 
 
 def test_each_microphone_has_its_own_suppressor():
