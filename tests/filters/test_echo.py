@@ -182,6 +182,12 @@ def test_after_a_silent_loudspeaker_a_new_room_is_learned_as_fast_as_from_new():
     assert left_db(tw.EchoCanceller(RATE), X, d, slice(-2 * RATE, None)) < min(fresh + 3, -25)
 
 
+def test_a_deep_voice_after_a_high_one_is_soon_cancelled():
+    high = sosfilt(butter(8, 220, "highpass", fs=RATE, output="sos"), talk(10, seed=3))
+    x = np.r_[high, sosfilt(butter(2, (70, 400), "bandpass", fs=RATE, output="sos"), talk(2, seed=4))]
+    assert left_db(tw.EchoCanceller(RATE), x, echo(x, room(800)), slice(-RATE, None)) < -20
+
+
 def test_a_clipped_microphone_teaches_nothing_false_and_stays_in_range():
     sound = echo(X, room(800))
     sound *= 1.2 / sound.std()

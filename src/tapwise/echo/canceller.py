@@ -235,7 +235,7 @@ def canceller(
     frames = PARTITION * (count - 1) + 1
     transform, emphasis = fourier(FRAME * block // 2, float), math.exp(-2 * math.pi * EMPHASIS_HZ / rate)
     highest = 2 * math.pi * SPEECH_HZ / rate
-    estimates = rooms(count, references, block, highest, transform)
+    estimates = rooms(count, references, block, rate, highest, transform)
     status = record(
         blocks=int,
         unmasked=int,  # samples since the last one that was not to be learned from

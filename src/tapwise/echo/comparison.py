@@ -31,7 +31,7 @@ CHANCE_GAIN = 0.03  # squared correlations with the error that a near-end talker
 CHANCE_SHARE = 0.06
 LEAD_MEMORY = 0.9
 LEAD_RIDGE = 0.28
-CHANCE_LEAD = 0.17
+CHANCE_LEAD = 0.2
 EVIDENCE_MEMORY = 0.9
 MOST_EVIDENCE = 1.0  # from one block
 

@@ -31,6 +31,10 @@ PARTITION, FRAME = 2, 4  # in blocks
 NEIGHBOURS = 4  # bins that share an estimate of the noise
 STEP = 1.6
 SHRINK = 0.4  # less than 1, because frames overlap and so each tells little that is new
+# Below a voice's pitch an emphasised frame holds mostly leakage from higher bins. Were that taken for information,
+# a deeper voice would later find its bins wrong and their variances gone.
+LEAKAGE_HZ = 190.0
+LEAKAGE_SHRINK = 0.15  # relative to SHRINK
 NOISE_RATE = 0.5
 
 
@@ -58,9 +62,15 @@ def _invert_sum(values: Stretch, others: Stretch, one: Vector) -> None:
 
 @binwise()
 def _correct(
-    weights: Bins, variance: Stretch, spectrum: Bins, error: Bins, precision: Stretch, rates: list[Vector]
+    weights: Bins,
+    variance: Stretch,
+    spectrum: Bins,
+    error: Bins,
+    precision: Stretch,
+    shrink: Stretch,
+    rates: list[Vector],
 ) -> None:
-    scale, step, shrink, process_noise = rates
+    scale, step, process_noise = rates
     gain = variance * precision
     moved = weights * scale + error.against(spectrum) * (step * gain)
     weights.store(moved)
@@ -89,6 +99,7 @@ class Room(NamedTuple):
     noise: Array  # for each group of neighbouring bins
     misalignment: Array  # S without the noise: the power of the echo that is expected to remain
     precision: Array  # 1 / S
+    shrink: Array  # SHRINK / 2 for each bin
     prior: Array  # each row's variance before anything is known, for an echo as loud as the reference
     process_noise: float  # the share of its power by which a weight is expected to change in a block
     caution: float  # the noise, relative to the error's power
@@ -111,10 +122,10 @@ class Room(NamedTuple):
         for index in range(len(self.weights)):
             _add_misalignment(spectrum_for(inputs, index), row(self.variance, index), self.misalignment, 0.5)
         _invert_sum(self.precision, self.misalignment, 1.0)
-        rates = (scale, STEP / 2, SHRINK / 2, self.process_noise)
+        rates = (scale, STEP / 2, self.process_noise)
         for index in range(len(self.weights) - 1, -1, -1):  # backwards, since the last rows are still in the cache
             weights, variance = row(self.weights, index), row(self.variance, index)
-            _correct(weights, variance, spectrum_for(inputs, index), error, self.precision, rates)
+            _correct(weights, variance, spectrum_for(inputs, index), error, self.precision, self.shrink, rates)
 
     def truncate(self, transform: Fourier, channels: int, turn: int) -> None:
         """The gradient constraint: cut one partition back to half a frame of taps. They take turns."""
@@ -128,12 +139,14 @@ class Room(NamedTuple):
         return {"weights": self.weights, "variance": self.variance, "noise": self.noise}
 
 
-def room(profile: Array, channels: int, block: int, process_noise: float, caution: float) -> Room:
-    """`profile` is the prior variance of each partition."""
-    prior, bins = np.repeat(profile, channels), FRAME * block // 2
+def room(profile: Array, channels: int, frequencies: Array, process_noise: float, caution: float) -> Room:
+    """`profile` is the prior variance of each partition, and `frequencies` are the bins', in hertz."""
+    prior, bins = np.repeat(profile, channels), frequencies.size
+    shrink = aligned_zeros(bins, float)
+    shrink[:] = SHRINK / 2 * (1 - (1 - LEAKAGE_SHRINK) / (1 + (frequencies / LEAKAGE_HZ) ** 4))
     weights, variance = aligned_rows(len(prior), 2 * bins), aligned_rows(len(prior), bins)
     noise, (misalignment, precision) = aligned_zeros(bins // NEIGHBOURS, float), aligned_rows(2, bins)
-    return Room(weights, variance, noise, misalignment, precision, prior, process_noise, caution)
+    return Room(weights, variance, noise, misalignment, precision, shrink, prior, process_noise, caution)
 
 
 def taps_of(weights: Array, channels: int, transform: Fourier) -> Array:

@@ -212,13 +212,14 @@ class Rooms(NamedTuple):
         return {**parts, "backup": backup, **fields_of(self.status)}
 
 
-def rooms(partitions: int, channels: int, block: int, corner: float, transform: Fourier) -> Rooms:
+def rooms(partitions: int, channels: int, block: int, rate: float, corner: float, transform: Fourier) -> Rooms:
     """Decisions rest on the band below `corner` radians a sample, so that they are the same at any rate."""
 
     def profile(count: int, total: float, decay: float) -> Array:
         return total * (1 - decay) * decay ** np.arange(count)
 
-    main = room(profile(partitions, MAIN_PRIOR, MAIN_DECAY), channels, block, MAIN_PROCESS_NOISE, MAIN_CAUTION)
+    hertz = transform._frequencies() * rate / (2 * np.pi)
+    main = room(profile(partitions, MAIN_PRIOR, MAIN_DECAY), channels, hertz, MAIN_PROCESS_NOISE, MAIN_CAUTION)
     head = profile(min(SHADOW_PARTITIONS, partitions), SHADOW_PRIOR, SHADOW_DECAY)
     status = record(
         reference_power=float,
@@ -232,7 +233,7 @@ def rooms(partitions: int, channels: int, block: int, corner: float, transform: 
     )
     return Rooms(
         main=main,
-        shadow=room(head, channels, block, 0.0, SHADOW_CAUTION),
+        shadow=room(head, channels, hertz, 0.0, SHADOW_CAUTION),
         backup_weights=aligned_rows(*main.weights.shape),
         backup_variance=aligned_rows(*main.variance.shape),
         comparison=comparison(block, corner),
