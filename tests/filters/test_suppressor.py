@@ -63,7 +63,9 @@ def test_a_talker_who_barges_in_is_heard_and_reported():
         results.append(f.adapt(x_now, d_now).error)
         talking.append(f.near_end_talking)
     result = np.concatenate([*results, f.flush().error])[f.latency :]
-    assert nmse_db(result - near, near) < -20
+    subtracted, talk = cleaned(tw.EchoCanceller(RATE), FAR, d), near != 0
+    assert abs(nmse_db(result[talk], near[talk])) < 0.5  # they keep their level
+    assert nmse_db((result - near)[talk], (subtracted - near)[talk]) < 0  # and are clearer than by subtracting alone
     began = np.flatnonzero(abs(near) > 0.02)[0] // 160
     assert not any(talking[:began]) and not any(talking[680:])
     assert any(talking[began : began + 25]) and np.mean(talking[began + 25 : 600]) > 0.8

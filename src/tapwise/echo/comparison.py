@@ -32,6 +32,7 @@ CHANCE_SHARE = 0.06
 LEAD_MEMORY = 0.9
 LEAD_RIDGE = 0.28
 CHANCE_LEAD = 0.2
+CHANCE_RATIO = 0.7  # of the energy that the shadow leaves to what the main room leaves
 EVIDENCE_MEMORY = 0.9
 MOST_EVIDENCE = 1.0  # from one block
 
@@ -121,9 +122,14 @@ class Comparison(NamedTuple):
         now.evidence = EVIDENCE_MEMORY * now.evidence + min(max(removed, -MOST_EVIDENCE), MOST_EVIDENCE) + TINY
 
     def shadow_lead(self) -> float:
-        """The share of the shadow's correction that has proved right of late, beyond chance: from 0 to 1."""
+        """The share of the shadow's correction that has proved right of late, beyond chance: from 0 to 1.
+
+        Whitening hides an error that lies in a few bins, however loud it is, so the energies have a say too.
+        """
         now = self.status[0]
-        return min(max(now.lead_cross / (now.lead_power + LEAD_RIDGE) - CHANCE_LEAD, 0.0), 1.0)
+        whitened = now.lead_cross / (now.lead_power + LEAD_RIDGE) - CHANCE_LEAD
+        plain = CHANCE_RATIO - (self.usual[SHADOW] + TINY) / (self.usual[MAIN] + TINY)
+        return min(max(whitened, plain, 0.0), 1.0)
 
     def leaves(self, share: float) -> bool:
         """Whether a room has lately left less than this share of the microphone's energy."""
