@@ -19,7 +19,7 @@ from tapwise.echo.runner import EchoRunner
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.fourier import fourier
 from tapwise.runtime.model_file import restore
-from tapwise.runtime.runner import Runner, Wrapper
+from tapwise.runtime.runner import Runner
 
 _SLOW, _FAST, _NEITHER = range(3)
 _LEAN = 0.8  # the fast room was used while it left less than this share of what the slow one left
@@ -85,11 +85,11 @@ def _fill_end(history: Array, samples: Array) -> None:
     history[:, -np.shape(samples)[1] :] = samples
 
 
-class WithWrappedTaps(Wrapper):
+class WithWrappedTaps(Runner):
     """A runner for `predict`, which starts from rest."""
 
     def __init__(self, inner: EchoRunner) -> None:
-        self.inner, self.cost, self.size = inner, inner.cost, inner.size
+        self.inner, self.cost, self.size, self.samples = inner, inner.cost, inner.size, 0
         self.x = np.zeros((0, inner.process.located.size))
 
     def rest(self) -> None:
