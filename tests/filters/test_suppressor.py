@@ -34,8 +34,7 @@ def test_what_subtracting_leaves_is_removed_for_at_most_16_ms(rate):
     far = np.r_[np.zeros(rate // 4), voice(3, 115, rate)]
     plain, f, d = tw.EchoCanceller(rate), suppressor(rate), rattling(far, rate // 20, rate)
     assert 0 < f.latency - plain.latency <= 0.016 * rate
-    assert nmse_db(cleaned(plain, far, d), d) > -20
-    assert nmse_db(cleaned(f, far, d), d) < -30
+    assert nmse_db(cleaned(f, far, d), cleaned(plain, far, d)) < -15
 
 
 @pytest.mark.parametrize("delay", [200, 8000])
@@ -134,11 +133,12 @@ def test_flush_returns_what_latency_held_back_in_single_precision_too():
 
 def test_a_mask_pauses_learning_but_not_suppressing():
     f, learn = suppressor(), TIME < 5
+    subtracted = tw.EchoCanceller(RATE).adapt(FAR, HEARD, learn=learn).error[~learn]
     f.adapt(FAR[learn], HEARD[learn])
     before = f.weights
     error = f.adapt(FAR[~learn], HEARD[~learn], learn=False).error
     np.testing.assert_array_equal(f.weights, before)
-    assert nmse_db(error, HEARD[~learn]) < -25
+    assert nmse_db(error, subtracted) < -10
     np.testing.assert_array_equal(suppressor().adapt(X, D, learn=False).output, 0)
 
 

@@ -186,7 +186,8 @@ class Canceller(NamedTuple):
             if lag != NOWHERE:
                 settled = self.located[channel] and not self.rooms.status[0].lost
                 latest = delay + min(6.0 if settled else 1.25, half_tail) * block
-                if (lag < delay and delay >= 1) or lag >= latest:
+                outside = (lag < delay and delay >= 1) or lag >= latest
+                if outside and not (settled and self.rooms.status[0].vouched):
                     misplaced, delay = True, min(max(lag - 3 / 8 * block, 0), longest)
                 self.located[channel] = True
             delays[channel] = delay

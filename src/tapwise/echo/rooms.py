@@ -44,6 +44,7 @@ POWER_RATE = 0.4  # the reference's power is smoothed as a room would smooth it
 LEVEL_MEMORY = 0.91
 PROOF = 0.5  # evidence that there is echo
 DISPROOF = 2.0  # and, negated, that the rooms do harm
+VOUCHING_BLOCKS = 128  # for so long after it worked, a room is better evidence of the delay than the search
 MOST_LOOKS = 8  # attempts to find the backup at another delay, which are costly
 LOOK_RATE = 1 / 16  # they are earned by blocks that are cancelled well
 
@@ -164,6 +165,7 @@ class Rooms(NamedTuple):
             usual[SHADOW] = usual[MAIN]
 
         works = 4 * usual[MAIN] < usual[MICROPHONE] and 4 * latest[MAIN] < latest[MICROPHONE]
+        now.vouched = VOUCHING_BLOCKS if works else max(now.vouched - 1, 0)
         if works and 10 * usual[MAIN] < usual[MICROPHONE]:
             now.lost, now.looks = False, min(now.looks + LOOK_RATE, MOST_LOOKS)
         renew = works and turn % 4 == 0 and usual[MAIN] < usual[BACKUP] and latest[MAIN] < latest[BACKUP]
@@ -191,7 +193,7 @@ class Rooms(NamedTuple):
         fill(self.shadow.weights, 0)
         self.comparison.rescore(MICROPHONE)
         now.product = now.squares = now.path_gain = 0.0
-        now.engaged = False
+        now.engaged, now.vouched = False, 0
 
     def restore_backup(self, gain: float) -> None:
         now, echo = self.status[0], row(self.echoes, BACKUP)
@@ -229,6 +231,7 @@ def rooms(partitions: int, channels: int, block: int, rate: float, corner: float
         engaged=bool,  # echo has been proved, and is being subtracted
         backed_up=bool,
         lost=bool,  # a room that worked no longer does
+        vouched=int,  # blocks that remain of VOUCHING_BLOCKS
         looks=float,
     )
     return Rooms(
