@@ -8,7 +8,7 @@ from tapwise.echo.room import taps_of
 from tapwise.engine.arrays import Array, State
 from tapwise.runtime.blocks import BlockRunner
 
-NO_TAPS = np.zeros(0)
+NO_TAPS: Array = np.zeros(0)
 
 
 class EchoRunner(BlockRunner[Canceller]):

@@ -48,6 +48,7 @@ class EchoCanceller(Filter):
             adds at most 16 ms of latency, and gives `near_end_talking`. `filter` and `predict` have no
             microphone, so they give the echo's estimate either way.
 
+    >>> import numpy as np, tapwise as tw
     >>> far = np.random.default_rng(0).normal(size=32_000)
     >>> microphone = np.r_[np.zeros(400), 0.5 * far[:-400]]
     >>> canceller = tw.EchoCanceller(rate=8000, suppress=True)

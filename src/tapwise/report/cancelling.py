@@ -16,7 +16,7 @@ class Cancelling:
         """Powers are measured about the mean of the signal's opening, unless that is all there is of it."""
         self.offset = np.where(opening.std(0) > 0, opening.mean(0), 0)
         self.curve = LearningCurve()
-        self.opening = np.zeros((2, 0))  # of the first channel, before and after
+        self.opening: np.ndarray = np.zeros((2, 0))  # of the first channel, before and after
         self.delays: list[tuple[int, np.ndarray]] = []
         self.spacing = 1
 
