@@ -46,5 +46,9 @@ def test_a_stream_goes_on_as_it_did(file, tmp_path):
         # Since format 1 the default drift moves a spline as a whole, so later updates differ a little.
         np.testing.assert_allclose(found[:2], errors[:2], atol=1e-4)
         assert np.linalg.norm(found - errors) < 0.05 * np.linalg.norm(errors)
+    elif contents["version"] == 1 and isinstance(f, tw.EchoCanceller):
+        # Its rooms learn by other equations than format 1's, so only the block that was under way is the same.
+        np.testing.assert_allclose(found[:15], errors[:15], atol=1e-4)
+        assert np.linalg.norm(found) < 1.1 * np.linalg.norm(errors)
     else:
         np.testing.assert_allclose(found, errors, atol=1e-4)
