@@ -35,6 +35,13 @@ def test_no_scene_gives_a_burst(make):
         np.testing.assert_allclose(output + error, d, atol=1e-9)
 
 
+@pytest.mark.parametrize("suppress", [False, True])
+def test_no_scene_gives_a_burst_from_the_echo_canceller(suppress):
+    for seed in range(40):
+        (x, d, _), f = scene(seed), tw.EchoCanceller(16000, suppress=suppress)
+        assert worst_peak(np.r_[f.adapt(x, d).error, f.flush().error][f.latency :], d) <= 3, seed
+
+
 @pytest.mark.parametrize("make", [*LINEAR, lambda taps: tw.NLMS(taps, bias=True)])
 def test_bursts_fall_on_the_same_samples_across_calls_and_copies(make):
     (x, d, _), (other, _, _) = scene(4), scene(5)

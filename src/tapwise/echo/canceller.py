@@ -147,9 +147,9 @@ class Canceller(NamedTuple):
             late = self.suppressor.tail.size
         else:
             copy(cleaned, row(self.mixer.results, 1))
-        if now.listening:
-            self.microphone.limit_to_peak(cleaned)
         copy(removed, self.microphone.recorded(late, self.block))
+        if now.listening:
+            self.microphone.limit_to_peak(cleaned, removed)
         add_scaled(removed, -1, cleaned)
 
     def refine_playback(self) -> None:

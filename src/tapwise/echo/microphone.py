@@ -30,11 +30,6 @@ def _clip_between(target: Stretch, lower: Stretch, upper: Stretch) -> None:
     target.store(target.at_least(lower).at_most(upper))
 
 
-@lanewise()
-def _clip(target: Stretch, lower: Vector, upper: Vector) -> None:
-    target.store(target.at_least(lower).at_most(upper))
-
-
 @lanewise(sums=1)
 def _energy_about(samples: Stretch, mean: Vector) -> Vector:
     return (samples - mean).squares()
@@ -90,10 +85,14 @@ class Microphone(NamedTuple):
         lower = self.history.segment(LOWER, self.wait + age, estimate.size)
         _clip_between(estimate, lower, self.history.segment(UPPER, self.wait + age, estimate.size))
 
-    def limit_to_peak(self, cleaned: Array) -> None:
-        """Keep a result within the largest size that has been recorded, and so within full scale."""
-        peak = max(self.extremes[0], self.extremes[1])
-        _clip(cleaned, -peak, peak)
+    def limit_to_peak(self, cleaned: Array, recorded: Array) -> None:
+        """Keep a result within full scale, and within twice what came before: a block smears an onset backwards."""
+        peak, full_scale = self.status[0].peak, max(self.extremes[0], self.extremes[1])
+        for n in range(cleaned.size):
+            peak = max(peak, abs(recorded[n]))
+            limit = min(2 * peak, full_scale)
+            cleaned[n] = min(max(cleaned[n], -limit), limit)
+        self.status[0].peak = peak
 
     def _state(self) -> State:
         own = {"extremes": self.extremes, "hits": self.hits, **fields_of(self.status)}
@@ -105,5 +104,6 @@ def microphone(length: int, block: int, wait: int) -> Microphone:
         zeros=int,  # in a row, so far
         offset=float,  # which would hide the last of the echo from the rooms
         offset_weight=float,
+        peak=float,  # the largest size among the samples whose results have been formed
     )
     return Microphone(history(3, length, block), np.zeros(2), np.zeros(2, int), status, wait)

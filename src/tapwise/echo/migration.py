@@ -36,7 +36,7 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     )
     _fill_end(playback.history._state(), old["playback"]["inputs"])
     _fill_end(microphone.history._state(), old["microphone"])
-    microphone.extremes[:] = abs(microphone.history.samples[RECORDED]).max()
+    microphone.extremes[:] = microphone.status["peak"] = abs(microphone.history.samples[RECORDED]).max()
     canceller.results[:], canceller.located[:] = old["mixer"]["results"], old["placed"]
     canceller.backup_offsets[:] = old["kept_offsets"]
     for name in ("blocks", "replay", "candidate"):
