@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.runtime.runner import Learner
+from tapwise.runtime.runner import Diverged, Learner
 from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import FEWEST, HEADROOM, LONG_EPOCH, SETTLED, SHORT_EPOCH, Supervisor
 from tapwise.structures.levels import Level, measure
@@ -59,6 +59,19 @@ class Race(Supervisor[Learner]):
             return samples
         calm = self.scan(x, *self.bounds[0], learn, samples)
         return calm if self.proven else self.scan(d, *self.bounds[1], learn, calm)
+
+    def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> int:
+        before = self.samples
+        try:
+            return super()._run(x, d, y, e, learn, history, every)
+        except Diverged:
+            if self.phase != LISTENING or not self.champion:
+                raise
+        # A gain that was learned on a noise floor has met an onset. The champion is out, and the race will follow.
+        taken = self.samples - before
+        y[taken - 1], e[taken - 1] = 0, d[taken - 1]
+        self.members, self.champion, self.proven, self.samples = [self._blank()], 0, False, self.samples
+        return taken
 
     def _listen(self, x: Array | None = None, d: Array | None = None) -> None:
         if not self.proven:  # no member has done better than none, so none is worth keeping
