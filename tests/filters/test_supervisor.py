@@ -35,12 +35,9 @@ def test_no_scene_gives_a_burst(make):
         np.testing.assert_allclose(output + error, d, atol=1e-9)
 
 
-def test_a_model_of_a_noise_floor_gives_way_to_a_far_louder_input():
-    floor, loud = noise(6000), noise(8000, 1)
-    x, d = np.r_[1e-7 * floor, loud], lfilter([0, 0.3], [1, -0.7], np.r_[1e-2 * floor, loud])
-    error = tw.StateSpace(2, 1).adapt(x, d).error
-    assert worst_peak(error, d) <= 3
-    assert nmse_db(error[-1000:], d[-1000:]) < -30
+def test_a_model_of_a_noise_floor_gives_way_when_a_click_drives_it_away():
+    x, d, _ = scene(10650)  # a floor of 1e-7, then a click of 44
+    assert worst_peak(tw.StateSpace(2, 1).adapt(x, d).error, d) <= 3
 
 
 @pytest.mark.parametrize("suppress", [False, True])

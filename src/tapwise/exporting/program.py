@@ -6,13 +6,13 @@ no digits: it is taken from the input once, and added to the output once.
 
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 import tapwise
 from tapwise.engine.arrays import Array
+from tapwise.engine.warning import warn
 from tapwise.exporting.precision import TOLERANCE_DB, rounding_error_db
 from tapwise.exporting.self_test import self_test_code
 from tapwise.exporting.stages import WRITERS, Place, write_delay
@@ -81,7 +81,7 @@ def _arithmetic(model: FrozenModel, single: Dialect, code: Code) -> Dialect:
     if (error := rounding_error_db(model, single)) <= TOLERANCE_DB:
         return single
     remark = f"works in double inside, since single precision could leave errors of {min(error, 0):.0f} dB"
-    warnings.warn(f"this model's C code {remark}: ask for single precision to have floats throughout", stacklevel=5)
+    warn(f"this model's C code {remark}: ask for single precision to have floats throughout")
     code.remarks.append(f"It {remark}.")
     return Dialect(single.prefix, True)
 

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, overload
 
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count
 from tapwise.engine.settings import Settings
+from tapwise.engine.warning import warn
 from tapwise.fitting.records import Record
 from tapwise.model.about import FINDINGS, kept_names, kept_rate
 from tapwise.model.encoding import decode
@@ -430,7 +430,7 @@ class Filter(Settings):
             return False
         (watch := RangeWatch(limits, x.dtype.kind == "c")).see(x)
         if watch.matters:
-            warnings.warn(next(watch.notes(kept_names(self.about, "input"))), OutOfRangeWarning, stacklevel=3)
+            warn(next(watch.notes(kept_names(self.about, "input"))), OutOfRangeWarning)
         return watch.matters
 
     def _forget_findings(self) -> None:

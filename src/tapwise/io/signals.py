@@ -1,11 +1,11 @@
 """Read chosen signals, whole or block by block."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tapwise.engine.warning import warn
 from tapwise.io.blocks import in_blocks, shifted
 from tapwise.io.choosing import Names, choose, contents, group, input_first
 from tapwise.io.formats import FilePath, open_source
@@ -233,5 +233,5 @@ def read(
     recording.starts = sorted({start for signal in signals for start in signal.starts})
     recording.notes = list(dict.fromkeys(source.remarks + changes))
     for text in dict.fromkeys(changes):
-        warnings.warn(text, stacklevel=2)
+        warn(text)
     return recording

@@ -4,7 +4,6 @@ A model keeps the names and the rate in `about`. Nothing here imports pandas bef
 """
 
 import math
-import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapwise.engine.arrays import Array
+from tapwise.engine.warning import warn
 from tapwise.io.names import MAYBE_TIME, SECONDS, TIME, split_unit
 from tapwise.io.timeline import RATE_TOLERANCE
 from tapwise.model.about import kept_names, kept_rate
@@ -52,9 +52,7 @@ def by_name(signal: Any, about: dict[str, Any], role: str) -> Any:
         return signal
     rate, kept = _rate(signal), kept_rate(about)
     if rate and kept and not math.isclose(rate, kept, rel_tol=UNLIKE_RATES):
-        warnings.warn(
-            f"the {role} is at {rate:.7g} Hz, but the model at {kept:.7g} Hz: nothing is resampled", stacklevel=3
-        )
+        warn(f"the {role} is at {rate:.7g} Hz, but the model at {kept:.7g} Hz: nothing is resampled")
     if not hasattr(signal, "columns"):
         return np.asarray(signal)
     # Column by column, since pandas makes objects of a whole frame whose types are mixed or nullable.
@@ -105,7 +103,7 @@ def _rate(signal: Any, complain: bool = False) -> float | None:
     step = seconds[-1] / (len(seconds) - 1)
     if not (step > 0 and (abs(np.diff(seconds) - step) < JITTER * step).all()):
         if complain:
-            warnings.warn("the index does not rise evenly, so it gives no rate; rows count as even steps", stacklevel=4)
+            warn("the index does not rise evenly, so it gives no rate; rows count as even steps")
         return None
     return float(round(1 / step) if math.isclose(round(1 / step), 1 / step, rel_tol=RATE_TOLERANCE) else 1 / step)
 

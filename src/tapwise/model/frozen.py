@@ -1,6 +1,5 @@
 """What a filter has learned, without the means of learning."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
+from tapwise.engine.warning import warn
 from tapwise.model.linearisation import linearised
 from tapwise.model.stages import Curves, Stage, StateEquations, Taps
 
@@ -96,7 +96,7 @@ class FrozenModel:
         if latency is None:
             latency = self.lookahead
             if latency:
-                warnings.warn(f"{ahead}, so the system is that late: latency={latency} makes it causal", stacklevel=2)
+                warn(f"{ahead}, so the system is that late: latency={latency} makes it causal")
         check_count("latency", latency, 0, 1 << 31)
         if latency < self.lookahead:
             raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
