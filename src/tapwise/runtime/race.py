@@ -8,7 +8,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State
 from tapwise.runtime.runner import Diverged, Learner
 from tapwise.runtime.signals import Layout
-from tapwise.runtime.supervisor import FEWEST, HEADROOM, LISTENING, LONG_EPOCH, SETTLED, SHORT_EPOCH, Supervisor
+from tapwise.runtime.supervisor import FEWEST, HEADROOM, LISTENING, LONG_EPOCH, RACING, SETTLED, SHORT_EPOCH, Supervisor
 from tapwise.structures.levels import Level, measure
 
 SETBACK = 4.0  # an error this far above its settled power calls a race, after two epochs
@@ -65,12 +65,14 @@ class Race(Supervisor[Learner]):
         try:
             return super()._run(x, d, y, e, learn, history, every)
         except Diverged:
-            if self.phase != LISTENING or not self.champion:
+            if self.phase == RACING or not (self.scaled and self.champion):
                 raise
-        # A gain that was learned on a noise floor has met an onset. The champion is out, and the race will follow.
+        # A gain that was learned on a noise floor does this at the next sound. The champion is out, and a race
+        # follows. If the settings are at fault, all its starts diverge too.
         taken = self.samples - before
         y[taken - 1], e[taken - 1] = 0, d[taken - 1]
         self.members, self.champion, self.proven, self.samples = [self._blank()], 0, False, self.samples
+        self.phase = LISTENING
         return taken
 
     def _listen(self, x: Array | None = None, d: Array | None = None) -> None:
