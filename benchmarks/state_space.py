@@ -79,9 +79,15 @@ def plants(count=200, samples=4000):
 
 
 def peer(samples=20_000, order=4, hidden=16):
-    """jax-sysid's recurrent model, set up as in its own examples, on the start of the Silverbox's training record."""
+    """jax-sysid's recurrent model, set up as in its own examples, on the start of the Silverbox's training record.
+
+    It pins an older SciPy, so install it and flax in an environment of their own.
+    """
     import flax.linen as nn
+    import jax
     from jax_sysid.models import RNN
+
+    jax.config.update("jax_enable_x64", True)
 
     class Layer(nn.Module):
         outputs: int
@@ -104,8 +110,10 @@ def peer(samples=20_000, order=4, hidden=16):
     seconds = timed(model.fit, (d - d.mean()) / d.std(), (x - x.mean()) / x.std())[1]
     new, due, _, _ = case.tests[0]
     y = d.mean() + d.std() * np.ravel(model.predict(np.zeros(order), (new[:, None] - x.mean()) / x.std())[0])
-    # It starts from a zero state, so its transient is not scored.
-    print(f"jax-sysid: {1e3 * np.sqrt(np.mean((y - due)[500:] ** 2)):.3f} mV on the multisine, in {seconds:.0f} s")
+    ours, our_seconds = timed(tw.StateSpace(order, 2).fit, x[:, 0], d[:, 0])
+    for name, response, took in (("jax-sysid", y, seconds), ("tapwise", ours.predict(new), our_seconds)):
+        error = 1e3 * np.sqrt(np.mean((response - due)[500:] ** 2))  # both start from rest, so not the transient
+        print(f"{name}: {error:.3f} mV on the multisine, in {took:.1f} s")
 
 
 if __name__ == "__main__":
