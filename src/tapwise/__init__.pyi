@@ -32,6 +32,8 @@ from .identification.result import Identification as Identification
 from .io.signals import read as read
 from .model.frozen import FrozenModel as FrozenModel
 from .model.ranges import OutOfRangeWarning as OutOfRangeWarning
+from .predistortion.job import predistort as predistort
+from .predistortion.result import Predistortion as Predistortion
 from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman
 from .rules import Projection as Projection

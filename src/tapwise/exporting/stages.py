@@ -1,5 +1,6 @@
 """The C for each kind of stage. Stage n reads the signals x<n-1> and writes x<n>, all as departures from rest."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tapwise.exporting.precision import increments
 from tapwise.exporting.probes import peaks
 from tapwise.exporting.syntax import INDENT, Code, Dialect, counted, indented
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Curves, StateEquations, Taps
+from tapwise.model.stages import Curves, Polynomial, StateEquations, Taps, interleaved
 
 HEADROOM = 16  # how far a table reaches, over the most that the trained range was seen to drive its curve
 
@@ -68,6 +69,31 @@ def write_curves(code: Code, c: Dialect, stage: Curves, place: Place) -> None:
     code.calls.append(place.call(stateful=False))
 
 
+def write_polynomial(code: Code, c: Dialect, stage: Polynomial, place: Place) -> None:
+    n, parts, width = place.number, 1 + np.iscomplexobj(place.level), len(interleaved(place.level))
+    if abs(place.level[0]) > 1e-9:  # a delay line of zeros must be rest
+        raise ValueError("a polynomial whose input rests away from zero cannot be written as C")
+    highest = int(stage.terms[:, 2].max())
+    frame = parts + highest + 1  # a sample, and the powers of its envelope
+    places = ", ".join(f"{{{a * frame}, {b * frame + parts + p}}}" for a, b, p in stage.terms)
+    tables = [
+        f"static const int places{n}[{len(stage.terms)}][2] = {{\n{indented(textwrap.wrap(places, 100))}\n}};",
+        c.array(f"coefficients{n}", interleaved(stage.coefficients[:, None])),
+    ]
+    sums = ["y[0] += gain * k[0] * s[0];"]
+    if parts == 2:
+        sums = ["y[0] += gain * (k[0] * s[0] - k[1] * s[1]);", "y[1] += gain * (k[0] * s[1] + k[1] * s[0]);"]
+        code.helpers.append("amplitude.c")
+        code.cost["square root"] += 1
+    sizes = {"parts": parts, "width": width, "frame": frame, "terms": len(stage.terms)}
+    texts = {"tables": "\n".join(tables), "sums": indented(sums, 2), "envelope": ("*now", "amplitude(now)")[parts - 1]}
+    code.helpers += ["remember.c", "limit.c"]
+    code.definitions.append(c.filled("polynomial.c", n=n, length=(stage.memory + 1) * frame, **sizes, **texts))
+    code.members += [f"{c.type} past{n}[2 * {(stage.memory + 1) * frame}];", f"size_t newest{n};"]
+    code.calls.append(place.call())
+    code.cost["multiplication"] += highest + len(stage.terms) * (2, 6)[parts - 1]
+
+
 def write_state_equations(code: Code, c: Dialect, stage: StateEquations, place: Place) -> None:
     matrix, resting = increments(stage, place.level, c)
     inputs, order, count = len(stage.input_offset), len(stage.resting_state), len(resting)
@@ -107,5 +133,6 @@ def _warp(code: Code, c: Dialect, z: str, steepness: float, span: float) -> str:
 WRITERS: dict[type, Callable[[Code, Dialect, Any, Place], None]] = {
     Taps: write_taps,
     Curves: write_curves,
+    Polynomial: write_polynomial,
     StateEquations: write_state_equations,
 }

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter, Traits
@@ -25,6 +25,13 @@ class FrozenFilter(Filter):
     @classmethod
     def write(cls, path: str | os.PathLike[str], model: FrozenModel, about: dict[str, Any]) -> None:
         model_file.write(path, {"filter": cls(model.first_lag), "about": about, "model": described(model)})
+
+    @classmethod
+    def of(cls, model: FrozenModel, about: dict[str, Any]) -> Self:
+        """The filter that `load` would make of what `write` wrote."""
+        made = cls(model.first_lag)
+        made._import({"about": about, "model": described(model)})
+        return made
 
     @property
     def traits(self) -> Traits:

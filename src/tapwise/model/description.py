@@ -9,9 +9,9 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Curves, Stage, StateEquations, Taps
+from tapwise.model.stages import Curves, Polynomial, Stage, StateEquations, Taps
 
-KINDS: dict[type, str] = {Taps: "taps", Curves: "curves", StateEquations: "state equations"}
+KINDS: dict[type, str] = {Taps: "taps", Curves: "curves", Polynomial: "polynomial", StateEquations: "state equations"}
 
 
 def described(model: FrozenModel) -> dict[str, Any]:
@@ -68,6 +68,13 @@ def _curves(stage: dict[str, Any], kind: type, inputs: int) -> tuple[Curves, int
     return Curves(activation, parameters, _optional(stage, "ranges", inputs, 2)), inputs
 
 
+def _polynomial(stage: dict[str, Any], kind: type, inputs: int) -> tuple[Polynomial, int]:
+    terms = _array(stage, "terms", int, None, 3)
+    if terms.min() < 0 or terms[:, :2].max() > 1 << 16 or terms[:, 2].max() > 16:
+        raise ValueError("a polynomial's lags or powers are impossible")
+    return Polynomial(terms, _array(stage, "coefficients", kind, len(terms))), inputs
+
+
 def _state_equations(stage: dict[str, Any], kind: type, inputs: int) -> tuple[StateEquations, int]:
     state, count = _array(stage, "resting_state", float, None), len(stage["steepness"])
     matrix = _array(stage, "matrix", float, None, 1 + inputs + len(state) + count)
@@ -87,7 +94,7 @@ def _state_equations(stage: dict[str, Any], kind: type, inputs: int) -> tuple[St
     return equations, outputs
 
 
-READERS: dict[str, Any] = dict(zip(KINDS.values(), (_taps, _curves, _state_equations), strict=True))
+READERS: dict[str, Any] = dict(zip(KINDS.values(), (_taps, _curves, _polynomial, _state_equations), strict=True))
 
 
 def _lag(stage: dict[str, Any]) -> int:

@@ -11,7 +11,7 @@ from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
 from tapwise.engine.warning import warn
 from tapwise.model.linearisation import linearised
-from tapwise.model.stages import Curves, Stage, StateEquations, Taps
+from tapwise.model.stages import Curves, Polynomial, Stage, StateEquations, Taps
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
@@ -22,7 +22,8 @@ class FrozenModel:
     """A copy of a filter's model in the signals' units, from `Filter.freeze`.
 
     Attributes:
-        stages: In the signal's order: `Taps`, `Curves` and `StateEquations`, from `tapwise.model.stages`.
+        stages: In the signal's order: `Taps`, `Curves`, `Polynomial` and `StateEquations`, from
+            `tapwise.model.stages`.
         origin: A filter with the same settings that has learned nothing.
         resting_input: (inputs,) the input in the state of rest.
         input_range: (2, inputs) the least and greatest input learned from, if the model is nonlinear.
@@ -63,6 +64,8 @@ class FrozenModel:
         kinds = [type(stage) for stage in self.stages]
         if isinstance(first := self.stages[0], StateEquations):
             return "State-space model" if len(first.steepness) else "Linear state-space model"
+        if Polynomial in kinds:
+            return "Predistorter"
         if kinds == [Taps, Curves, Taps]:
             return "Wiener-Hammerstein model"
         return "FIR filter" if kinds == [Taps] else "FIR network"

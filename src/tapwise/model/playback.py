@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.kernel import Kernel
 from tapwise.engine.protocols import Nonlinearity
 from tapwise.engine.vectors import dot, row
-from tapwise.model.stages import Curves, Stage, StateEquations, Taps, levels
+from tapwise.model.stages import Curves, Polynomial, Stage, StateEquations, Taps, levels
 
 TINY = 1e-100  # keeps a decaying state clear of subnormal numbers, which are slow
 PULL = 0.01  # towards rest, on a first state that is being estimated: the noise that is assumed in the target
@@ -47,6 +47,21 @@ class Convolution(Player):
         self.memory[:], heard = past[len(x) :], self.stage.heard(past).T
         sums = [sum(convolve(*path, "valid") for path in zip(heard, taps, strict=True)) for taps in self.stage.taps]
         return self.stage.biases + np.transpose(sums)
+
+
+class Products(Player):
+    @staticmethod
+    def _resting(stage: Polynomial, level: Array) -> Array:
+        return np.full(stage.memory, level[0])
+
+    def play(self, x: Array) -> Array:
+        past, (lags, envelope_lags, powers) = np.r_[self.memory, x[:, 0]], self.stage.terms.T
+        self.memory[:], envelope, y = past[len(x) :], self.stage.envelope(past), np.zeros_like(x[:, 0])
+        for lag, power in np.unique(np.c_[lags, powers], axis=0):  # each is an FIR filter of a power of the envelope
+            taps, chosen = np.zeros(len(self.memory) + 1, y.dtype), (lags == lag) & (powers == power)
+            np.add.at(taps, envelope_lags[chosen], self.stage.coefficients[chosen])
+            y += past[len(self.memory) - lag :][: len(x)] * np.convolve(envelope**power, taps, "valid")
+        return np.c_[y, x[:, 1:]]
 
 
 class Recurrence(Player):
@@ -105,7 +120,7 @@ def _recur(
             y[n, j] = dot(row(matrix, curves + order + j), v)
 
 
-PLAYERS: dict[type, type[Player]] = {Taps: Convolution, Curves: Player, StateEquations: Recurrence}
+PLAYERS: dict[type, type[Player]] = {Taps: Convolution, Curves: Player, Polynomial: Products, StateEquations: Recurrence}
 
 
 def players(stages: Sequence[Stage], rest: Array) -> list[Player]:

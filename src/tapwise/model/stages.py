@@ -83,6 +83,41 @@ class Curves:
 
 
 @dataclass(frozen=True, eq=False)
+class Polynomial:
+    """A generalised memory polynomial of the first channel. Any other channels pass as they are.
+
+    y[n] = sum over t of coefficients[t] x[n - a] e[n - b]^p, where (a, b, p) = terms[t]. The envelope e is |x|,
+    or for real signals x itself, held within +-1.
+    """
+
+    terms: Array  # (terms, 3)
+    coefficients: Array
+
+    @property
+    def memory(self) -> int:
+        return int(self.terms[:, :2].max())
+
+    @staticmethod
+    def envelope(x: Array) -> Array:
+        return np.clip(abs(x) if np.iscomplexobj(x) else x, -1, 1)
+
+    def held(self, level: Array) -> Array:
+        """The output for a constant input."""
+        return np.r_[level[0] * (self.coefficients @ self.envelope(level[0]) ** self.terms[:, 2]), level[1:]]
+
+    def small_signal(self, level: Array) -> Array:
+        """As `Taps.small_signal`."""
+        (a, b, p), x, e = self.terms.T, level[0], self.envelope(level[0])
+        direct, mirror = np.zeros((2, len(level), len(level), self.memory + 1), level.dtype)
+        direct[1:, 1:, 0] = np.eye(len(level) - 1)
+        bends = self.coefficients * p * e**p * (abs(x) < 1)  # x d(e^p)/dx along the direction of x
+        np.add.at(direct[0, 0], a, self.coefficients * e**p)
+        np.add.at(direct[0, 0], b, bends / 2)
+        np.add.at(mirror[0, 0], b, bends / 2 * (x / x.conjugate() if x else 1))
+        return _real_paths(direct, mirror) if np.iscomplexobj(level) else direct + mirror
+
+
+@dataclass(frozen=True, eq=False)
 class StateEquations:
     """Linear dynamics with curves in the loop. With u[n] = x[n - first_lag] - input_offset and v = (1, u, s, w):
 
@@ -135,7 +170,7 @@ class StateEquations:
         return by_state[states], by_input[states], by_state[outputs], by_input[outputs]
 
 
-Stage = Taps | Curves | StateEquations
+Stage = Taps | Curves | Polynomial | StateEquations
 
 
 def levels(stages: Sequence[Stage], level: Array) -> list[Array]:

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from tapwise.model.stages import Curves, StateEquations
+from tapwise.model.stages import Curves, Polynomial, StateEquations
 from tapwise.report import style
 from tapwise.report.dynamics import draw_dynamics, draw_loop_curves
 from tapwise.report.evidence import Evidence
-from tapwise.report.stages import draw_curves, draw_taps
+from tapwise.report.stages import draw_curves, draw_polynomial, draw_taps
 from tapwise.report.style import decibels
 from tapwise.report.view import View
 
@@ -40,6 +40,8 @@ def model_figure(view: View) -> Any:
     for at, (stage, cell) in enumerate(zip(stages, cells, strict=False)):
         if isinstance(stage, Curves):
             draw_curves(figure, cell, stage)
+        elif isinstance(stage, Polynomial):
+            draw_polynomial(figure, cell, stage)
         else:
             halves = cell.subgridspec(2, 1) if columns > 1 else cell.subgridspec(1, 2)
             draw_taps(figure, halves, view, at)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tapwise.model.stages import Curves, Taps
+from tapwise.model.stages import Curves, Polynomial, Taps
 from tapwise.report import style
 from tapwise.report.style import decibels
 from tapwise.report.view import View
@@ -111,3 +111,14 @@ def draw_curves(figure: Any, place: Any, stage: Curves) -> None:
         main.plot(inputs, height, color=colour, linewidth=2, label=f"unit {unit + 1}")
     if 1 < len(heights) <= MOST_LINES:
         style.legend(main, columns=1 + len(heights) // 4)
+
+
+def draw_polynomial(figure: Any, place: Any, stage: Polynomial) -> None:
+    """The size of each nonlinear term, against how much older its envelope is than its signal."""
+    axes = style.panel(figure, place, "Memory polynomial", "envelope's lag (samples)", "|coefficient|")
+    lags, envelope_lags, powers = stage.terms.T
+    for power, colour in zip(np.unique(powers[powers > 0]), cycle(style.PALETTE)):
+        ages, sizes = (envelope_lags - lags)[powers == power], abs(stage.coefficients[powers == power])
+        axes.plot(ages, sizes, ".", color=colour, label=f"order {power + 1}")
+    axes.margins(x=0.03)
+    style.legend(axes, columns=1)

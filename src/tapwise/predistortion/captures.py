@@ -1,0 +1,142 @@
+"""Checking captures, and taking out what the bench added: delay, gain, phase and carrier offset."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.optimize import minimize_scalar
+
+from tapwise.engine.arrays import Array
+from tapwise.identification.carrier import carrier_offset
+from tapwise.identification.delay import whitened
+from tapwise.predistortion.linear import SINC, Response, best_linear
+from tapwise.predistortion.spectra import density, usual
+from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
+
+FEWEST = 1000  # samples that the two signals must share
+MOST = 1 << 20  # of a signal that are looked at
+RELATED = 0.3  # the least share of what came back that a linear filter must explain
+UNRELATED = "what came back does not follow what was sent: they are unrelated, or their rates differ"
+
+
+class Alignment(NamedTuple):
+    """What came back was about gain x sent[n - delay], turning by `carrier_offset` cycles a sample."""
+
+    delay: float
+    gain: complex
+    carrier_offset: float
+
+
+class Capture(NamedTuple):
+    """The samples that both signals have. `received` is in the units of `sent`, and in step with it."""
+
+    sent: Array
+    received: Array
+    start: int  # in the signal that was sent
+    alignment: Alignment
+
+
+def checked(given: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
+    """As flat signals in double precision."""
+    dtype = np.result_type(precision(*given[0]), float)
+
+    def check(x: Array, y: Array) -> tuple[Array, Array]:
+        if channels(x) > 1 or channels(y) > 1:
+            raise ValueError("a predistorter takes one signal: give I and Q as complex numbers, or with --iq")
+        if {np.iscomplexobj(x), np.iscomplexobj(y)} != {dtype.kind == "c"}:
+            raise ValueError("the signals must be all real or all complex")
+        if (shortest := min(x.size, y.size)) < FEWEST:
+            raise ValueError(f"a capture needs {FEWEST:,} samples or more, not {shortest:,}")
+        x, y = block("x", x, dtype, 1), block("y", y, dtype, 1)
+        check_finite(x, x[:0])
+        if not np.isfinite(y).all():
+            raise ValueError(f"y[{np.argmin(np.isfinite(y))}] is not finite")
+        if (x == x[0]).all():
+            raise ValueError("what was sent is constant, so it shows nothing of the plant")
+        if (y == y[0]).all():
+            raise ValueError("what came back is constant: the path has no gain")
+        return x[:MOST, 0], y[:MOST, 0]
+
+    return each_record(check, given)
+
+
+def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Capture], Response]:
+    """The captures, and the first one's linear response, to which the others are aligned."""
+    responses: list[Response] = []
+
+    def align(x: Array, y: Array) -> Capture:
+        capture = _capture(x, y, responses[0] if responses else None)
+        sent, received = capture.sent, capture.received
+        if not responses:
+            responses.append(best_linear(sent, received, *((16, 96) if np.iscomplexobj(x) else (64, 1024))))
+        linear = responses[0](sent)
+        if np.var(received - linear) > (1 - RELATED) * np.var(received):
+            raise ValueError(UNRELATED)
+        return capture
+
+    captures = each_record(align, records)
+    if _swapped(captures[0], responses[0]):
+        raise ValueError(
+            "the signals seem swapped, since what was sent is the more distorted: give the drive first, "
+            "and begin with a capture that was made without predistortion"
+        )
+    return captures, responses[0]
+
+
+def _capture(x: Array, y: Array, response: Response | None) -> Capture:
+    reference, y, offset = response(x) if response else x, y - y.mean(), 0.0
+    if np.iscomplexobj(x):
+        sent, received = _overlap(len(x), len(y), _lag(abs(x), abs(y)))  # magnitudes do not turn
+        offset = carrier_offset(x[sent, None], y[received, None])
+        y = y * np.exp(-2j * np.pi * offset * (np.arange(len(y)) - len(y) / 2))
+    lag = _lag(reference, y)
+    sent, received = _overlap(len(x), len(y), lag)
+    x, reference, y = x[sent], reference[sent], y[received]
+    # A real plant's own phase is as good as a delay, and is left to its linear response.
+    fraction = _fraction(reference, y) if response or np.iscomplexobj(x) else 0.0
+    x, reference, y = (signal[SINC:-SINC] for signal in (x, reference, Response.delay(-fraction)(y)))
+    gain = np.sign(np.vdot(reference - reference.mean(), y)) * y.std() / reference.std()
+    if not 0 < abs(gain) < np.inf:
+        raise ValueError(UNRELATED)
+    return Capture(x, y / gain, sent.start + SINC, Alignment(lag + fraction, gain.item(), offset))
+
+
+def _lag(x: Array, y: Array) -> int:
+    """By which y follows x, among all that leave them enough samples in common."""
+    size, shared = fft.next_fast_len(len(x) + len(y)), FEWEST // 2
+    spectra = (whitened(fft.fft((signal - signal.mean()) / (signal.std() or 1), size)) for signal in (y, x))
+    correlation, lags = fft.ifft(next(spectra) * next(spectra).conj()), np.arange(shared - len(x), len(y) - shared)
+    return int(lags[abs(correlation[lags]).argmax()])
+
+
+def _overlap(sent: int, received: int, lag: int) -> tuple[slice, slice]:
+    start, stop = max(-lag, 0), min(sent, received - lag)
+    return slice(start, stop), slice(start + lag, stop + lag)
+
+
+def _fraction(x: Array, y: Array) -> float:
+    """The delay of up to a sample at which the two agree best."""
+    cross, turns = fft.fft(y) * fft.fft(x - x.mean()).conj(), 2j * np.pi * fft.fftfreq(len(x))
+    return float(minimize_scalar(lambda delay: -abs(cross @ np.exp(turns * delay)), bounds=(-1, 1)).x)
+
+
+def _swapped(capture: Capture, response: Response) -> bool:
+    """A plant spreads power into empty bands. Where there are none, it answers late or it compresses the peaks."""
+    sent, received = (density(signal)[1] for signal in capture[:2])
+    empty = (sent < 0.01 * usual(sent)) & (received < 0.01 * usual(received))
+    linear = response(capture.sent)
+    expands = _kurtosis(capture.received) > 1.01 * _kurtosis(linear)
+    if empty.mean() > 0.1:
+        regrowth = np.median(received[empty] / usual(received) / (sent[empty] / usual(sent) + 1e-300))
+        leaks = received[empty].sum() / received.sum() / (sent[empty].sum() / sent.sum() + 1e-300)
+        if min(regrowth, leaks) > 2:
+            return False
+        if expands and min(regrowth, leaks) < 0.5:
+            return True
+    return expands and capture.alignment.delay < 0.5
+
+
+def _kurtosis(x: Array) -> float:
+    power = abs(x - x.mean()) ** 2
+    return float(np.mean(power**2) / np.mean(power) ** 2)

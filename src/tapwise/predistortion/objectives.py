@@ -1,0 +1,127 @@
+"""Errors that are weighted by frequency, over pieces of a record, for Levenberg-Marquardt."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.signal.windows import tukey
+
+from tapwise.engine.arrays import Array, real_view
+from tapwise.predistortion.blocks import Bend
+from tapwise.predistortion.cascade import Cascade, by_real_parts
+from tapwise.predistortion.spectra import transform
+
+# What a model leaves of a real plant is structure, not noise, and does not average away. However long the record,
+# it counts against the prior as this many independent errors.
+INDEPENDENT = 10_000
+
+
+def pieces(x: Array, length: int, margin: int, samples: int) -> Array:
+    """The indices (pieces, length) of about so many samples: half the pieces with the highest peaks, and the rest
+    spread evenly. Only the middles count, so neighbours overlap."""
+    count = -(-(len(x) - 2 * margin) // (length - 2 * margin))
+    every = np.linspace(0, len(x) - length, count).astype(int)[:, None] + np.arange(length)
+    wanted, by_peak = max(samples // length, 6), np.argsort(-abs(x[every[:, margin:-margin]]).max(1), kind="stable")
+    if count <= wanted:
+        return every
+    loudest, others = by_peak[: wanted // 2], np.sort(by_peak[wanted // 2 :])
+    return every[np.r_[loudest, others[np.linspace(0, len(others) - 1, wanted - len(loudest)).astype(int)]]]
+
+
+class SpectralError:
+    """An `Objective`. Each piece is run as if periodic, and a window hides the margins in which that is wrong."""
+
+    def __init__(self, cascade: Cascade, x: Array, margin: int, weight: Array, more: int = 0) -> None:
+        """`weight` multiplies the error's spectrum. There are `more` unknowns after the cascade's."""
+        self.unknowns = np.r_[cascade.parameters, np.zeros(more)]
+        self.cascade, self.x, self.weight = cascade.at(self.unknowns[: len(cascade.parameters)]), x, weight
+        self.parameters = real_view(self.unknowns)
+        self.free, self.values = np.ones(self.parameters.size, bool), x.size
+        self.window = np.pad(tukey(x.shape[1] - 2 * margin, 0.25), margin).astype(np.float32)
+
+    def residuals(self) -> Array:
+        """(pieces, bins)"""
+        raise NotImplementedError
+
+    def jacobian(self, piece: int) -> Array:
+        """The derivative of what is fitted to one piece, (real unknowns, bins)."""
+        raise NotImplementedError
+
+    def weighted(self, signals: Array, weight: Array) -> Array:
+        spectra = transform(signals * self.window)
+        spectra *= weight.astype(spectra.real.dtype)
+        return spectra
+
+    def error(self) -> float:
+        return float(np.sum(abs(self.residuals()) ** 2))
+
+    def linearise(self) -> tuple[Array, Array]:
+        gram, gradient = np.zeros((self.parameters.size,) * 2), np.zeros(self.parameters.size)
+        for piece, residual in enumerate(self.residuals()):
+            rows = real_view(self.jacobian(piece)).astype(float)
+            gram += rows @ rows.T
+            gradient += rows @ real_view(residual)
+        return gram, gradient
+
+    def prior(self) -> Array:
+        return np.eye(self.parameters.size) * max(self.values / INDEPENDENT, 1)
+
+    def stiffness(self, gram: Array) -> Array:
+        return np.eye(len(gram)) * np.median(gram.diagonal())
+
+    def constrain(self) -> None:
+        pass
+
+
+class ModelError(SpectralError):
+    """Of a plant's model on several captures. What is left of each one's misalignment is fitted too."""
+
+    def __init__(self, model: Cascade, x: Array, y: Array, drifts: Sequence[tuple[int, Array]], margin: int) -> None:
+        """`drifts` has for each piece the place of its capture's unknowns, and what each of them adds to y."""
+        self.y, self.drifts, count = y, drifts, max(place + len(rows) for place, rows in drifts)
+        super().__init__(model, x, margin, np.ones(transform(x[0]).size), count)
+
+    def residuals(self) -> Array:
+        amounts = self.unknowns[len(self.cascade.parameters) :]
+        drift = np.array([amounts[place : place + len(rows)] @ rows for place, rows in self.drifts])
+        return self.weighted(self.y - drift - self.cascade(self.x), self.weight)
+
+    def jacobian(self, piece: int) -> Array:
+        own, (place, rows) = self.cascade.jacobian(self.x[piece]), self.drifts[piece]
+        drift = np.zeros((len(self.unknowns) - len(self.cascade.parameters), own.shape[1]), own.dtype)
+        drift[place : place + len(rows)] = rows
+        return self.weighted(np.concatenate([own, by_real_parts(drift)]), self.weight)
+
+
+class DriveError(SpectralError):
+    """Of a predistorter, behind its limiter and the plant's model.
+
+    Its expected error on the real plant also has the drive's spectrum times the model's `doubt` at each frequency.
+    """
+
+    def __init__(
+        self,
+        predistorter: Cascade,
+        limiter: Bend,
+        plant: Cascade,
+        signals: tuple[Array, Array],
+        margin: int,
+        weight: Array,
+        doubt: Array,
+    ) -> None:
+        super().__init__(predistorter, signals[0], margin, weight)
+        self.limiter, self.plant, self.wanted = limiter, plant, signals[1]
+        self.doubt, self.doubted = weight * doubt, doubt > 0
+
+    def residuals(self) -> Array:
+        drive = self.limiter.run(self.limiter.start, self.cascade(self.x))
+        return self._spectra(self.wanted - self.plant(drive), -drive)
+
+    def jacobian(self, piece: int) -> Array:
+        x, limiter = self.x[piece], self.limiter
+        free = self.cascade(x)
+        rows = limiter.tangent(limiter.start, free)(self.cascade.jacobian(x))
+        return self._spectra(self.plant.tangent(limiter.run(limiter.start, free))(rows), rows)
+
+    def _spectra(self, output: Array, drive: Array) -> Array:
+        doubted = self.weighted(drive, self.doubt).compress(self.doubted, axis=1)
+        return np.concatenate([self.weighted(output, self.weight), doubted], axis=1)

@@ -1,0 +1,109 @@
+"""The model of the plant, from all the captures."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from tapwise.engine.arrays import Array
+from tapwise.fitting.levenberg import minimise, successive_halving
+from tapwise.predistortion.blocks import Convolution, bend, convolution, memory
+from tapwise.predistortion.captures import Capture
+from tapwise.predistortion.cascade import Cascade
+from tapwise.predistortion.linear import Response, minimum_phase_root
+from tapwise.predistortion.objectives import ModelError, pieces
+from tapwise.predistortion.spectra import Channel, density, frequencies, inverse, transform
+
+SAMPLES = 24_000  # of all the captures, that the model is fitted to
+FLAT = 2.0  # the greatest ratio of gains within the band, of a response that counts as flat
+SLOPE = Response(np.array([1, -9, 45, 0, -45, 9, -1]) / 60, -3)  # the derivative by time
+
+
+class Sizes(NamedTuple):
+    """How far in time the filters reach, and how long the pieces are that they are fitted on."""
+
+    is_complex: bool
+    stride: int  # samples in which the envelope changes
+    lags: Array
+    margin: int
+    length: int
+
+    @classmethod
+    def of(cls, captures: Sequence[Capture], response: Response, channel: Channel) -> Self:
+        is_complex, shortest = np.iscomplexobj(captures[0].sent), min(len(capture.sent) for capture in captures)
+        stride = int(np.clip(min(round(0.2 / channel.width), shortest // 1000), 1, 4))
+        lags = response.lags[abs(response.lags) <= shortest // 16]
+        margin = min(len(lags) + 40 * stride, shortest // 4)
+        return cls(is_complex, stride, lags, margin, min(max(1 << (6 * margin).bit_length(), 1024), shortest & -2))
+
+    def filter(self, start: Response, size: float, sharpness: float = 1.0) -> Convolution:
+        """An amplifier's filters are brief, and a loudspeaker's ring. `sharpness` stretches either."""
+        dense, reach = (6, 1.0) if self.is_complex else (24, 6.0)
+        return convolution(start, self.lags, round(dense * sharpness**0.5), size, reach * sharpness * self.stride)
+
+
+class Plant(NamedTuple):
+    model: Cascade
+    flat: bool  # whether its response is nearly the same throughout the band
+    error: float  # the share of the captures' power that it leaves unexplained
+
+
+def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> Plant:
+    x, y, drifts, place = [], [], [], 0
+    for index, (sent, received, _, _) in enumerate(captures):
+        rows = _drifts(received, index > 0)
+        for chosen in pieces(sent, sizes.length, sizes.margin, SAMPLES // min(len(captures), 3)):
+            x.append(sent[chosen])
+            y.append(received[chosen])
+            drifts.append((place, rows[:, chosen]))
+        place += len(rows)
+    inputs, outputs = np.array(x), np.array(y)
+    power, gains = density(captures[0].sent, frequencies(inputs))[1], abs(response.spectrum(inputs))
+    low, high = np.quantile(gains, [0.02, 0.98], weights=power, method="inverted_cdf")
+    flat, few = bool(high < FLAT * low), slice(None, None, max(len(x) * sizes.length // 8000, 1))
+    rivals = [
+        ModelError(start, inputs[few], outputs[few], drifts[few], sizes.margin)
+        for start in _starts(inputs, response, sizes, flat)
+    ]
+    best = successive_halving(rivals, lambda rival: minimise(rival, 5).error)
+    objective = ModelError(best.cascade, inputs, outputs, drifts, sizes.margin)
+    damping = minimise(objective, 4).damping
+    # Each frequency counts by its own noise, or the misfit in the band would drown what lies beside it.
+    noise = uniform_filter1d(np.mean(abs(objective.residuals()) ** 2, axis=0), sizes.length // 32, mode="wrap")
+    objective.weight = (noise + 0.03 * noise.mean() + 1e-300) ** -0.5
+    minimise(objective, 10, 0.02, damping)
+    objective.weight = np.ones_like(noise)
+    total = np.sum(abs(objective.weighted(outputs, objective.weight)) ** 2)
+    return Plant(objective.cascade, flat, objective.error() / total)
+
+
+def _drifts(y: Array, later: bool) -> Array:
+    """What small errors of offset and carrier add to a capture. Later ones also have their own gain and delay."""
+    rows = [np.ones_like(y), *[y * np.linspace(-1, 1, len(y))] * np.iscomplexobj(y), *[y, SLOPE(y)] * later]
+    return 0.1 * np.array(rows)
+
+
+def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[Cascade]:
+    """Models with the plant's linear response, which differ in how much of it comes before the curve."""
+    whole = response.spectrum(x)
+    one, root = np.ones_like(whole), minimum_phase_root(whole, x)
+    splits = [(one, one if flat and sizes.is_complex else whole)]
+    if not (flat and sizes.is_complex):
+        splits += [(whole, one), (root, whole / root)]
+    if not sizes.is_complex:  # a cone bends with its displacement, which only low frequencies make large
+        for corner in (0.01, 0.05):
+            low = corner / (1 - (1 - corner) * np.exp(-2j * np.pi * frequencies(x)))
+            splits.append((whole * low**2, whole / abs(whole).max()) if corner < 0.02 else (low, whole))
+    for before, after in splits:
+        peak = abs(inverse(before * transform(x), x)).max()
+        rest = 0 * whole if flat and sizes.is_complex else whole - before * after
+        filters = (Response.of(each, x, sizes.lags) for each in (before / peak, after * peak, rest))
+        first, second, bypass = filters
+        yield Cascade.starting(
+            sizes.filter(first, 0.2 * abs(first.taps).max()),
+            (bend(sizes.is_complex), memory(sizes.is_complex, sizes.stride)),
+            sizes.filter(second, 0.2 * abs(second.taps).max()),
+            sizes.filter(bypass, 0.003, 8),
+            x.dtype,
+        )
