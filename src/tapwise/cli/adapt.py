@@ -84,6 +84,8 @@ def adapt(
         check_suits(model, pair.input, pair.target)
     else:
         model = make_filter(name, assignments, pair.rate)
+    if getattr(model, "through", None) is not None:
+        raise ValueError("a filter with through= learns from Python: this command's output and error must add up to d")
     if restart:
         model.restart()
 

@@ -42,6 +42,8 @@ from tapwise.runtime.stream import Stream
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
 
+    from tapwise.through.plant import Plant
+
 LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
 
@@ -97,6 +99,7 @@ class Filter(Settings):
 
     tunable: ClassVar[tuple[str, ...]] = ()  # settings that may be assigned to in mid-stream
     delay: int = 0
+    _plant: "Plant | None" = None  # behind which the error is taken
     _range_warned = False  # a stream warns once
     about: dict[str, Any]  # JSON values of the user's own, which are saved with the model
     _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
@@ -224,7 +227,7 @@ class Filter(Settings):
 
         Returns:
             A `Result`, with `output` and `error` in the shape of `d`. When cancelling, `error` is the
-            cleaned signal.
+            cleaned signal. With `through`, `output` is the plant's drive, and `error` is `d` less its response.
 
         Raises:
             DivergenceError: The error ran away. The weights are still finite.
@@ -245,7 +248,7 @@ class Filter(Settings):
         self._keep(stream, len(x))
         self._forget_findings()
         y, e, trace = stream.adapt(x, d, mask, int(history))
-        output, error = y.reshape(shape)[()], e.reshape(shape)[()]
+        output, error = y.reshape(shape)[()] if y.shape == e.shape else stream.shaped(y, len(shape)), e.reshape(shape)[()]
         if history:
             return ResultWithHistory(output, error, self._shape_history(trace, stream.layout))
         return Result(output, error)
@@ -290,7 +293,7 @@ class Filter(Settings):
         y = twin.filter(x)
         if self.latency:
             y = np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :]
-        return labelled_like(given, stream.shaped(y, signal.ndim), self.about)
+        return labelled_like(given, stream.shaped(y, signal.ndim), self._about_outputs)
 
     def fit(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None) -> Self:
         """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end.
@@ -331,7 +334,7 @@ class Filter(Settings):
             input_range=self.input_range,
             rate=kept_rate(self.about),
             inputs=kept_names(self.about, "input"),
-            targets=kept_names(self.about, "target"),
+            targets=kept_names(self._about_outputs, "target"),
             fitted=self._fitted,
             flat=stream.layout.flat,
         )
@@ -379,6 +382,11 @@ class Filter(Settings):
     def _freezable(self) -> bool:
         return type(self)._stages is not Filter._stages
 
+    @property
+    def _about_outputs(self) -> dict[str, Any]:
+        """A plant's drives do not take the names of its targets."""
+        return {key: value for key, value in self.about.items() if key != "target"} if self._plant else self.about
+
     def _adapt_by_name(self, x: Any, d: Any, learn: ArrayLike | None, history: int) -> Any:
         """The results are arrays, with the columns in the order that `d` has them."""
         labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.about)}
@@ -389,7 +397,8 @@ class Filter(Settings):
         if not is_labelled(d) or np.ndim(d) < 2:
             return result
         order = np.argsort(places(d, about, "target"))
-        return result._replace(output=result.output[:, order], error=result.error[:, order])
+        output = result.output if self._plant else result.output[:, order]
+        return result._replace(output=output, error=result.error[:, order])
 
     def _admit(self, x: Array, d: Array | None, stream: Stream | None = None) -> tuple[Stream, Array, Array]:
         """Check a call's signals, changing nothing."""
@@ -398,7 +407,7 @@ class Filter(Settings):
         stream = stream or self._stream or self._open(self._layout(x, d))
         layout = stream.layout
         x = block("x", x, layout.dtype, layout.inputs)
-        d = x[:0] if d is None else block("d", d, layout.dtype, layout.outputs)
+        d = x[:0] if d is None else block("d", d, layout.dtype, stream.targets)
         check_finite(x, d)
         return stream, x, d
 

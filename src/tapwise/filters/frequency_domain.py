@@ -31,6 +31,7 @@ class FrequencyDomainFilter(LinearFilter):
         bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: Must be None.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -57,6 +58,8 @@ class FrequencyDomainFilter(LinearFilter):
         super()._check()
         if self.bias:
             raise ValueError("bias must be False: a FrequencyDomainFilter has none")
+        if self.through is not None:
+            raise ValueError("through must be None: a FrequencyDomainFilter cannot learn through a plant, but NLMS can")
         if self.block is not None:
             check_count("block", self.block, SHORTEST_BLOCK, LONGEST_BLOCK)
 

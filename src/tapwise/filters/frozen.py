@@ -75,7 +75,7 @@ class FrozenFilter(Filter):
         return Layout(first.dtype, len(first), len(last), self._model.flat)
 
     def _build(self, layout: Layout) -> Runner:
-        return Playback(self._model)
+        return Playback(self._model.stages, self._model.resting_input, self.parameter_count, self._model.samples)
 
     def _begin_at(self, runner: Any, x: Array, d: Array) -> None:
         runner.players[0].begin_at(x, d)

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
-from tapwise.filters.base import Filter, Pairs, Traits
+from tapwise.filters.base import Pairs, Traits
+from tapwise.filters.driving import DrivingFilter
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
-from tapwise.rules.base import Problem
+from tapwise.rules.base import USUAL_STEP, Problem
 from tapwise.runtime.convolver import Convolver
 from tapwise.runtime.migration import upgraded_linear
 from tapwise.runtime.rescaling import Rescaling, Scaled
@@ -24,12 +25,16 @@ from tapwise.runtime.signals import Layout, fixed_numbers, given_records
 from tapwise.structures.fir import FIR, fir
 from tapwise.structures.levels import large_offset
 from tapwise.structures.sweep import block_sweep
+from tapwise.through.filtered_x import controller
+from tapwise.through.learners import LinearDriving
+from tapwise.through.loop import Loop
+from tapwise.through.plant import Plant
 
 MOST_WEIGHTS = 1 << 22
 
 
 @dataclass(eq=False)
-class LinearFilter(Filter):
+class LinearFilter(DrivingFilter):
     """What the linear filters share."""
 
     taps: int
@@ -38,9 +43,6 @@ class LinearFilter(Filter):
     delay: int = 0
     initial_weights: ArrayLike | None = None
     scale: Literal["auto"] | None = "auto"
-
-    def _rule(self) -> Rule:
-        raise NotImplementedError
 
     @property
     def weights(self) -> Array:
@@ -65,8 +67,11 @@ class LinearFilter(Filter):
             raise ValueError("weights are complex, but this filter's signals are real")
         if abs(taps).max() > np.finfo(old.dtype).max ** 0.5:
             raise ValueError(f"weights are too large for {old.dtype}")
-        for runner, *response in zip(each_output(self._stream.runner), taps, biases, strict=True):
-            runner.begin_from(*response)
+        if isinstance(loop := self._stream.runner, Loop):
+            loop.core.begin_from(taps, biases)
+        else:
+            for runner, *response in zip(each_output(loop), taps, biases, strict=True):
+                runner.begin_from(*response)
         self._forget_findings()
 
     @property
@@ -100,6 +105,8 @@ class LinearFilter(Filter):
         check_count("taps", self.taps, 1, MOST_WEIGHTS)
         check_flag("bias", self.bias)
         check_choice("scale", self.scale, ("auto", None))
+        if self.bias and self._plant:
+            raise ValueError("bias must be False with through")
         self._rule().check(True, self.bias, self.taps + self.bias)
         if self.initial_weights is not None:
             self.initial_weights = self._taps("initial_weights", self.initial_weights)
@@ -130,7 +137,22 @@ class LinearFilter(Filter):
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
         self._rule().check(True, self.bias, size, layout.outputs)
+        if self._plant:
+            return self._loop(self._plant, layout)
         return banked([self._supervisor(layout, k) or self._build_output(layout, k) for k in range(layout.outputs)])
+
+    def _loop(self, plant: Plant, layout: Layout) -> Loop:
+        """The outputs are learned together, since each reaches every error."""
+        inner, twin = (controller(int(self.taps), layout.inputs, plant.drives, layout.dtype) for _ in range(2))
+        self._rule().check(True, False, inner.weights.size)
+        learner = LinearDriving(inner, self._rule(), self._meter(plant.memory), plant)
+        if (initial := self._initial()) is not None:
+            learner.begin_from(initial, np.zeros(plant.drives))
+        return Loop(learner, twin, plant, layout)
+
+    def _meter(self, more_memory: int = 0) -> Meter:
+        scale_free = self.traits.scale_free
+        return meter(scale_free, scale_free, int(self.taps) + more_memory, scale_free and not self._rule().exact)
 
     def _supervisor(self, layout: Layout, output: int) -> Rescaling | None:
         """None if no challenger could differ. A rule that is assigned later must find a state of the same form."""
@@ -139,10 +161,9 @@ class LinearFilter(Filter):
         return None
 
     def _build_output(self, layout: Layout, output: int) -> Learner:
-        scale_free, initial, taps = self.traits.scale_free, self._initial(), int(self.taps)
-        descending = scale_free and not self._rule().exact
-        structure = fir(taps, layout.inputs, layout.dtype, self.bias, following=descending)
-        levels = meter(relative=scale_free, guarding=scale_free, memory=taps, clearing=descending)
+        initial, levels = self._initial(), self._meter()
+        descending = self.traits.scale_free and not self._rule().exact
+        structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following=descending)
         if initial is not None:
             structure._taps()[:] = initial[output]
             levels._trust()
@@ -158,6 +179,8 @@ class LinearFilter(Filter):
         return Convolver(*_response(runner), runner.offset())
 
     def _fit(self, records: list[Record], layout: Layout, ridge: float = 0.0) -> Runner:
+        if self._plant:
+            return self._fit_loop(self._plant, records, layout, ridge)
         require_samples(
             records, self.taps - 1, self.taps * layout.inputs + self.bias, f"fitting {self.taps} taps", "lower taps"
         )
@@ -188,6 +211,17 @@ class LinearFilter(Filter):
         runner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
         return runner
 
+    def _fit_loop(self, plant: Plant, records: list[Record], layout: Layout, ridge: float) -> Loop:
+        from tapwise.through.fitting import fit_linear
+
+        found, loop = fit_linear(plant, records, int(self.taps), ridge), self._loop(plant, layout)
+        learner = cast(LinearDriving, loop.core)
+        learner.begin_from(found.taps, np.zeros(plant.drives))
+        learner.meter._prime(*found.powers)
+        learner.rule._fitted(found.information, found.powers[2], found.samples)
+        loop.skip_to_end(Record(*(signal[-self.taps - plant.length - plant.ahead :] for signal in records[-1])))
+        return loop
+
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
         return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps))}
 
@@ -200,6 +234,8 @@ class LinearFilter(Filter):
 
 def _response(runner: Runner) -> tuple[Array, Array]:
     """Copies of the taps (outputs, inputs, taps) and the biases, for the signals as they come."""
+    if isinstance(runner, Loop):
+        return runner.core.response()
     taps, biases = map(np.array, zip(*(each.response() for each in each_output(runner)), strict=True))
     return taps, biases
 
@@ -214,6 +250,7 @@ class FIRFilter(LinearFilter):
         bias: Also learn a constant.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -245,6 +282,7 @@ class LMS(LinearFilter):
         bias: Also learn a constant.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -271,12 +309,13 @@ class NLMS(LinearFilter):
 
     Args:
         taps: The length of each FIR filter.
-        step: In (0, 2): 1 is fastest, and smaller steps settle lower.
+        step: In (0, 2): 1 is fastest, and smaller steps settle lower. With `through`, the default is at most 0.1.
         leakage: The share of the weights lost at each sample.
         regulariser: Added to |x|^2. None follows the signals.
         bias: Also learn a constant.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -288,7 +327,7 @@ class NLMS(LinearFilter):
     array([1. , 0.5])
     """
 
-    step: float = 0.5
+    step: float = USUAL_STEP
     _: KW_ONLY
     leakage: float = 0.0
     regulariser: float | None = None
@@ -309,6 +348,7 @@ class RLS(LinearFilter):
         bias: Also learn a constant.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -344,6 +384,7 @@ class AffineProjection(LinearFilter):
         bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -377,6 +418,7 @@ class IPNLMS(LinearFilter):
         bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 

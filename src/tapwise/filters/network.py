@@ -131,10 +131,13 @@ class NetworkFilter(RacingFilter):
 
     def _learner(self, layout: Layout) -> Learner:
         design, network = self._design(layout), self._structure(layout)
-        curves = np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
-        rule = self.rule.compiled(Problem(network, layout.outputs, curves=curves))
+        rule = self.rule.compiled(Problem(network, layout.outputs, curves=self._curves(layout)))
         cost = self.rule.cost(design.unknowns) * layout.outputs + 4 * design.size * (design.memory + 10)
         return Learner(network, rule, meter(bool(self.scale), guarding=False, memory=design.memory), cost)
+
+    def _curves(self, layout: Layout) -> Array:
+        design = self._design(layout)
+        return np.concatenate([curves.ravel() for _, _, curves in design.split(np.arange(design.size))])
 
     def _start(self, layout: Layout, index: int, levels: tuple[Level, Level] | None) -> Learner:
         design, learner = self._design(layout), self._learner(layout)
@@ -207,6 +210,7 @@ class FIRNetwork(NetworkFilter):
         conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
         frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
             as in "taps[0]".
@@ -261,6 +265,7 @@ class WienerHammerstein(NetworkFilter):
         conjugate: For complex signals, also filter the input's conjugate (I/Q imbalance).
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         initial_weights: Taps for each layer as in `weights`, or None for a layer that starts as usual.
         frozen: Parts that are not learned: "taps", "biases" or "activations", of every layer or of one,
             as in "taps[0]".

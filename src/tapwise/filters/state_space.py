@@ -43,6 +43,7 @@ class StateSpace(RacingFilter):
         rule: For `adapt`: `Kalman()`, or `Gradient()`, which is cheaper and far slower to converge.
         starts: How many random starts race when `adapt` begins from nothing, or the plant changes.
         delay: The dead time in samples. If negative, the filter looks ahead and its results come that much late.
+        through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
         scale: "auto" works in any units. With None, `adapt` takes the signals to be of order one.
         seed: Of the starts that are random.
 

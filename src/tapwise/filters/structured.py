@@ -10,7 +10,8 @@ from tapwise.engine.arrays import Array, State, double
 from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.engine.protocols import Differentiable
-from tapwise.filters.base import Filter, Pairs, Traits
+from tapwise.filters.base import Pairs, Traits
+from tapwise.filters.driving import DrivingFilter
 from tapwise.fitting.levenberg import minimise
 from tapwise.fitting.records import Record, Records, joined, levels_of, require_samples
 from tapwise.fitting.simulation import Estimate, SimulationError
@@ -22,12 +23,14 @@ from tapwise.runtime.race import Race
 from tapwise.runtime.runner import Learner, Runner, Simulator
 from tapwise.runtime.signals import Layout, given_records
 from tapwise.structures.levels import Level
+from tapwise.through.learners import driving
+from tapwise.through.loop import Loop, learner_of
 
 MOST_STARTS = 32
 
 
 @dataclass(eq=False, kw_only=True)
-class StructuredFilter(Filter):
+class StructuredFilter(DrivingFilter):
     """Subclass it and give `_structure`, for a filter with one real input and output, in the signals' own units."""
 
     rule: Rule = field(default_factory=Kalman)
@@ -51,6 +54,9 @@ class StructuredFilter(Filter):
         """Go on as if `fit` had found this estimate from these records. A search makes its winner so."""
         return self._fit_by(functools.partial(self._adopt, estimate), given_records(None, None, records))
 
+    def _rule(self) -> Rule:
+        return self.rule
+
     def _advice(self) -> str:
         return self.rule.advice
 
@@ -59,7 +65,26 @@ class StructuredFilter(Filter):
             raise ValueError(f"rule must be Gradient() or Kalman(), not {self.rule!r}")
 
     def _build(self, layout: Layout) -> Runner:
-        return self._learner(layout)
+        return self._looped(self._supervised(layout), layout)
+
+    def _supervised(self, layout: Layout) -> Runner:
+        """The learner, under any supervisor that it has."""
+        return self._driving(self._learner(layout), layout)
+
+    def _driving(self, learner: Learner, layout: Layout, unit: Array | float = 1.0) -> Learner:
+        """Behind the plant if there is one, with errors in this unit."""
+        return driving(learner, self.rule, self._plant, unit, self._curves(layout)) if self._plant else learner
+
+    def _looped(self, runner: Runner, layout: Layout) -> Runner:
+        return Loop(runner, self._structure(layout), self._plant, layout) if self._plant else runner
+
+    def _curves(self, layout: Layout) -> Array:
+        """Which weights `activation_step` applies to."""
+        return np.zeros(0, int)
+
+    def _memory(self, layout: Layout) -> int:
+        """The samples after rest that only set the state, and are not learned from."""
+        return 0
 
     def _learner(self, layout: Layout) -> Learner:
         structure = self._structure(layout)
@@ -70,7 +95,7 @@ class StructuredFilter(Filter):
 
     def _leader(self, runner: Any = None) -> Learner:
         """The learner whose model is the filter's."""
-        return runner or self._opened().runner  # type: ignore[return-value]
+        return learner_of(runner or self._opened().runner)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
         structure = self._structure(layout)
@@ -81,7 +106,12 @@ class StructuredFilter(Filter):
         return {**state, "learned": upgraded_learner(state["learned"])}
 
     def _fit(self, records: list[Record], layout: Layout) -> Runner:
-        return self._adopt(self._estimate(records, layout), records, layout)
+        estimate = functools.partial(self._estimate, layout=layout)
+        if not self._plant:
+            return self._adopt(estimate(records), records, layout)
+        from tapwise.through.fitting import fit_structure
+
+        return self._adopt(fit_structure(self._plant, records, estimate, self._memory(layout)), records, layout)
 
     def _estimate(self, records: list[Record], layout: Layout) -> Estimate:
         """Levenberg-Marquardt from the first weights, with each record starting at rest."""
@@ -92,13 +122,21 @@ class StructuredFilter(Filter):
         return Estimate(structure, levels_of(records), error, error, objective.values, lambda: objective.linearise()[0])
 
     def _adopt(self, estimate: Estimate, records: list[Record], layout: Layout) -> Runner:
-        learner = self._learner(layout)
+        learner = self._driving(self._learner(layout), layout, estimate.levels[1].scale)
         model_file.restore(learner.structure._model(), estimate.structure._model())
-        x = self._run_in(learner, estimate, records[-1].x)
-        learner.filter(x, np.empty((len(x), layout.outputs), layout.dtype))
         x_power, d_power = (float(np.mean(level.rms**2 + abs(level.offset) ** 2)) for level in estimate.levels)
         learner.meter._prime(x_power, d_power, estimate.noise)
         learner.rule._fitted(estimate.information, estimate.error, estimate.samples)
+        runner = self._looped(self._installed(learner, estimate, records, layout), layout)
+        if isinstance(runner, Loop):
+            runner.skip_to_end(records[-1])
+        else:
+            x = self._run_in(learner, estimate, records[-1].x)
+            learner.filter(x, np.empty((len(x), layout.outputs), layout.dtype))
+        return runner
+
+    def _installed(self, learner: Learner, estimate: Estimate, records: list[Record], layout: Layout) -> Runner:
+        """A fitted learner, under any supervisor that it has."""
         return learner
 
     def _run_in(self, learner: Learner, estimate: Estimate, x: Array) -> Array:
@@ -127,10 +165,6 @@ class RacingFilter(StructuredFilter):
         unknowns = self._structure(layout).unknowns().size
         return {**state, "learned": upgraded_race(state["learned"], self._memory(layout), unknowns)}
 
-    def _memory(self, layout: Layout) -> int:
-        """The samples after rest that only set the state, and are not learned from."""
-        raise NotImplementedError
-
     def _start_count(self, layout: Layout) -> int:
         return int(self.starts)
 
@@ -142,7 +176,7 @@ class RacingFilter(StructuredFilter):
     @property
     def input_range(self) -> Array | None:
         """As `Filter.input_range`. None before learning, and with `scale=None, starts=1`."""
-        runner = self._opened().runner
+        runner = learner_of(self._opened().runner)
         return runner.seen.copy() if isinstance(runner, Race) and runner.seen.any() else None
 
     def _check(self) -> None:
@@ -151,19 +185,29 @@ class RacingFilter(StructuredFilter):
         check_count("seed", self.seed, 0, 1 << 63)
         check_choice("scale", self.scale, ("auto", None))
 
-    def _build(self, layout: Layout) -> Runner:
-        starter, count = functools.partial(self._start, layout), self._start_count(layout)
+    def _supervised(self, layout: Layout) -> Runner:
+        plant, count = self._plant, self._start_count(layout)
+
+        def starter(index: int, levels: tuple[Level, Level] | None) -> Learner:
+            if not (plant and levels):
+                return self._driving(self._start(layout, index, levels), layout)
+            learner = self._start(layout, index, (levels[0], plant.drive_level(levels[1], layout.dtype)))
+            return self._driving(learner, layout, levels[1].scale)
+
+        def variants(champion: Learner, most: int) -> list[Learner]:
+            return [self._driving(each, layout, champion.unit) for each in self._variants(layout, champion, most)]
+
         if self.scale is None and count == 1:
             return starter(0, None)
-        variants = functools.partial(self._variants, layout)
-        return Race(starter, variants, count, layout, self._memory(layout), bool(self.scale), self._centred)
+        heard, memory = layout._replace(outputs=plant.targets) if plant else layout, self._memory(layout)
+        return Race(starter, variants, count, heard, memory + (plant.delay if plant else 0), bool(self.scale), self._centred)
 
     def _leader(self, runner: Any = None) -> Learner:
         runner = super()._leader(runner)
         return runner.leader if isinstance(runner, Race) else runner
 
-    def _adopt(self, estimate: Estimate, records: list[Record], layout: Layout) -> Runner:
-        learner, runner = self._leader(super()._adopt(estimate, records, layout)), self._build(layout)
+    def _installed(self, learner: Learner, estimate: Estimate, records: list[Record], layout: Layout) -> Runner:
+        runner = self._supervised(layout)
         if not isinstance(runner, Race):
             return learner
         runner.install(learner, joined(records).x, estimate.levels, estimate.error)

@@ -12,6 +12,13 @@ from tapwise.engine.settings import Settings
 LARGEST_STEP = 1e60  # of an update's energy: beyond it single-precision weights could overflow
 
 
+class Usual(float):
+    """A step that the user left at its default, which a filter lowers if a plant delays its error."""
+
+
+USUAL_STEP = Usual(0.5)
+
+
 @dataclass(frozen=True)
 class Problem:
     structure: Structure

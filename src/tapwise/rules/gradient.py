@@ -13,7 +13,7 @@ from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Structure, Update
 from tapwise.engine.scalars import square, times, widened
 from tapwise.engine.vectors import set_scaled, span
-from tapwise.rules.base import LARGEST_STEP, Problem, Rule
+from tapwise.rules.base import LARGEST_STEP, USUAL_STEP, Problem, Rule
 from tapwise.rules.directions import AlongGradient, AlongSigns
 from tapwise.rules.losses import LOSSES, Loss, Shaped, Square, loss_part
 from tapwise.rules.step_sizes import FixedStep, VariableStep
@@ -88,6 +88,7 @@ class Gradient(Rule):
 
     Args:
         step: In (0, 2) when normalised. Otherwise any positive number, in the signals' own units.
+            With `through`, the default is at most 0.1.
         normalised: Divide by the power, as NLMS does.
         window: In a network, how many taps of each filter carry the error back (the paper's n_w).
             None is all of them.
@@ -107,7 +108,7 @@ class Gradient(Rule):
             linear filter and 0 for a network, whose bias already adds 1.
     """
 
-    step: float = 0.5
+    step: float = USUAL_STEP
     _: KW_ONLY
     normalised: bool = True
     window: int | None = None

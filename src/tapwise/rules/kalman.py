@@ -52,6 +52,7 @@ class LinearKalman(NamedTuple):
     drift: float
     noise: float
     start: float
+    scratch: Array  # the unknowns before this sample, if it has several equations
 
     def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
         covariance, levels = self.covariance, meter.levels[0]
@@ -61,8 +62,14 @@ class LinearKalman(NamedTuple):
             covariance.forget(self.inflation, self.noise / levels.floor if bounded else np.inf)
             if self.drift and levels.recent > 0:
                 covariance.add_variance(self.drift * self.noise / max(levels.recent, levels.floor))
+        if structure.equations() > 1:
+            copy(self.scratch, structure.unknowns())
         copy(row, jacobian)
         sound = _correct(structure.unknowns(), covariance, errors[0], self.noise)
+        for index in range(1, structure.equations()):  # the equations before have already moved the output
+            copy(row, structure.jacobian(index))
+            residual = errors[index] - _output_change(row, structure.unknowns(), self.scratch)
+            sound = sound and _correct(structure.unknowns(), covariance, residual, self.noise)
         if meter.guarding and covariance.lost_precision(self.noise):  # the input has leapt: begin again at its level
             if not meter.sound(errors[0]):  # and weights that gave a burst are no guide
                 fill(structure.unknowns(), 0)
@@ -203,7 +210,8 @@ class Kalman(Rule):
             start = float(self.covariance or (0.0 if problem.scale_free else 1000.0))
             covariance = tiled_covariance(problem.size, double(problem.dtype))
             covariance._set(start * np.eye(problem.size))
-            return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start)
+            scratch = np.zeros(problem.size * (problem.outputs > 1), double(problem.dtype))
+            return LinearKalman(covariance, inflation, float(self.drift or 0), float(self.noise or 1), start, scratch)
         prior, share = cast(Differentiable, problem.structure)._prior(), (self.covariance or 0.1) / 0.1
         covariance = tiled_covariance(len(prior), float)
         covariance._set(prior)

@@ -1,15 +1,17 @@
 """The runner of a frozen model."""
 
+from collections.abc import Sequence
+
 from tapwise.engine.arrays import Array, State
-from tapwise.model.frozen import FrozenModel
 from tapwise.model.playback import played, players
+from tapwise.model.stages import Stage
 from tapwise.runtime.runner import Runner
 
 
 class Playback(Runner):
-    def __init__(self, model: FrozenModel) -> None:
-        self.players, self.resting = players(model.stages, model.resting_input), model.resting_input
-        self.cost, self.size, self.samples = model.parameter_count + 1, 0, model.samples
+    def __init__(self, stages: Sequence[Stage], resting: Array, cost: int, samples: int = 0) -> None:
+        self.players, self.resting = players(stages, resting), resting
+        self.cost, self.size, self.samples = cost + 1, 0, samples
 
     def filter(self, x: Array, y: Array) -> None:
         y[:] = played(self.players, x)

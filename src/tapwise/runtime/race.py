@@ -52,7 +52,7 @@ class Race(Supervisor[Learner]):
         return self.starter(0, None)
 
     def _unit(self) -> Array:
-        return self.members[-1].structure.scale
+        return self.members[-1].unit
 
     def _calm(self, x: Array, d: Array, learn: Array, samples: int) -> int:
         if not self.scaled:

@@ -28,6 +28,8 @@ class Runner:
     cost: int  # rough multiplications a sample, so that calls can be kept short
     size: int  # the length of a row of history
     samples: int
+    # Behind a plant, outputs and errors differ in number. Otherwise these are 0, and the layout's `outputs` is both.
+    drives = targets = 0
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         """Fill y and e. If `every`, also a row of `history` whenever `samples` is a multiple of it."""
@@ -98,6 +100,11 @@ class Learner(KernelRunner):
         self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
         self.kernel: Any = None
         self.simulator: Any = None
+
+    @property
+    def unit(self) -> Array:
+        """Of each error, for a structure that scales its signals."""
+        return self.structure.scale
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         if self.kernel is None:

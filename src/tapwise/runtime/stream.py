@@ -21,15 +21,17 @@ class DivergenceError(ArithmeticError):
 class Stream:
     def __init__(self, runner: Runner, layout: Layout, delay: int, advice: str) -> None:
         self.runner, self.layout, self.advice = runner, layout, advice
-        self.alignment = Alignment(delay, layout) if delay else None
+        self.targets = runner.targets or layout.outputs
+        self.alignment = Alignment(delay, layout._replace(outputs=self.targets)) if delay else None
         self.slice = max(SLICE_WORK // runner.cost, 1)
         self.adapting = np.array(False)  # whether the last call had a target
         self.no_history = np.zeros((0, runner.size), layout.dtype)
 
         # Calls that need no conversion, and so can take the short way.
-        plain, item = not delay and layout.inputs == layout.outputs == 1, layout.dtype.itemsize
+        direct = not delay and self.targets == layout.outputs
+        plain, item = direct and layout.inputs == layout.outputs == 1, layout.dtype.itemsize
         x, d = ((count * item, item) if count > 1 else (item,) for count in (layout.inputs, layout.outputs))
-        self.strides = None if delay else (x, d)
+        self.strides = (x, d) if direct else None
         exact: dict[str, set[type]] = {"d": {float}, "D": {float, complex, np.float64}}
         self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if plain else set()
         self.one = np.zeros(4, layout.dtype)
@@ -57,12 +59,14 @@ class Stream:
                 self.runner.adapt(x, d, y := results[0], e := results[1], ALWAYS, self.no_history, 0)
                 return (y, e) if outputs > 1 else (y.ravel(), e.ravel())
         except Diverged:
-            raise self._divergence() from None
+            raise self.divergence() from None
         return None
 
     def adapt(self, x: Array, d: Array, learn: Array, every: int) -> tuple[Array, Array, Array]:
         runner, first = self.runner, self.runner.samples
         y, e = np.empty((2, *d.shape), d.dtype)  # the allocator keeps one block for the next call, but not two
+        if self.targets != self.layout.outputs:
+            y = np.empty((len(x), self.layout.outputs), x.dtype)
         history = self.no_history
         if every:
             history = np.empty(((first + len(x)) // every - first // every, runner.size), x.dtype)
@@ -77,7 +81,7 @@ class Stream:
             try:
                 runner.adapt(x_now, d_now, y[part], e[part], learn_now, rows, every)
             except Diverged:
-                raise self._divergence() from None
+                raise self.divergence() from None
             finally:
                 if self.alignment:
                     self.alignment.push(*(signal[: runner.samples - first - start] for signal in arriving))
@@ -87,21 +91,24 @@ class Stream:
         y = np.empty((len(x), self.layout.outputs), x.dtype)
         self.adapting[()] = False
         for start in range(0, len(x), self.slice):
-            x_now, y_now = x[start : start + self.slice], y[start : start + self.slice]
-            if self.alignment:
-                arriving = x_now, np.zeros_like(y_now), np.zeros(len(x_now), bool)
-                x_now = self.alignment.peek(*arriving)[0]
-                self.alignment.push(*arriving)
-            self.runner.filter(x_now, y_now)
+            self.runner.filter(self.delayed(x[start : start + self.slice]), y[start : start + self.slice])
         return y
+
+    def delayed(self, x: Array) -> Array:
+        """Pass an input that has no target through the bulk delay."""
+        if self.alignment:
+            arriving = x, np.zeros((len(x), self.targets), x.dtype), np.zeros(len(x), bool)
+            x = self.alignment.peek(*arriving)[0]
+            self.alignment.push(*arriving)
+        return x
 
     def flush(self, latency: int) -> tuple[Array, Array]:
         """The outputs and errors still owed, with the input at rest and nothing learned."""
         layout = self.layout
         x = np.full((latency, layout.inputs), self.runner.offset(), layout.dtype)
-        d = np.zeros((latency, layout.outputs), layout.dtype)
+        d = np.zeros((latency, self.targets), layout.dtype)
         if not latency:
-            return d, d.copy()
+            return np.zeros((0, layout.outputs), layout.dtype), d
         if self.alignment:
             x, d, _ = self.alignment.peek(x, d, np.zeros(latency, bool))
         y, e = self.runner.drain(x, d)
@@ -120,7 +127,7 @@ class Stream:
             self.alignment.push(x, d, np.ones(len(x), bool))
 
     def shaped(self, y: Array, input_axes: int) -> Any:
-        if not self.layout.flat:
+        if not self.layout.flat or y.shape[1] > 1:
             return y if input_axes else y[0]
         return y[:, 0] if input_axes else y[0, 0]
 
@@ -128,5 +135,5 @@ class Stream:
         held = self.alignment.state() if self.alignment else {}
         return {"learned": self.runner.state(), "held": held, "adapting": self.adapting}
 
-    def _divergence(self) -> DivergenceError:
+    def divergence(self) -> DivergenceError:
         return DivergenceError(f"the filter diverged at sample {self.runner.samples - 1}: {self.advice}")

@@ -44,7 +44,8 @@ class Supervisor(KernelRunner, Generic[Member]):
 
         longest = max(LONG_EPOCH, self.epoch)
         self.x, self.learn = np.zeros((longest, layout.inputs), layout.dtype), np.zeros(longest, bool)
-        self.d, self.spare = np.zeros((2, longest, layout.outputs), layout.dtype)
+        self.d = np.zeros((longest, layout.outputs), layout.dtype)
+        self.spare = np.zeros((longest, first.drives or layout.outputs), layout.dtype)
         self.errors = np.zeros((most_challengers + 1, longest, layout.outputs), layout.dtype)
         # For x and d: the offset, and the distances from it that make an onset now and under the champion.
         self.centres = [np.zeros(count, layout.dtype) for count in (layout.inputs, layout.outputs)]

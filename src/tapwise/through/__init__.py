@@ -1,0 +1,1 @@
+"""Learning through a frozen plant: the filter drives it, and the error is taken behind it."""

@@ -1,0 +1,131 @@
+"""Learners that hear their error behind a plant. They give drives for outputs, and errors by their own reckoning."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.meter import Meter
+from tapwise.rules import Gradient, Kalman, Rule
+from tapwise.rules.base import Problem
+from tapwise.runtime.runner import Learner
+from tapwise.through.filtered_x import Controller, FusedSweep, filtered_x
+from tapwise.through.paths import reference_filter
+from tapwise.through.plant import Plant
+from tapwise.through.port import UNLIMITED, port
+from tapwise.through.structure import behind
+
+MOST_NUMBERS = 1 << 25  # of derivatives that a plant's delay lines hold
+
+
+class Driving(Learner):
+    """`structure` is the filter's own, and `whole` has the plant too."""
+
+    def __init__(self, whole: Any, rule: Rule, meter: Meter, plant: Plant, curves: Array, driver: Any = None) -> None:
+        size = whole.unknowns().size
+        compiled = rule.compiled(Problem(whole, plant.targets, meter.guarding, curves))
+        passing = size * plant.drives * (4 if whole._linear() and plant.is_path else min(plant.length, 4096))
+        super().__init__(whole, compiled, meter, (rule.cost(size) + passing) * plant.targets, driver)
+        self.whole, self.structure, self.drives, self.targets = whole, whole.inner, plant.drives, plant.targets
+        self.ceiling = whole.port.status["ceiling"]
+
+    @property
+    def unit(self) -> Array:
+        return self.whole.scale
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        self._connect(x[:0], y)
+        super().adapt(x, d, e, e, learn, history, every)
+
+    def filter(self, x: Array, y: Array) -> None:
+        """The plant's derivatives must keep in step, so this is `adapt` with nothing learned or held back."""
+        d, ceiling = np.zeros((len(x), self.targets), x.dtype), self.ceiling[0]
+        self.ceiling[0] = UNLIMITED
+        try:
+            self.adapt(x, d, y, d, np.zeros(len(x), bool), np.zeros((0, self.size), x.dtype), 0)
+        finally:
+            self.ceiling[0] = ceiling
+
+    def _connect(self, inputs: Array, drives: Array) -> None:
+        """Tell the structure where this call's signals are."""
+        driver, whole, rule, meter = self.parts
+        whole.port.status["at"] = 0
+        self.parts = driver, whole._replace(port=whole.port._replace(inputs=inputs, drives=drives)), rule, meter
+
+    def rest(self) -> None:
+        self.whole._rest()
+
+    def state(self) -> State:
+        return super().state() | {"structure": self.whole._state()}
+
+    def verify(self) -> None:
+        self.meter._verify()
+        self.whole._verify()
+
+
+def driving(learner: Learner, rule: Rule, plant: Plant, scale: Array | float, curves: Array) -> Driving:
+    """A nonlinear filter's learner, behind a plant. `scale` is the unit of each error."""
+    inner = learner.structure
+    _check_size(inner.unknowns().size, plant)
+    compensated = learner.meter.relative or not isinstance(rule, Gradient)
+    whole = behind(inner, plant, port(inner.weights.dtype, plant.gain), scale, compensated)
+    return Driving(whole, rule, learner.meter, plant, curves)
+
+
+class LinearDriving(Driving):
+    def __init__(self, inner: Controller, rule: Rule, meter: Meter, plant: Plant) -> None:
+        dtype, inputs, descends = inner.weights.dtype, inner.line.channels, isinstance(rule, Gradient)
+        outlet, compensated, driver = port(dtype, plant.gain, meter.guarding), meter.guarding or not descends, None
+        whole: Any
+        if plant.is_path:
+            whole = filtered_x(inner, plant, outlet, compensated)
+            if isinstance(rule, Gradient) and whole.line.channels == 1 and not (rule.leakage or rule.sign_data):
+                driver = FusedSweep()
+        else:
+            if dtype.kind == "c" and not descends:
+                raise ValueError("for complex signals through a nonlinear plant, use NLMS or a nonlinear filter")
+            _check_size(inner.coordinates.size, plant)
+            whole = behind(inner, plant, outlet, 1.0, compensated)
+        super().__init__(whole, rule, meter, plant, np.zeros(0, int), driver)
+        self.references = [reference_filter(plant, dtype) for _ in range(inputs)]
+        self.paths = plant.targets * plant.drives
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        filtered = np.empty((len(x), self.paths, x.shape[1]), x.dtype)
+        for channel, reference in enumerate(self.references):
+            reference.filter(np.ascontiguousarray(x[:, channel : channel + 1]), filtered[:, :, channel])
+        self._connect(x, y)
+        Learner.adapt(self, filtered.reshape(len(x), self.paths * x.shape[1]), d, e, e, learn, history, every)
+
+    def response(self) -> tuple[Array, Array]:
+        """As `Runner.response`, with an axis for the drives in front."""
+        return self.structure._taps().copy(), np.zeros(self.drives, self.structure.weights.dtype)
+
+    def begin_from(self, taps: Array, bias: Array) -> None:
+        self.structure._taps()[:], self.ceiling[0] = taps, UNLIMITED
+        self.meter._trust()
+        if self.meter.levels["input"][0] and self.meter.guarding:
+            self.rule._begin(self.meter)
+
+    def rest(self) -> None:
+        super().rest()
+        for reference in self.references:
+            reference.rest()
+
+    def state(self) -> State:
+        return super().state() | {"references": {str(k): each.state() for k, each in enumerate(self.references)}}
+
+
+def check_rule(rule: Rule, plant: Plant) -> None:
+    if isinstance(rule, Gradient):
+        for name in ("vary", "window", "reading"):
+            if getattr(rule, name) != getattr(Gradient, name):
+                raise ValueError(f"{name} cannot be used with through")
+    elif plant.targets > 1 and not isinstance(rule, Kalman):
+        raise ValueError(f"through has {plant.targets} outputs, which needs a rule of LMS, NLMS, RLS or Kalman")
+
+
+def _check_size(unknowns: int, plant: Plant) -> None:
+    held = sum(stage.taps[0].size for stage in plant.stages if hasattr(stage, "taps"))
+    if unknowns * held > MOST_NUMBERS:
+        raise ValueError(f"{unknowns:,} parameters through {held:,} taps of a plant are too many: lower taps")

@@ -1,0 +1,133 @@
+"""The runner of a filter with `through=`: a learner, and the plant that its drives go through."""
+
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import Array, State
+from tapwise.engine.drivers import simulate
+from tapwise.engine.protocols import Structure
+from tapwise.fitting.records import Record
+from tapwise.runtime import model_file
+from tapwise.runtime.alignment import Alignment
+from tapwise.runtime.runner import ALWAYS, Runner
+from tapwise.runtime.signals import Layout
+from tapwise.through.paths import plant_runner
+from tapwise.through.plant import Plant
+
+
+class Loop(Runner):
+    """Whichever learner leads, and whatever it reckons, the error here is that of the drives that were given."""
+
+    def __init__(self, core: Runner, twin: Structure, plant: Plant, layout: Layout) -> None:
+        """`twin` is a structure into which the learner's own can be copied."""
+        self.core, self.plant, self.layout = core, plant_runner(plant, layout.dtype), layout
+        self.cost, self.size, self.targets = core.cost + 2 * plant.response.size, core.size, plant.targets
+        # The plant's response comes late if it looks ahead, and the target waits for it.
+        self.held = Alignment(-plant.ahead, layout._replace(outputs=plant.targets)) if plant.ahead else None
+        self.twin = twin
+        self.simulator: Any = None
+        self._await(0)
+
+    @property
+    def samples(self) -> int:
+        return self.core.samples + len(self.awaiting)
+
+    @samples.setter
+    def samples(self, count: int) -> None:
+        self.core.samples = count - len(self.awaiting)
+
+    def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
+        self.hear(None)
+        before = self.core.samples
+        d, learn = self._late(x, d, learn)
+        try:
+            self.core.adapt(x, d, y, e, learn, history, every)
+        finally:
+            if done := self.core.samples - before:
+                self.plant.filter(y[:done], e[:done])
+        np.subtract(d, e, out=e)
+
+    def filter(self, x: Array, y: Array) -> None:
+        self.drain(x, np.zeros((len(x), self.targets), x.dtype), y)
+        self.samples += len(x)
+
+    def drain(self, x: Array, d: Array, y: Array | None = None) -> tuple[Array, Array]:
+        self.hear(None)
+        y, e, samples = np.empty((len(x), self.layout.outputs), x.dtype) if y is None else y, d.copy(), self.samples
+        d = self._late(x, d, np.zeros(len(x), bool))[0]
+        self.core.filter(x, y)
+        self.plant.filter(y, e)
+        self.samples = samples
+        return y, d - e
+
+    def drive(self, x: Array) -> Array:
+        """The drives from the present weights, which then await their errors. The learner stays where it is."""
+        leader: Any = getattr(self.core, "leader", self.core)
+        model_file.restore(self.twin._state(), leader.structure._state())
+        drives = np.empty((len(x), self.layout.outputs), x.dtype)
+        self.simulator = self.simulator or simulate.bind(self.twin, x, drives)
+        self.simulator(self.twin, x, drives)
+        drives[~(abs(drives) <= leader.ceiling[0] ** 0.5)] = 0
+        self.awaiting, self.responses = x.copy(), np.empty((len(x), self.targets), x.dtype)
+        if len(x):
+            self.plant.filter(drives, self.responses)
+        return drives
+
+    def hear(self, error: Array | None) -> None:
+        """Let the learner catch up with the drives that await their errors. Without those it learns nothing.
+
+        The error plus the model's response is the target, as far as it can be known (internal model control).
+        """
+        if not len(x := self.awaiting):
+            return
+        responses, y = self.responses, np.empty((len(x), self.layout.outputs), x.dtype)
+        self._await(0)
+        error, learn = self._late(x, *((0 * responses, np.zeros(len(x), bool)) if error is None else (error, ALWAYS)))
+        self.core.adapt(x, error + responses, y, responses, learn, np.zeros((0, self.size), x.dtype), 0)
+
+    def _await(self, samples: int) -> None:
+        self.awaiting = np.zeros((samples, self.layout.inputs), self.layout.dtype)
+        self.responses = np.zeros((samples, self.targets), self.layout.dtype)
+
+    def _late(self, x: Array, d: Array, learn: Array) -> tuple[Array, Array]:
+        if not self.held:
+            return d, learn
+        arriving = x, d, learn if len(learn) else np.ones(len(x), bool)
+        _, d, learn = self.held.peek(*arriving)
+        self.held.push(*arriving)
+        return d, learn
+
+    def skip_to_end(self, record: Record) -> None:
+        """After a fit: take the state that follows this record."""
+        self.rest()
+        self.drain(*map(np.ascontiguousarray, record))
+        if self.held:
+            self.held.push(*record, np.ones(len(record.x), bool))
+
+    def rest(self) -> None:
+        self.hear(None)
+        self.core.rest()
+        self.plant.rest()
+        if self.held:
+            self.held.rest(0)
+
+    def offset(self) -> Array | float:
+        return self.core.offset()
+
+    def state(self) -> State:
+        awaiting = {"inputs": self.awaiting, "responses": self.responses}
+        held = self.held.state() if self.held else {}
+        return {"learner": self.core.state(), "plant": self.plant.state(), "held": held, "awaiting": awaiting}
+
+    def expect(self, saved: State) -> None:
+        self.core.expect(saved["learner"])
+        self._await(len(saved["awaiting"]["inputs"]) if "awaiting" in saved else 0)
+
+    def verify(self) -> None:
+        self.core.verify()
+
+
+def learner_of(runner: Runner) -> Any:
+    """What learns, without any plant around it."""
+    return runner.core if isinstance(runner, Loop) else runner

@@ -1,0 +1,132 @@
+"""The plant that `through=` names, as causal stages, and its linear response."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tapwise.engine.arrays import Array
+from tapwise.engine.checks import check_count
+from tapwise.engine.settings import Settings
+from tapwise.model.description import described, restored
+from tapwise.model.frozen import FrozenModel
+from tapwise.model.playback import played, players
+from tapwise.model.stages import Polynomial, Stage, StateEquations, Taps, levels
+from tapwise.runtime.signals import MOST_CHANNELS, fixed_numbers
+from tapwise.structures.levels import Level
+
+LONGEST = 1 << 16  # samples in a plant's delay, or in its filters
+RINGING = 4096  # samples for which a plant with poles is listened to
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FrozenPlant(Settings):
+    """A model as a filter's setting, which a model file can hold."""
+
+    model: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<{restored(self.model, self).kind}>"
+
+
+def as_setting(through: Any) -> Array | FrozenPlant:
+    """A copy of taps, or of what a model has learned, that nothing can change."""
+    if hasattr(through, "freeze"):
+        through = through.in_double_precision().freeze()
+    if isinstance(through, FrozenModel):
+        return FrozenPlant(described(restored(described(through), through.origin)))
+    if isinstance(through, FrozenPlant):
+        return through
+    try:
+        taps = fixed_numbers("through", through)
+    except ValueError as error:
+        raise ValueError(f"{error}, or a model such as identify's .model") from None
+    if taps.ndim not in (1, 3) or not taps.size:
+        raise ValueError(f"through must have shape (taps,) or (targets, outputs, taps), not {taps.shape}")
+    return taps
+
+
+class Plant:
+    """Its inputs are the filter's outputs, the drives. Its response comes `ahead` samples late, so as to be causal."""
+
+    def __init__(self, setting: Array | FrozenPlant) -> None:
+        self.stages: tuple[Stage, ...]
+        if isinstance(setting, FrozenPlant):
+            model = restored(setting.model, setting)
+            self.stages, self.rest, self.limits = model.stages, model.resting_input, model.input_range
+        else:
+            taps = np.array(setting, ndmin=3)
+            self.stages, self.limits = (Taps(taps, np.zeros(len(taps), taps.dtype)),), None
+            self.rest = np.zeros(taps.shape[1], taps.dtype)
+        first: Any = self.stages[0]
+        self.ahead, late = max(-getattr(first, "first_lag", 0), 0), max(getattr(first, "first_lag", 0), 0)
+        self.resting_output = levels(self.stages, self.rest)[-1]
+        self.drives, self.targets = len(self.rest), len(self.resting_output)
+        check_count("the number of channels of through", max(self.drives, self.targets), 1, MOST_CHANNELS)
+        lengths = [stage.taps.shape[2] - 1 for stage in self.stages if isinstance(stage, Taps)]
+        check_count("the length of through", self.ahead + late + sum(lengths) + 1, 1, LONGEST)
+        if any(isinstance(stage, Polynomial) for stage in self.stages):
+            raise ValueError("through takes a model of the plant, not a predistorter")
+        self.length = late + sum(lengths) + 1 + RINGING * isinstance(first, StateEquations)
+        if late and isinstance(first, Taps):
+            self.stages = (replace(first, taps=np.pad(first.taps, ((0, 0), (0, 0), (late, 0)))), *self.stages[1:])
+        elif late:
+            delay = np.pad(np.eye(self.drives)[..., None], ((0, 0), (0, 0), (late, 0)))
+            self.stages = (Taps(delay, np.zeros(self.drives)), *self.stages)
+        if not self.gain > 1e-13 * abs(self.resting_output).max() / self.swing.max():
+            raise ValueError("through has no gain, so nothing that the filter does can change the error")
+
+    @property
+    def is_path(self) -> bool:
+        """Whether it is FIR filters and no more."""
+        return len(self.stages) == 1 and isinstance(first := self.stages[0], Taps) and not first.conjugate
+
+    @property
+    def swing(self) -> Array:
+        """A usual amplitude of each drive, or a small one if the plant's range is unknown."""
+        if self.limits is None:
+            return np.full(self.drives, 1e-3)
+        return np.maximum(self.limits[1] - self.limits[0], 1e-300) / (3 if np.iscomplexobj(self.rest) else 6)
+
+    @cached_property
+    def response(self) -> Array:
+        """(targets, drives, taps), to impulses of a usual size, which a dead zone does not hide."""
+        if self.is_path and isinstance(first := self.stages[0], Taps):
+            return first.taps
+        responses = []
+        for drive, size in enumerate(self.swing):
+            impulse = np.zeros((self.length, self.drives))
+            impulse[0, drive] = size
+            responses.append((self(self.rest + impulse) - self(self.rest - impulse)).T / (2 * size))
+        taps = np.stack(responses, axis=1)
+        return taps[..., : _arrival(taps, 1 - 1e-12) + 1]
+
+    @property
+    def gain(self) -> float:
+        """The rms gain for white noise, over all the paths."""
+        return float(np.sqrt(np.sum(abs(self.response) ** 2) / (self.drives * self.targets)))
+
+    @property
+    def delay(self) -> int:
+        """The samples in which most of the response arrives."""
+        return _arrival(self.response, 0.95)
+
+    @property
+    def memory(self) -> int:
+        """The samples in which all of it does, or for a plant with poles all that matters."""
+        return self.length - 1 if self.length < RINGING else _arrival(self.response, 1 - 1e-8)
+
+    def drive_level(self, target: Level, dtype: np.dtype) -> Level:
+        """About that of the drives which give a target of this level."""
+        sizes = (np.full(self.drives, size.mean() / self.gain) for size in (target.rms, target.peak))
+        return Level(self.rest.astype(dtype), *sizes)
+
+    def __call__(self, drives: Array) -> Array:
+        """The response from rest."""
+        return played(players(self.stages, self.rest), drives)
+
+
+def _arrival(taps: Array, share: float) -> int:
+    energy = np.cumsum(np.sum(abs(taps) ** 2, axis=(0, 1)))
+    return int(np.searchsorted(energy, share * energy[-1]))
