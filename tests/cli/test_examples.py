@@ -62,7 +62,13 @@ def test_equalisation(figures_of):
     assert without > 10 and equalised < 0.1
 
 
-def test_predistortion(figures_of):
-    *_, without, predistorted = figures_of("predistortion")
-    assert predistorted < without - 20
+def test_noise_control(figures_of):
+    simulated, on_hardware = figures_of("noise_control")
+    assert max(simulated, on_hardware) < -20
+
+
+def test_predistortion(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = runpy.run_path(str(EXAMPLES / "predistortion.py"))["result"]
+    assert result.latest.in_band_error_db < result.before.in_band_error_db - 20
     assert Path("predistortion.png").exists()

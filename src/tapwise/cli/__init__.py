@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tapwise
-from tapwise.cli import adapt, apply, cancel, compare, export, identify, reproduce, show
+from tapwise.cli import adapt, apply, cancel, compare, export, identify, predistort, reproduce, show
 from tapwise.cli.terminal import plain_messages, say
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -30,6 +30,7 @@ _add(show.show, "amplifier.json --plot fit.png")
 _add(export.export, "amplifier.json -o amp.c --self-test", "amplifier.json -o plant.mat --at 0.5")
 _add(adapt.adapt, "in.wav out.wav -o result.wav --filter NLMS --taps 256 --set step=0.2", "--list")
 _add(cancel.cancel, "far.wav mic.wav -o clean.wav", "leads.csv --reference 7,8,9 --signal 2 -o clean.csv")
+_add(predistort.predistort, "sent.csv received.csv --save dpd.json --plot dpd.png", "a.wav a_out.wav b.wav b_out.wav")
 _add(reproduce.reproduce, "log-filter -o figures --effort 0.1")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from scipy.linalg import block_diag
 
 from tapwise.activations import Activation, Spline
@@ -77,10 +78,15 @@ class Bend(Block):
 
     def tangent(self, numbers: Array, x: Array) -> Tangent:
         slope = self.activation.derivatives(x, numbers)[0]
-        if np.isrealobj(x):
-            return lambda changes: slope.astype(changes.dtype) * changes
-        mirror = (slope * x - self.run(numbers, x)) / np.where(x == 0, 1, x.conj())
-        return lambda changes: slope.astype(changes.dtype) * changes + mirror.astype(changes.dtype) * changes.conj()
+        mirror = (slope * x - self.run(numbers, x)) / np.where(x == 0, 1, x.conj()) if np.iscomplexobj(x) else 0 * x
+        return lambda changes: _widely(slope, mirror, changes)
+
+
+def _widely(direct: Array, mirror: Array, changes: Array) -> Array:
+    """A gain on each change, and another on its conjugate."""
+    if np.isrealobj(changes):
+        return (direct + mirror).astype(changes.dtype) * changes
+    return direct.astype(changes.dtype) * changes + mirror.astype(changes.dtype) * changes.conj()
 
 
 def bend(is_complex: bool) -> Bend:
@@ -100,6 +106,7 @@ class Memory(Block):
     """Small terms beside the signal itself, by which the gain depends on the envelope at other times."""
 
     terms: Array  # as in `Polynomial`, with lags of either sign
+    stride: int
 
     def run(self, numbers: Array, x: Array) -> Array:
         y = np.zeros_like(x)
@@ -111,8 +118,21 @@ class Memory(Block):
         return self.basis.astype(x.dtype) @ np.array(list(self._products(x)))
 
     def tangent(self, numbers: Array, x: Array) -> Tangent:
-        """The terms are small, so a change passes nearly as it is."""
-        return lambda changes: changes
+        """Of the terms within a stride. The others are small."""
+        near, envelope = abs(self.terms[:, :2]).max(1) <= self.stride, Polynomial.envelope(x)
+        direct, mirror = ({lag: np.zeros_like(x) for lag in (-self.stride, 0, self.stride)} for _ in range(2))
+        turn = (np.sign(x) if np.iscomplexobj(x) else 1) * (abs(x) < 1) / 2  # de = conj(turn) dx + turn conj(dx)
+        for number, (a, b, p) in zip(numbers[near], self.terms[near].tolist(), strict=True):
+            direct[a] += number * np.roll(envelope**p, b)
+            bend = number * np.roll(x, a) * np.roll(p * envelope ** max(p - 1, 0), b)
+            direct[b] += bend * np.roll(turn, b).conj()
+            mirror[b] += bend * np.roll(turn, b)
+
+        def tangent(changes: Array) -> Array:
+            late = {lag: np.roll(changes, lag, axis=-1) for lag in direct}
+            return sum(_widely(direct[lag], mirror[lag], late[lag]) for lag in direct)  # type: ignore[return-value]
+
+        return tangent
 
     def _products(self, x: Array) -> Iterator[Array]:
         size, envelope = x.shape[-1], Polynomial.envelope(np.concatenate([x, x], axis=-1))
@@ -121,13 +141,27 @@ class Memory(Block):
         return (signals[a] * powers[p][..., -b % size :][..., :size] for a, b, p in self.terms)
 
 
-def memory(is_complex: bool, stride: int) -> Memory:
-    """Neighbouring samples, `stride` apart, each have terms. The envelope's longer past enters as decays."""
-    near = [(a, b) for k in (-2, -1, 1, 2) for a, b in ((0, k), (k, 0), (k, k))]
-    powers, slow_powers = ((1, 2, 4), (2, 4)) if is_complex else ((1, 2), (1, 2))
-    ages = np.arange(3, 40)
+def memory(entering: Array, stride: int) -> Memory:
+    """For a signal like this one. Its slope and its curvature, over `stride` samples, are each multiplied by a curve
+    of the envelope, and the signal by those of such a curve. Farther samples have small terms, and the envelope's
+    longer past enters as decays."""
+    is_complex = np.iscomplexobj(entering)
+    differences, powers = np.array([[0.5, 0, -0.5], [0.25, -0.5, 0.25]]), range(1, 6 if is_complex else 4)
+    curves = [Chebyshev.basis(p, [is_complex - 1, 1]).convert(kind=np.polynomial.Polynomial).coef[1:] for p in powers]
+    shapes = np.array([np.pad(curve, (0, len(powers) - len(curve))) for curve in curves])
+    sizes = np.full((2, 1), 0.03)
+    if not is_complex:  # a cone's speed and the coil's current are far larger than these differences of its place
+        neighbours = np.array([np.roll(entering, lag * stride, axis=-1).ravel() for lag in (-1, 0, 1)])
+        sizes = sizes / np.maximum(abs(differences @ neighbours).max(1, keepdims=True), 1e-4)
+    few, ages = (2, 4) if is_complex else (1, 2), np.arange(3, 40)
     decays = np.exp(-ages / np.array([[2], [4], [8], [16], [32]]))
-    terms = [(a, b, p) for a, b in near for p in powers] + [(0, age, p) for p in slow_powers for age in ages]
-    slow = [0.1 * decays / decays.sum(1, keepdims=True)] * len(slow_powers)
-    basis = block_diag(np.zeros((0, 1)), 0.02 * np.eye(len(near) * len(powers)), *slow)
-    return Memory(np.eye(basis.shape[1])[0], basis, np.array([(0, 0, 0), *terms]) * (stride, stride, 1))
+    farther = [(0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (2, 2), (-2, -2)]
+    groups = [
+        ([(0, 0, 0)], np.zeros((0, 1))),
+        ([(a, 0, p) for a in (-1, 0, 1) for p in powers], np.kron(sizes * differences, shapes)),
+        ([(0, b, p) for b in (-1, 0, 1) for p in powers], np.kron(0.03 * differences, shapes)),
+        ([(a, b, p) for a, b in farther for p in few], 0.02 * np.eye(len(farther) * len(few))),
+        *(([(0, age, p) for age in ages], 0.1 * decays / decays.sum(1, keepdims=True)) for p in few),
+    ]
+    terms, basis = np.concatenate([terms for terms, _ in groups]), block_diag(*(rows for _, rows in groups))
+    return Memory(np.eye(len(terms))[0], basis, terms * (stride, stride, 1), stride)

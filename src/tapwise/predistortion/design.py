@@ -54,12 +54,12 @@ class Brief:
         floor = 1e-4 * abs(whole).max() ** 2
         undone = whole.conj() / (abs(whole) ** 2 + floor)
         linear = gain * (self.target.spectrum(x) * whole.conj() + floor) / (abs(whole) ** 2 + floor)
-        peak = abs(inverse(before * linear * transform(x), x)).max()
+        peak = abs(entering := inverse(before * linear * transform(x), x)).max()
         first, second = (Response.of(each, x, sizes.lags) for each in (before * linear / peak, after * undone * peak))
         rest = Response.of(linear - first.spectrum(x) * second.spectrum(x), x, sizes.lags)
         return Cascade.starting(
             sizes.filter(first, 0.2 * abs(first.taps).max()),
-            (memory(sizes.is_complex, sizes.stride), bend(sizes.is_complex)),
+            (memory(entering / peak, sizes.stride), bend(sizes.is_complex)),
             sizes.filter(second, 0.2 * abs(second.taps).max()),
             sizes.filter(rest, 0.003, 8),
             x.dtype,

@@ -153,9 +153,9 @@ def _design(brief: Brief, first: Capture, gain: float | None, unit: float, limit
                 f"gain={gain:.4g} cannot be met under a peak of {limit:.4g}, where the plant gives about "
                 f"{most * unit:.4g}: lower gain, or raise peak and capture at that level"
             )
-        return brief.fit(gain / unit, 14)[0], gain / unit
+        return brief.fit(gain / unit, 10)[0], gain / unit
     aimed = BACK_OFF * most
-    predistorter, error = brief.fit(aimed, 14 if brief.sizes.is_complex else 6)
+    predistorter, error = brief.fit(aimed, 8 if brief.sizes.is_complex else 6)
     # A loudspeaker's filters hide how far its peaks were compressed. Back off while that halves the error.
     for _ in range(0 if brief.sizes.is_complex else 4):
         quieter, less = brief.fit(0.85 * aimed, 6)

@@ -15,7 +15,7 @@ from tapwise.predistortion.linear import Response, minimum_phase_root
 from tapwise.predistortion.objectives import ModelError, pieces
 from tapwise.predistortion.spectra import Channel, density, frequencies, inverse, transform
 
-SAMPLES = 24_000  # of all the captures, that the model is fitted to
+SAMPLES = 20_000  # of all the captures, that the model is fitted to
 FLAT = 2.0  # the greatest ratio of gains within the band, of a response that counts as flat
 SLOPE = Response(np.array([1, -9, 45, 0, -45, 9, -1]) / 60, -3)  # the derivative by time
 
@@ -72,7 +72,7 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
     # Each frequency counts by its own noise, or the misfit in the band would drown what lies beside it.
     noise = uniform_filter1d(np.mean(abs(objective.residuals()) ** 2, axis=0), sizes.length // 32, mode="wrap")
     objective.weight = (noise + 0.03 * noise.mean() + 1e-300) ** -0.5
-    minimise(objective, 10, 0.02, damping)
+    minimise(objective, 7, 0.03, damping)
     objective.weight = np.ones_like(noise)
     total = np.sum(abs(objective.weighted(outputs, objective.weight)) ** 2)
     return Plant(objective.cascade, flat, objective.error() / total)
@@ -96,13 +96,13 @@ def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[
             low = corner / (1 - (1 - corner) * np.exp(-2j * np.pi * frequencies(x)))
             splits.append((whole * low**2, whole / abs(whole).max()) if corner < 0.02 else (low, whole))
     for before, after in splits:
-        peak = abs(inverse(before * transform(x), x)).max()
+        peak = abs(entering := inverse(before * transform(x), x)).max()
         rest = 0 * whole if flat and sizes.is_complex else whole - before * after
         filters = (Response.of(each, x, sizes.lags) for each in (before / peak, after * peak, rest))
         first, second, bypass = filters
         yield Cascade.starting(
             sizes.filter(first, 0.2 * abs(first.taps).max()),
-            (bend(sizes.is_complex), memory(sizes.is_complex, sizes.stride)),
+            (bend(sizes.is_complex), memory(entering / peak, sizes.stride)),
             sizes.filter(second, 0.2 * abs(second.taps).max()),
             sizes.filter(bypass, 0.003, 8),
             x.dtype,

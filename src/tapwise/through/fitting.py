@@ -8,6 +8,7 @@ from scipy import fft
 from scipy.signal import oaconvolve
 
 from tapwise.engine.arrays import Array, double
+from tapwise.engine.drivers import constrain
 from tapwise.fitting.levenberg import minimise, successive_halving
 from tapwise.fitting.linear import NormalEquations, pooled_equations
 from tapwise.fitting.records import Record, Records, levels_of, require_samples
@@ -35,6 +36,15 @@ class PlantError(SimulationError):
 
     def stiffness(self, gram: Array) -> Array:
         return super().stiffness(gram) if self.metric is None else 0.1 * self.values * self.metric
+
+    def constrain(self) -> None:
+        constrain(self.inner)
+
+    def _segments(self) -> Iterator[Record]:
+        """The plant needs the derivatives of the samples before a segment too, so they pass with unknown targets."""
+        for x, d in self.records.signals():
+            self.rest()
+            yield Record(x, np.where(np.arange(len(d))[:, None] < self.records.memory, np.nan, d))
 
     def errors(self) -> Array:
         """Without the derivatives, which are most of the work."""
