@@ -14,6 +14,7 @@ from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import imaginary_unit, is_complex, like, square, times
 from tapwise.engine.vectors import add_conjugate, add_scaled, copy, dot, energy, fill, row, span
 from tapwise.rules.gradient import GradientUpdate
+from tapwise.structures.sweep import FADE
 from tapwise.through import stages
 from tapwise.through.plant import Plant
 from tapwise.through.port import Port
@@ -157,12 +158,17 @@ def filtered_x(inner: Controller, plant: Plant, port: Port, compensated: bool) -
     )
 
 
-@lanewise(sums=3)
-def _pass(weights: Stretch, gain: Vector, last: Stretch, x: Stretch, filtered: Stretch) -> list[Vector]:
-    """Apply the last sample's update. Returns the terms of the drive, of the output and of the power."""
-    moved = weights + gain * last.conjugate()
-    weights.store(moved)
-    return [moved * x, moved * filtered, filtered * filtered.conjugate()]
+@lanewise(sums=1)
+def _drive(weights: Stretch, gain: Vector, last: Stretch, x: Stretch) -> Vector:
+    """Apply the last sample's update, and form this one's drive."""
+    weights.store(moved := weights + gain * last.conjugate())
+    return moved * x
+
+
+@lanewise(sums=2)
+def _drive_and_output(weights: Stretch, gain: Vector, last: Stretch, x: Stretch, filtered: Stretch) -> list[Vector]:
+    weights.store(moved := weights + gain * last.conjugate())
+    return [moved * x, moved * filtered]
 
 
 @part
@@ -185,20 +191,25 @@ class FusedSweep(NamedTuple):
         for n in range(samples):
             x[samples - 1 - n], filtered[samples - 1 - n] = inputs[n], signals[0][start + n, 0]
         gain, done = like(weights, 0), 0
+        power = loudest = energy(structure.line.past(samples, taps))
         while done < samples:
             age = samples - 1 - done
-            last, window = structure.line.past(age + 1, taps), structure.line.past(age, taps)
-            drive, output, power = _pass(weights, gain, last, structure.inner.line.past(age, taps), window)
-            gain, sent[age] = like(weights, 0), drive
-            if not structure.compensated:  # a vector load would wait for the newest drive's store
-                output = path[0] * (sent[age] if not plant.silent else plant.line.past(age + plant.silent, 1)[0])
-                output += dot(span(path, 1, path.size - 1), plant.line.past(age + plant.silent + 1, path.size - 1))
-            error = d[done] - output - plant.biases[0]
+            window, last = structure.line.past(age, taps), structure.line.past(age + 1, taps)
+            power += square(window[0]) - square(last[np.uintp(taps - 1)])
+            loudest = max(loudest, power)
+            if structure.compensated:
+                drive, output = _drive_and_output(weights, gain, last, structure.inner.line.past(age, taps), window)
+                sent[np.uintp(age)], output = drive, output + plant.biases[0]
+            else:
+                sent[np.uintp(age)] = drive = _drive(weights, gain, last, structure.inner.line.past(age, taps))
+                output = dot(path, plant.line.past(age + plant.silent, path.size)) + plant.biases[0]
+            gain, error = like(weights, 0), d[np.uintp(done)] - output
             amount = rule.loss.influence(error, meter)
-            rate, sound = rule.rate_for(amount, power.real, 0.0, meter)
-            if not (sound and meter.sound(error)):
+            rate, sound = rule.rate_for(amount, power, 0.0, meter)
+            if not (sound and meter.sound(error) and power >= FADE * loudest):
                 break
-            gain, e[done], drives[done] = times(amount, rate), error, drive if square(drive) <= now.ceiling else 0
+            gain, e[np.uintp(done)] = times(amount, rate), error
+            drives[np.uintp(done)] = port.allowed(drive)
             done += 1
         for line in (structure.inner.line, structure.line, plant.line):
             line.retreat(samples - done)

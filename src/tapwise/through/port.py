@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, record
+from tapwise.engine.arrays import Array, Scalar, record
 from tapwise.engine.compiler import part
 from tapwise.engine.meter import BURST_RATIO, Meter
-from tapwise.engine.scalars import square
+from tapwise.engine.scalars import like, square
 from tapwise.engine.vectors import row
 
 PROVEN = 64.0  # the credit from which weights may give any drive
@@ -29,10 +29,13 @@ class Port(NamedTuple):
         """This sample's input, given the loop's."""
         return row(self.inputs, self.status[0].at) if len(self.inputs) else x
 
+    def allowed(self, drive: Scalar) -> Scalar:
+        return drive if square(drive) <= self.status[0].ceiling else like(drive, 0)
+
     def send(self, drive: Array) -> None:
         now = self.status[0]
         for channel in range(drive.size if len(self.drives) else 0):
-            self.drives[now.at, channel] = drive[channel] if square(drive[channel]) <= now.ceiling else 0
+            self.drives[now.at, channel] = self.allowed(drive[channel])
         now.at += 1
 
     def follow(self, meter: Meter) -> None:

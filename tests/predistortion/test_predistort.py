@@ -1,0 +1,143 @@
+"""Predistorters, judged on the plants themselves with signals that no fit has seen."""
+
+import numpy as np
+import pytest
+from compiling import built, mismatch_db, needs_compiler
+from scipy.signal import butter, firwin, lfilter, welch
+
+import tapwise as tw
+from tapwise.model.playback import played, players
+from tapwise.model.stages import Polynomial, interleaved
+
+SAMPLES = 5000
+
+
+def carrier(seed):
+    generator, inside = np.random.default_rng(seed), abs(np.fft.fftfreq(SAMPLES)) < 0.098
+    x = generator.normal(size=(SAMPLES, 2)) @ [1, 1j]
+    for _ in range(6):  # cut the peaks, as a transmitter does
+        x = np.fft.ifft(np.fft.fft(x / np.maximum(abs(x) / x.std() / 2.5, 1)) * inside)
+    return x / abs(x).max()
+
+
+def amplifier(u):
+    s = lfilter([0.85, 0.15 + 0.1j, -0.06j], 1, u)
+    sag = 1 - 0.2 * lfilter([0.1], [1, -0.9], abs(s) ** 2)
+    return lfilter([20, -2 + 1j], 1, s * sag / (1 + abs(s) ** 4) ** 0.25 * np.exp(0.3j * abs(s) ** 2))
+
+
+def bench(u, delay, gain, offset):
+    """The amplifier's response as a receiver has it: late, turned, noisy and longer."""
+    y = np.pad(amplifier(u), (0, 600))
+    y = np.fft.ifft(np.fft.fft(y) * np.exp(-2j * np.pi * np.fft.fftfreq(len(y)) * delay))
+    y += 5e-4 * y.std() * (np.random.default_rng(int(delay)).normal(size=(len(y), 2)) @ [1, 1j])
+    return gain * y * np.exp(2j * np.pi * offset * np.arange(len(y)))
+
+
+def aclr_db(y):
+    f, power = welch(y[100:-100], 1, "blackmanharris", 1024, return_onesided=False, detrend=False)
+    own, *others = (power[abs(f - centre) < 0.103].sum() for centre in (0, 0.206, -0.206))
+    return 10 * np.log10(max(others) / own)
+
+
+X, UNSEEN = carrier(0), carrier(1)
+FIRST = X, bench(X, 137.3, 0.5j, 2e-4)
+
+
+@pytest.fixture(scope="module")
+def first():
+    return tw.predistort(*FIRST, rate=1e9)
+
+
+def test_one_capture_is_aligned_and_linearises_at_the_stated_gain(first):
+    y = amplifier(first.model.predict(UNSEEN))
+    assert aclr_db(y) < aclr_db(amplifier(UNSEEN)) - 15
+    assert 0.5 * y.std() / UNSEEN.std() == pytest.approx(first.gain, rel=0.01)
+    assert first.alignments[0].delay == pytest.approx(137.3, abs=0.15)  # the amplifier has a little of its own
+    assert first.alignments[0].carrier_offset == pytest.approx(2e-4, abs=1e-6)
+    assert first.bandwidth == pytest.approx(2e8, rel=0.06)
+    assert first.before.aclr_db == pytest.approx(aclr_db(amplifier(X)), abs=1)
+    assert (first.before.measured, first.latest, first.after.measured) == (True, None, False)
+
+
+def test_a_second_capture_improves_it_whatever_its_delay_and_gain(first):
+    drive = first.model.predict(X)
+    second = tw.predistort(records=[FIRST, (drive, bench(drive, 20.8, -3.0, -1e-4))])
+    assert second.latest.measured and second.latest.aclr_db == pytest.approx(aclr_db(amplifier(drive)), abs=2)
+    better, good = (aclr_db(amplifier(each.model.predict(UNSEEN))) for each in (second, first))
+    assert better < min(good - 2, -58)
+
+
+def test_the_drive_stays_under_its_limit_for_any_input(first):
+    with pytest.warns(tw.OutOfRangeWarning):
+        assert abs(first.model.predict(3 * UNSEEN)).max() <= first.peak <= abs(X).max()
+
+
+def test_a_gain_and_a_limit_can_be_set():
+    model = tw.predistort(X[:2500], amplifier(X)[:2500], gain=11, peak=0.7).model
+    drive = model.predict(UNSEEN)
+    assert abs(drive).max() <= 0.7
+    assert amplifier(drive).std() / UNSEEN.std() == pytest.approx(11, rel=0.01)
+
+
+@needs_compiler
+def test_it_is_saved_streamed_and_exported(first, tmp_path):
+    drive = first.model.predict(UNSEEN)
+    first.model.save(tmp_path / "dpd.json")
+    loaded = tw.load(tmp_path / "dpd.json")
+    late = np.r_[loaded.filter(UNSEEN[:777]), loaded.filter(UNSEEN[777:])]
+    np.testing.assert_allclose(late[loaded.latency :], drive[: -loaded.latency], atol=1e-9)
+    assert mismatch_db(built(loaded, tmp_path)(UNSEEN), late) < -80
+
+
+@needs_compiler
+def test_a_loudspeaker_keeps_its_response_and_loses_its_distortion(tmp_path):
+    def speaker(u):
+        return lfilter(*butter(1, [0.15, 0.6], "bandpass"), np.tanh(lfilter([0.8, 0.3], 1, u) + 0.2))
+
+    def distortion_db(x, y):
+        lagged = np.array([np.roll(x, lag) for lag in range(-20, 60)] + [1 + 0 * x]).T[100:-100]
+        return 10 * np.log10(np.linalg.lstsq(lagged, y[100:-100])[1][0] / len(lagged) / y.var())
+
+    x, unseen = (np.random.default_rng(seed).uniform(-0.9, 0.9, 3000) for seed in (0, 1))
+    result = tw.predistort(x, -speaker(x))
+    y = speaker(result.model.predict(unseen))
+    assert not result.equalised and result.before.aclr_db is None
+    assert distortion_db(unseen, y) < distortion_db(unseen, speaker(unseen)) - 15
+    assert mismatch_db(built(result.model, tmp_path)(unseen), result.model.filter(unseen)) < -80
+
+
+WIDE = np.random.default_rng(0).normal(size=SAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("signals", "options", "cause"),
+    [
+        ((X, amplifier(UNSEEN)), {}, "unrelated"),
+        ((WIDE, WIDE[::-1]), {}, "unrelated"),
+        ((amplifier(X), X), {}, "swapped"),
+        ((lfilter(firwin(5, 0.8), 1, np.tanh(WIDE)), WIDE), {}, "swapped"),
+        ((X, 0 * X), {}, "no gain"),
+        ((X[:2000], amplifier(X)[:2000]), {"peak": 0.1}, "peak=0.1 cannot be met"),
+        ((X[:2000], amplifier(X)[:2000]), {"gain": 30}, "gain=30 cannot be met under a peak"),
+        ((X, amplifier(X)), {"bandwidth": 2e8}, "no rate is known"),
+        ((X, amplifier(X).real), {}, "all real or all complex"),
+        ((X[:50], X[:50]), {}, "1,000 samples"),
+        ((), {"records": [FIRST, (X, UNSEEN)]}, r"records\[1\].*unrelated"),
+    ],
+)
+def test_refusals(signals, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        tw.predistort(*signals, **options)
+
+
+@pytest.mark.parametrize("level", [0.4, 0.3 - 0.2j])
+def test_a_polynomial_stage_is_its_formula_and_has_its_slopes(level):
+    stage = Polynomial(np.array([[1, 1, 0], [0, 2, 1], [2, 0, 3]]), np.array([1, 0.5, -0.3]))
+    rest, x = np.array([level]), X[:40] if np.iscomplexobj(level) else X[:40].real
+    e, y = abs(x) if np.iscomplexobj(x) else x, played(players([stage], 0 * rest), x[:, None])
+    np.testing.assert_allclose(y[2:, 0], x[1:-1] + 0.5 * x[2:] * e[:-2] - 0.3 * x[:-2] * e[2:] ** 3)
+    change = interleaved(played(players([stage], rest), rest + 1e-7 * x[:, None]) - stage.held(rest)) / 1e-7
+    paths, small = stage.small_signal(rest), interleaved(x[:, None]).T
+    expected = [sum(lfilter(taps, 1, signal) for taps, signal in zip(row, small, strict=True)) for row in paths]
+    np.testing.assert_allclose(change.T, expected, atol=1e-5)
