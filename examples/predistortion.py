@@ -1,4 +1,4 @@
-"""Linearise a power amplifier, here a made-up one. The second capture, made with the first predistorter, improves it."""
+"""Linearise a power amplifier, here a made-up one, from what was sent and what came back."""
 
 import numpy as np
 from scipy.signal import firwin, lfilter
@@ -11,9 +11,8 @@ def amplifier(drive):
     return lfilter([10, -1 + 0.5j], 1, s / (1 + abs(s) ** 2) ** 0.5 * np.exp(0.4j * abs(s) ** 2))
 
 
-x = lfilter(firwin(201, 0.2, window="blackman"), 1, np.random.default_rng(0).normal(0, 0.45, (3000, 2)) @ [1, 1j])
-captures = [(x, amplifier(x))]
-drive = tw.predistort(records=captures).model.predict(x)
-result = tw.predistort(records=[*captures, (drive, amplifier(drive))])
+x = lfilter(firwin(201, 0.2, window="blackman"), 1, np.random.default_rng(0).normal(0, 0.45, (2000, 2)) @ [1, 1j])
+result = tw.predistort(x, amplifier(x))
 print(result)
 result.plot("predistortion.png")
+drive = result.model.predict(x)  # what to send from now on

@@ -69,6 +69,8 @@ def test_noise_control(figures_of):
 
 def test_predistortion(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = runpy.run_path(str(EXAMPLES / "predistortion.py"))["result"]
-    assert result.latest.in_band_error_db < result.before.in_band_error_db - 20
+    names = runpy.run_path(str(EXAMPLES / "predistortion.py"))
+    x = names["x"][100:-100, None]
+    without, predistorted = (np.linalg.lstsq(x, names["amplifier"](names[u])[100:-100])[1] for u in ("x", "drive"))
+    assert predistorted < without / 100
     assert Path("predistortion.png").exists()

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.optimize import least_squares
 from scipy.signal import lfilter
 from signals import nmse_db, noise
 
@@ -14,7 +15,7 @@ from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.records import Record, Records
 from tapwise.model.stages import Curves, StateEquations, Taps
 from tapwise.through.filtered_x import controller
-from tapwise.through.fitting import PlantError
+from tapwise.through.fitting import PlantError, fit_linear
 from tapwise.through.plant import Plant, as_setting
 
 PATH = np.r_[np.zeros(6), 0.2, 0.9, -0.4, 0.15]
@@ -154,8 +155,9 @@ def test_weights_from_noise_send_no_burst_to_the_loudspeaker():
 
 
 def test_a_nonlinear_filter_undoes_a_saturating_loudspeaker():
-    (x, d), linear = music(), tw.NLMS(24, through=speaker())
-    best_linear = nmse_db(d - sound(linear.fit(x, d).predict(x)), d)
+    x, d = music()
+    linear = least_squares(lambda taps: d[:3000] - sound(lfilter(taps, 1, x[:3000])), np.zeros(24))
+    best_linear = nmse_db(linear.fun, d[:3000])
     f = tw.WienerHammerstein((3, 8), through=speaker())
     output, error = f.adapt(x, d)
     np.testing.assert_allclose(error, d - sound(output), atol=1e-10)
@@ -194,6 +196,14 @@ def test_the_gradient_is_that_of_the_played_plant(make):
         inner.coordinates[k] += 1e-7
         assert (error - objective.error()) / 2e-7 == pytest.approx(expected, rel=1e-4, abs=1e-4)
         inner.coordinates[k] -= 1e-7
+
+
+def test_a_linear_filter_is_fitted_through_poles_and_a_curve():
+    x, plant, best = noise(600), poles(), [0.5, -0.3, 0.2]
+    found = fit_linear(
+        Plant(as_setting(plant)), [Record(x[:, None], plant.predict(lfilter(best, 1, x))[:, None])], 3, 0
+    )
+    np.testing.assert_allclose(found.taps.ravel(), best, atol=1e-6)
 
 
 # Streams

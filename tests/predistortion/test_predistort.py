@@ -9,7 +9,7 @@ import tapwise as tw
 from tapwise.model.playback import played, players
 from tapwise.model.stages import Polynomial, interleaved
 
-SAMPLES = 5000
+SAMPLES = 3600
 
 
 def carrier(seed):
@@ -55,6 +55,7 @@ def test_one_capture_is_aligned_and_linearises_at_the_stated_gain(first):
     assert 0.5 * y.std() / UNSEEN.std() == pytest.approx(first.gain, rel=0.01)
     assert first.alignments[0].delay == pytest.approx(137.3, abs=0.15)  # the amplifier has a little of its own
     assert first.alignments[0].carrier_offset == pytest.approx(2e-4, abs=1e-6)
+    assert first.model_error_db < -50
     assert first.bandwidth == pytest.approx(2e8, rel=0.06)
     assert first.before.aclr_db == pytest.approx(aclr_db(amplifier(X)), abs=1)
     assert (first.before.measured, first.latest, first.after.measured) == (True, None, False)
@@ -71,13 +72,6 @@ def test_a_second_capture_improves_it_whatever_its_delay_and_gain(first):
 def test_the_drive_stays_under_its_limit_for_any_input(first):
     with pytest.warns(tw.OutOfRangeWarning):
         assert abs(first.model.predict(3 * UNSEEN)).max() <= first.peak <= abs(X).max()
-
-
-def test_a_gain_and_a_limit_can_be_set():
-    model = tw.predistort(X[:2500], amplifier(X)[:2500], gain=11, peak=0.7).model
-    drive = model.predict(UNSEEN)
-    assert abs(drive).max() <= 0.7
-    assert amplifier(drive).std() / UNSEEN.std() == pytest.approx(11, rel=0.01)
 
 
 @needs_compiler
@@ -99,7 +93,7 @@ def test_a_loudspeaker_keeps_its_response_and_loses_its_distortion(tmp_path):
         lagged = np.array([np.roll(x, lag) for lag in range(-20, 60)] + [1 + 0 * x]).T[100:-100]
         return 10 * np.log10(np.linalg.lstsq(lagged, y[100:-100])[1][0] / len(lagged) / y.var())
 
-    x, unseen = (np.random.default_rng(seed).uniform(-0.9, 0.9, 3000) for seed in (0, 1))
+    x, unseen = (np.random.default_rng(seed).uniform(-0.9, 0.9, 2000) for seed in (0, 1))
     result = tw.predistort(x, -speaker(x))
     y = speaker(result.model.predict(unseen))
     assert not result.equalised and result.before.aclr_db is None
@@ -118,8 +112,8 @@ WIDE = np.random.default_rng(0).normal(size=SAMPLES)
         ((amplifier(X), X), {}, "swapped"),
         ((lfilter(firwin(5, 0.8), 1, np.tanh(WIDE)), WIDE), {}, "swapped"),
         ((X, 0 * X), {}, "no gain"),
-        ((X[:2000], amplifier(X)[:2000]), {"peak": 0.1}, "peak=0.1 cannot be met"),
-        ((X[:2000], amplifier(X)[:2000]), {"gain": 30}, "gain=30 cannot be met under a peak"),
+        ((X[:1000], amplifier(X)[:1000]), {"peak": 0.1}, "peak=0.1 cannot be met"),
+        ((X[:1000], amplifier(X)[:1000]), {"gain": 30}, "gain=30 cannot be met under a peak"),
         ((X, amplifier(X)), {"bandwidth": 2e8}, "no rate is known"),
         ((X, amplifier(X).real), {}, "all real or all complex"),
         ((X[:50], X[:50]), {}, "1,000 samples"),

@@ -25,9 +25,13 @@ def predistort(
     input: Input = None,
     target: Target = None,
     gain: Annotated[float | None, option(value="G", help="The gain to aim for; by default that at the peaks.")] = None,
-    peak: Annotated[float | None, option(value="A", help="The drive's limit; by default the peak that was sent.")] = None,
+    peak: Annotated[
+        float | None, option(value="A", help="The drive's limit; by default the peak that was sent.")
+    ] = None,
     bandwidth: Annotated[float | None, option(value="HZ", help="The channel's width; found by default.")] = None,
-    spacing: Annotated[float | None, option(value="HZ", help="To the adjacent channels; by default they touch.")] = None,
+    spacing: Annotated[
+        float | None, option(value="HZ", help="To the adjacent channels; by default they touch.")
+    ] = None,
     equalise: Annotated[
         bool | None, option("--equalise/--no-equalise", help="Flatten the linear response too, or keep it.")
     ] = None,
@@ -63,7 +67,13 @@ def predistort(
     records = [(_whole(pair.input), _whole(pair.target)) for pair in pairs]  # their lengths and delays may differ
     note(text for pair in pairs for text in pair.notes)
     found = job.predistort(
-        records=records, gain=gain, peak=peak, bandwidth=bandwidth, spacing=spacing, equalise=equalise, rate=pairs[0].rate
+        records=records,
+        gain=gain,
+        peak=peak,
+        bandwidth=bandwidth,
+        spacing=spacing,
+        equalise=equalise,
+        rate=pairs[0].rate,
     )
     found.model.about["input"] = pairs[0].input.names
     with Delivery() as delivery:

@@ -248,7 +248,10 @@ class Filter(Settings):
         self._keep(stream, len(x))
         self._forget_findings()
         y, e, trace = stream.adapt(x, d, mask, int(history))
-        output, error = y.reshape(shape)[()] if y.shape == e.shape else stream.shaped(y, len(shape)), e.reshape(shape)[()]
+        output, error = (
+            y.reshape(shape)[()] if y.shape == e.shape else stream.shaped(y, len(shape)),
+            e.reshape(shape)[()],
+        )
         if history:
             return ResultWithHistory(output, error, self._shape_history(trace, stream.layout))
         return Result(output, error)

@@ -200,7 +200,9 @@ class RacingFilter(StructuredFilter):
         if self.scale is None and count == 1:
             return starter(0, None)
         heard, memory = layout._replace(outputs=plant.targets) if plant else layout, self._memory(layout)
-        return Race(starter, variants, count, heard, memory + (plant.delay if plant else 0), bool(self.scale), self._centred)
+        return Race(
+            starter, variants, count, heard, memory + (plant.delay if plant else 0), bool(self.scale), self._centred
+        )
 
     def _leader(self, runner: Any = None) -> Learner:
         runner = super()._leader(runner)

@@ -120,7 +120,12 @@ def _recur(
             y[n, j] = dot(row(matrix, curves + order + j), v)
 
 
-PLAYERS: dict[type, type[Player]] = {Taps: Convolution, Curves: Player, Polynomial: Products, StateEquations: Recurrence}
+PLAYERS: dict[type, type[Player]] = {
+    Taps: Convolution,
+    Curves: Player,
+    Polynomial: Products,
+    StateEquations: Recurrence,
+}
 
 
 def players(stages: Sequence[Stage], rest: Array) -> list[Player]:

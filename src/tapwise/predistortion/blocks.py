@@ -4,11 +4,13 @@ A block's numbers are `start + parameters @ basis`, and the basis is scaled so t
 is a unit normal. What a record leaves open therefore stays at the start, or goes on smoothly from what it shows.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import Chebyshev
+from numpy.polynomial.polynomial import polyder, polyval
 from scipy.linalg import block_diag
 
 from tapwise.activations import Activation, Spline
@@ -49,7 +51,10 @@ class Convolution(Block):
         return inverse(transform(x) * Response(numbers, self.lags[0]).spectrum(x).astype(np.result_type(x, 1j)), x)
 
     def slopes(self, x: Array) -> Array:
-        return self.basis.astype(x.dtype) @ np.lib.stride_tricks.sliding_window_view(np.r_[x, x], len(x))[-self.lags % len(x)]
+        return (
+            self.basis.astype(x.dtype)
+            @ np.lib.stride_tricks.sliding_window_view(np.r_[x, x], len(x))[-self.lags % len(x)]
+        )
 
     def tangent(self, numbers: Array, x: Array) -> Tangent:
         return lambda changes: self.run(numbers, changes)
@@ -119,14 +124,17 @@ class Memory(Block):
 
     def tangent(self, numbers: Array, x: Array) -> Tangent:
         """Of the terms within a stride. The others are small."""
-        near, envelope = abs(self.terms[:, :2]).max(1) <= self.stride, Polynomial.envelope(x)
-        direct, mirror = ({lag: np.zeros_like(x) for lag in (-self.stride, 0, self.stride)} for _ in range(2))
+        lags, envelope = (-self.stride, 0, self.stride), Polynomial.envelope(x)
+        direct, mirror = ({lag: np.zeros_like(x) for lag in lags} for _ in range(2))
         turn = (np.sign(x) if np.iscomplexobj(x) else 1) * (abs(x) < 1) / 2  # de = conj(turn) dx + turn conj(dx)
-        for number, (a, b, p) in zip(numbers[near], self.terms[near].tolist(), strict=True):
-            direct[a] += number * np.roll(envelope**p, b)
-            bend = number * np.roll(x, a) * np.roll(p * envelope ** max(p - 1, 0), b)
-            direct[b] += bend * np.roll(turn, b).conj()
-            mirror[b] += bend * np.roll(turn, b)
+        for a, b in itertools.product(lags, lags):
+            if (chosen := (self.terms[:, :2] == (a, b)).all(1)).any():
+                curve = numbers[chosen] @ np.eye(self.terms[:, 2].max() + 1)[self.terms[chosen, 2]]
+                e, turned = np.roll(envelope, b), np.roll(turn, b)
+                bend = np.roll(x, a) * polyval(e, polyder(curve))
+                direct[a] += polyval(e, curve)
+                direct[b] += bend * turned.conj()
+                mirror[b] += bend * turned
 
         def tangent(changes: Array) -> Array:
             late = {lag: np.roll(changes, lag, axis=-1) for lag in direct}
@@ -136,9 +144,9 @@ class Memory(Block):
 
     def _products(self, x: Array) -> Iterator[Array]:
         size, envelope = x.shape[-1], Polynomial.envelope(np.concatenate([x, x], axis=-1))
-        signals = {a: np.roll(x, a, axis=-1) for a in set(self.terms[:, 0])}
-        powers = {p: envelope ** int(p) for p in set(self.terms[:, 2])}
-        return (signals[a] * powers[p][..., -b % size :][..., :size] for a, b, p in self.terms)
+        signals = {a: np.roll(x, a, axis=-1) for a in set(self.terms[:, 0].tolist())}
+        powers = np.cumprod([np.ones_like(envelope), *[envelope] * self.terms[:, 2].max()], axis=0)
+        return (signals[a] * powers[p][..., -b % size :][..., :size] for a, b, p in self.terms.tolist())
 
 
 def memory(entering: Array, stride: int) -> Memory:

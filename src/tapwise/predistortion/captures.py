@@ -36,6 +36,12 @@ class Capture(NamedTuple):
     start: int  # in the signal that was sent
     alignment: Alignment
 
+    @property
+    def leak(self) -> Array:
+        """What a constant at the receiver has become, now that the carrier offset is out."""
+        turn = self.alignment.carrier_offset
+        return np.exp(-2j * np.pi * turn * np.arange(len(self.sent))) if turn else np.ones_like(self.sent)
+
 
 def checked(given: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """As flat signals in double precision."""
@@ -70,10 +76,10 @@ def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Capture], Resp
         sent, received = capture.sent, capture.received
         if not responses:
             responses.append(best_linear(sent, received, *((16, 96) if np.iscomplexobj(x) else (64, 1024))))
-        linear = responses[0](sent)
-        if np.var(received - linear) > (1 - RELATED) * np.var(received):
+        error, leak = received - responses[0](sent), capture.leak
+        if np.var(error) > (1 - RELATED) * np.var(received):
             raise ValueError(UNRELATED)
-        return capture
+        return capture._replace(received=received - leak * np.vdot(leak, error) / len(leak))
 
     captures = each_record(align, records)
     if _swapped(captures[0], responses[0]):

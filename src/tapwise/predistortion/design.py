@@ -42,8 +42,8 @@ class Brief:
         objective = DriveError(
             start or self._start(gain), LIMITER, self.plant.model, (x, wanted), self.sizes.margin, weight, doubt
         )
-        error = minimise(objective, iterations, 0.03).error
-        return objective.cascade, error / gain**2
+        minimise(objective, iterations, 0.03)
+        return objective.cascade, objective.error() / np.sum(abs(objective.weighted(wanted, weight)) ** 2)
 
     def _start(self, gain: float) -> Cascade:
         """The plant's blocks in reverse, with a straight curve and the linear response that the target needs."""
@@ -80,7 +80,7 @@ def stages(predistorter: Cascade, peak: float) -> tuple[Stage, ...]:
     joining[0, 0, : len(after)], joining[0, 1, ahead - first] = after, 1
     return (
         Taps(np.array([[before], [bypass]], dtype) / peak, np.zeros(2, dtype), 2 * first - ahead),
-        Polynomial(terms.terms + (ahead, ahead, 0), products.astype(dtype)),
+        Polynomial(terms.terms + np.array([ahead, ahead, 0]), products.astype(dtype)),
         Curves(curve.activation, np.array([shape, curve.start], dtype)),
         Taps(joining, np.zeros(1, dtype)),
         Curves(LIMITER.activation, LIMITER.start[None].astype(dtype)),

@@ -25,6 +25,7 @@ from tapwise.runtime.signals import given_records
 
 BACK_OFF = 0.97  # of the gain at the peaks, which leaves room to correct them too
 REACH = 1.1  # how far beyond the captured drive, or the output that it gave, a model is trusted
+INAUDIBLE = 3e-5  # a share of error that is not worth any loudness
 SAMPLES = 16_000  # that the predistorter is fitted to
 
 
@@ -155,14 +156,18 @@ def _design(brief: Brief, first: Capture, gain: float | None, unit: float, limit
             )
         return brief.fit(gain / unit, 10)[0], gain / unit
     aimed = BACK_OFF * most
-    predistorter, error = brief.fit(aimed, 8 if brief.sizes.is_complex else 6)
-    # A loudspeaker's filters hide how far its peaks were compressed. Back off while that halves the error.
-    for _ in range(0 if brief.sizes.is_complex else 4):
-        quieter, less = brief.fit(0.85 * aimed, 6)
+    if brief.sizes.is_complex:
+        return brief.fit(aimed, 8)[0], aimed
+    # A loudspeaker's filters hide how far its peaks were compressed. Back off while that halves an error that matters.
+    predistorter, error = brief.fit(aimed, 5)
+    for _ in range(4):
+        if error < max(brief.plant.error, INAUDIBLE):
+            break
+        quieter, less = brief.fit(0.85 * aimed, 5)
         if less > error / 2:
-            return brief.fit(aimed, 8, predistorter)[0], aimed
+            break
         predistorter, error, aimed = quieter, less, 0.85 * aimed
-    return predistorter, aimed
+    return brief.fit(aimed, 4, predistorter)[0], aimed
 
 
 def _model(

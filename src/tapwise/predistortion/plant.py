@@ -51,8 +51,8 @@ class Plant(NamedTuple):
 
 def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> Plant:
     x, y, drifts, place = [], [], [], 0
-    for index, (sent, received, _, _) in enumerate(captures):
-        rows = _drifts(received, index > 0)
+    for capture in captures:
+        sent, received, rows = capture.sent, capture.received, _drifts(capture, later=place > 0)
         for chosen in pieces(sent, sizes.length, sizes.margin, SAMPLES // min(len(captures), 3)):
             x.append(sent[chosen])
             y.append(received[chosen])
@@ -66,7 +66,7 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
         ModelError(start, inputs[few], outputs[few], drifts[few], sizes.margin)
         for start in _starts(inputs, response, sizes, flat)
     ]
-    best = successive_halving(rivals, lambda rival: minimise(rival, 5).error)
+    best = successive_halving(rivals, lambda rival: minimise(rival, 4).error)
     objective = ModelError(best.cascade, inputs, outputs, drifts, sizes.margin)
     damping = minimise(objective, 4).damping
     # Each frequency counts by its own noise, or the misfit in the band would drown what lies beside it.
@@ -78,10 +78,11 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
     return Plant(objective.cascade, flat, objective.error() / total)
 
 
-def _drifts(y: Array, later: bool) -> Array:
+def _drifts(capture: Capture, later: bool) -> Array:
     """What small errors of offset and carrier add to a capture. Later ones also have their own gain and delay."""
-    rows = [np.ones_like(y), *[y * np.linspace(-1, 1, len(y))] * np.iscomplexobj(y), *[y, SLOPE(y)] * later]
-    return 0.1 * np.array(rows)
+    y = capture.received
+    rows = [capture.leak, *[y * np.linspace(-1, 1, len(y))] * np.iscomplexobj(y), *[y, SLOPE(y)] * later]
+    return np.array(rows)
 
 
 def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[Cascade]:

@@ -39,9 +39,11 @@ def report_lines(summary: dict[str, Any]) -> Iterator[str]:
     yield " " * 23 + "".join(f"  {LABELS[name]}" for name in names)
     for key, (title, form) in ROWS.items():
         cells = ("-" if summary[name][key] is None else form.format(summary[name][key]) for name in names)
-        yield f"{title:<23}" + "".join(f"  {cell:>{len(LABELS[name])}}" for name, cell in zip(names, cells, strict=True))
+        yield f"{title:<23}" + "".join(
+            f"  {cell:>{len(LABELS[name])}}" for name, cell in zip(names, cells, strict=True)
+        )
     yield ""
-    yield f"The prediction is through a model that leaves {summary['model_error_db']:.1f} dB of the captures unexplained."
+    yield f"The model behind the prediction leaves {summary['model_error_db']:.1f} dB of the captures unexplained."
     yield "Only a capture with this predistorter can confirm it, and adding that capture improves the predistorter."
 
 
@@ -75,7 +77,9 @@ def predistortion_figure(summary: dict[str, Any], curves: dict[str, Curve]) -> A
         line, x, y = np.vdot(wanted, output) / np.vdot(wanted, wanted), wanted[chosen], output[chosen]
         dots = {"color": COLOURS[name], "markersize": 1.5, "alpha": 0.5, "rasterized": True}
         amplitude.plot(*((abs(x), abs(y)) if is_complex else (x, y)), ".", **dots)
-        phase.plot(*((abs(x), np.angle(y * np.conj(line * x), deg=True)) if is_complex else (x, y - line * x)), ".", **dots)
+        phase.plot(
+            *((abs(x), np.angle(y * np.conj(line * x), deg=True)) if is_complex else (x, y - line * x)), ".", **dots
+        )
         if is_complex and name == "before":  # near zero amplitude the phase is noise
             widest = 1.5 * np.quantile(abs(np.angle(y * np.conj(line * x), deg=True)), 0.95) + 1
             phase.set_ylim(-widest, widest)

@@ -105,7 +105,7 @@ def _filtered_equations(plant: Plant, records: Sequence[Record], taps: int, lead
 def fit_structure(
     plant: Plant, records: Sequence[Record], estimate: Callable[[list[Record]], Estimate], memory: int
 ) -> Estimate:
-    """`estimate` fits the structure to drives. It knows how to start, and gives a start for the fit behind the plant."""
+    """`estimate` fits the structure to drives. That gives the starts for the fit behind the plant."""
     records = [record.aligned(-plant.ahead) for record in records if len(record.x) > plant.ahead]
     lead = memory + _lead(plant, records) if records else 0
     require_samples(records, lead, 1, "fitting through this plant", "record more")

@@ -124,7 +124,11 @@ class Behind(NamedTuple):
             raise ValueError("its errors have no unit")
 
     def _state(self) -> State:
-        own = {"plant": self.plant._state(), "error_scale": self.scale, "ceiling": fields_of(self.port.status)["ceiling"]}
+        own = {
+            "plant": self.plant._state(),
+            "error_scale": self.scale,
+            "ceiling": fields_of(self.port.status)["ceiling"],
+        }
         return self.inner._state() | own
 
 
