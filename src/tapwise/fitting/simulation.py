@@ -92,7 +92,8 @@ class SimulationError:
         self.structure, self.records, self.scale = structure, records, scale
         self.parameters = structure.unknowns()
         self.values = records.samples * records.outputs
-        self.free, self.weights = np.ones(self.parameters.size, bool), np.ones(records.outputs)
+        self.free: Array = np.ones(self.parameters.size, bool)
+        self.weights = np.ones(records.outputs)
 
     def prior(self) -> Array:
         return np.zeros((self.parameters.size, self.parameters.size))

@@ -63,7 +63,7 @@ class Convolution(Block):
 def convolution(start: Response, lags: Array, dense: int, size: float, reach: float) -> Convolution:
     """Taps of about `size` near lag zero, which shrink beyond `reach`. Within `dense` of it each is free. Farther
     out they are joined by ever longer straight lines, since what rings that long is slow."""
-    far = np.unique(np.round(dense * 1.2 ** np.arange(40)))
+    far = np.unique(np.round(dense * (1 + max(1.8 / dense, 0.08)) ** np.arange(60)))
     knots = np.unique(np.clip(np.r_[-far, -dense:dense, far], lags[0], lags[-1]))
     hats = np.array([np.interp(lags, knots, row) for row in np.eye(len(knots))])
     return Convolution(start.at(lags), hats * (size / (1 + (knots / reach) ** 2))[:, None], lags)

@@ -67,7 +67,7 @@ class Cascade:
     def jacobian(self, x: Array) -> Array:
         """The derivative of one period of the output by each real parameter, in single precision."""
         single = np.complex64 if np.iscomplexobj(x) else np.float32
-        rows = np.zeros((0, len(x)), single)
+        rows: Array = np.zeros((0, len(x)), single)
         for (block, numbers), s in self._meeting(x):
             if len(rows) and block is not self.bypass:
                 rows = block.tangent(numbers, s)(rows)

@@ -58,10 +58,10 @@ class Brief:
         first, second = (Response.of(each, x, sizes.lags) for each in (before * linear / peak, after * undone * peak))
         rest = Response.of(linear - first.spectrum(x) * second.spectrum(x), x, sizes.lags)
         return Cascade.starting(
-            sizes.filter(first, 0.2 * abs(first.taps).max()),
+            sizes.filter(first),
             (memory(entering / peak, sizes.stride), bend(sizes.is_complex)),
-            sizes.filter(second, 0.2 * abs(second.taps).max()),
-            sizes.filter(rest, 0.003, 8),
+            sizes.filter(second),
+            sizes.bypass(rest),
             x.dtype,
         )
 

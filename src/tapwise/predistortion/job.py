@@ -90,7 +90,7 @@ def predistort(
     first, last = captures[0], captures[-1]
     drive = model.predict(signal)[first.start :][: len(first.sent)] / limit
     ideal = Response.delay(0) if equalised else response
-    traces = [
+    traces: list[tuple[Array, Array, Array | None, bool]] = [
         (first.sent, first.received, ideal(first.sent), True),
         (drive, response_to(plant.model, drive, sizes.margin), target(first.sent), False),
     ]

@@ -35,7 +35,8 @@ class SpectralError:
         self.unknowns = np.r_[cascade.parameters, np.zeros(more)]
         self.cascade, self.x, self.weight = cascade.at(self.unknowns[: len(cascade.parameters)]), x, weight
         self.parameters = real_view(self.unknowns)
-        self.free, self.values = np.ones(self.parameters.size, bool), x.size
+        self.free: Array = np.ones(self.parameters.size, bool)
+        self.values = x.size
         self.window = np.pad(tukey(x.shape[1] - 2 * margin, 0.25), margin).astype(np.float32)
 
     def residuals(self) -> Array:

@@ -17,6 +17,7 @@ from tapwise.predistortion.spectra import Channel, density, frequencies, inverse
 
 SAMPLES = 20_000  # of all the captures, that the model is fitted to
 FLAT = 2.0  # the greatest ratio of gains within the band, of a response that counts as flat
+SHORTEST_TAIL = 64  # of the filters, since distortion hides a faint echo from the linear response
 SLOPE = Response(np.array([1, -9, 45, 0, -45, 9, -1]) / 60, -3)  # the derivative by time
 
 
@@ -33,14 +34,19 @@ class Sizes(NamedTuple):
     def of(cls, captures: Sequence[Capture], response: Response, channel: Channel) -> Self:
         is_complex, shortest = np.iscomplexobj(captures[0].sent), min(len(capture.sent) for capture in captures)
         stride = int(np.clip(min(round(0.2 / channel.width), shortest // 1000), 1, 4))
-        lags = response.lags[abs(response.lags) <= shortest // 16]
+        lags = np.arange(response.first, min(max(response.lags[-1], SHORTEST_TAIL), shortest // 16) + 1)
         margin = min(len(lags) + 40 * stride, shortest // 4)
         return cls(is_complex, stride, lags, margin, min(max(1 << (6 * margin).bit_length(), 1024), shortest & -2))
 
-    def filter(self, start: Response, size: float, sharpness: float = 1.0) -> Convolution:
-        """An amplifier's filters are brief, and a loudspeaker's ring. `sharpness` stretches either."""
+    def filter(self, start: Response) -> Convolution:
+        """For the branch. An amplifier's filters are brief, and a loudspeaker's ring."""
         dense, reach = (6, 1.0) if self.is_complex else (24, 6.0)
-        return convolution(start, self.lags, round(dense * sharpness**0.5), size, reach * sharpness * self.stride)
+        return convolution(start, self.lags, dense, 0.2 * abs(start.taps).max(), reach * self.stride)
+
+    def bypass(self, start: Response) -> Convolution:
+        """Small, but long enough for ripple and echoes."""
+        dense, reach = (20, 32.0) if self.is_complex else (68, 64.0)
+        return convolution(start, self.lags, dense, 0.003, reach * self.stride)
 
 
 class Plant(NamedTuple):
@@ -102,9 +108,9 @@ def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[
         filters = (Response.of(each, x, sizes.lags) for each in (before / peak, after * peak, rest))
         first, second, bypass = filters
         yield Cascade.starting(
-            sizes.filter(first, 0.2 * abs(first.taps).max()),
+            sizes.filter(first),
             (bend(sizes.is_complex), memory(entering / peak, sizes.stride)),
-            sizes.filter(second, 0.2 * abs(second.taps).max()),
-            sizes.filter(bypass, 0.003, 8),
+            sizes.filter(second),
+            sizes.bypass(bypass),
             x.dtype,
         )

@@ -6,7 +6,6 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.drivers import simulate
-from tapwise.engine.protocols import Structure
 from tapwise.fitting.records import Record
 from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
@@ -19,7 +18,7 @@ from tapwise.through.plant import Plant
 class Loop(Runner):
     """Whichever learner leads, and whatever it reckons, the error here is that of the drives that were given."""
 
-    def __init__(self, core: Runner, twin: Structure, plant: Plant, layout: Layout) -> None:
+    def __init__(self, core: Runner, twin: Any, plant: Plant, layout: Layout) -> None:
         """`twin` is a structure into which the learner's own can be copied."""
         self.core, self.plant, self.layout = core, plant_runner(plant, layout.dtype), layout
         self.cost, self.size, self.targets = core.cost + 2 * plant.response.size, core.size, plant.targets

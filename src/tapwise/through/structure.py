@@ -132,7 +132,7 @@ class Behind(NamedTuple):
         return self.inner._state() | own
 
 
-def behind(inner: Any, plant: Plant, port: Port, scale: Array | float = 1.0, compensated: bool = True) -> Behind:
+def behind(inner: Any, plant: Plant, port: Port, scale: Array | float = 1.0, compensated: bool = True) -> Any:
     dtype, size = inner.weights.dtype, inner.unknowns().size
     gradient, real = aligned_zeros(inner.weights.size, dtype), inner.weights.real.dtype
     return Behind(
