@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal.windows import tukey
 
 from tapwise.engine.arrays import Array, real_view
@@ -13,6 +14,7 @@ from tapwise.predistortion.spectra import transform
 # What a model leaves of a real plant is structure, not noise, and does not average away. However long the record,
 # it counts against the prior as this many independent errors.
 INDEPENDENT = 10_000
+NEIGHBOURS = 8  # real parameters that share the evidence for their size
 
 
 def pieces(x: Array, length: int, margin: int, samples: int) -> Array:
@@ -36,7 +38,7 @@ class SpectralError:
         self.cascade, self.x, self.weight = cascade.at(self.unknowns[: len(cascade.parameters)]), x, weight
         self.parameters = real_view(self.unknowns)
         self.free: Array = np.ones(self.parameters.size, bool)
-        self.values = x.size
+        self.values, self.precisions = x.size, np.ones(self.parameters.size)
         self.window = np.pad(tukey(x.shape[1] - 2 * margin, 0.25), margin).astype(np.float32)
 
     def residuals(self) -> Array:
@@ -64,7 +66,7 @@ class SpectralError:
         return gram, gradient
 
     def prior(self) -> Array:
-        return np.eye(self.parameters.size) * max(self.values / INDEPENDENT, 1)
+        return np.diag(self.precisions) * max(self.values / INDEPENDENT, 1)
 
     def stiffness(self, gram: Array) -> Array:
         return np.eye(len(gram)) * np.median(gram.diagonal())
@@ -85,6 +87,19 @@ class ModelError(SpectralError):
         amounts = self.unknowns[len(self.cascade.parameters) :]
         drift = np.array([amounts[place : place + len(rows)] @ rows for place, rows in self.drifts])
         return self.weighted(self.y - drift - self.cascade(self.x), self.weight)
+
+    def weigh_evidence(self) -> None:
+        """Narrow the prior of parameters that the captures do not call for, and widen that of those they do
+        (MacKay's rule, shared among neighbours). Terms that only mimic a filter would leave the filter in doubt."""
+        gram, gradient = self.linearise()
+        noise, own = self.error() / self.values, slice(real_view(self.cascade.parameters).size)
+        for _ in range(20):
+            penalty = noise * self.prior()
+            covariance = np.linalg.inv(gram + penalty)
+            best = self.parameters + covariance @ (gradient - penalty @ self.parameters)
+            determined = 1 - covariance.diagonal() * penalty.diagonal()
+            counts, sizes = (uniform_filter1d(each[own], NEIGHBOURS) for each in (determined, best**2))
+            self.precisions[own] = np.clip((counts + 1e-2) / (sizes + 1e-2 / self.precisions[own]), 0.1, 1e4)
 
     def jacobian(self, piece: int) -> Array:
         own, (place, rows) = self.cascade.jacobian(self.x[piece]), self.drifts[piece]

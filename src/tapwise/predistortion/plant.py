@@ -78,7 +78,9 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
     # Each frequency counts by its own noise, or the misfit in the band would drown what lies beside it.
     noise = uniform_filter1d(np.mean(abs(objective.residuals()) ** 2, axis=0), sizes.length // 32, mode="wrap")
     objective.weight = (noise + 0.03 * noise.mean() + 1e-300) ** -0.5
-    minimise(objective, 7, 0.03, damping)
+    for iterations in (2, 4):
+        objective.weigh_evidence()
+        damping = minimise(objective, iterations, 0.03, damping / 100).damping
     objective.weight = np.ones_like(noise)
     total = np.sum(abs(objective.weighted(outputs, objective.weight)) ** 2)
     return Plant(objective.cascade, flat, objective.error() / total)
