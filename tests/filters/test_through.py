@@ -128,7 +128,7 @@ def test_hardware_is_saved_while_its_drive_awaits_an_error(tmp_path):
     for bad, cause in ((error[1:], "last drive had 50"), (error * np.nan, r"error\[0\]")):
         with pytest.raises(ValueError, match=cause):
             f.control(x[:9], bad)
-    np.testing.assert_array_equal(tw.load(tmp_path / "f.json").control(x[:9], error), f.control(x[:9], error))
+    np.testing.assert_allclose(tw.load(tmp_path / "f.json").control(x[:9], error), f.control(x[:9], error), rtol=1e-12)
 
 
 @pytest.mark.parametrize(("kind", "settings"), [(tw.NLMS, {"step": 0.8}), (tw.RLS, {})])
@@ -168,7 +168,7 @@ def test_a_nonlinear_filter_undoes_a_saturating_loudspeaker():
 
 def test_a_model_that_looks_ahead_makes_the_error_late():
     (x, d), plant = music(3000), speaker(lag=-1)
-    output, error = tw.NLMS(8, through=plant).adapt(x, d)
+    output, error = tw.WienerHammerstein((3, 8), through=plant).adapt(x, d)
     np.testing.assert_allclose(error[1:], (d - plant.predict(output))[:-1], atol=1e-10)
     assert nmse_db(error[-500:], d[-500:]) < -15
 

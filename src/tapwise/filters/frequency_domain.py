@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.meter import Meter
-from tapwise.filters.linear import LinearFilter
+from tapwise.filters.linear_base import LinearFilter
 from tapwise.rules import Gradient, Rule
 from tapwise.runtime.blocks import BlockLearner
 from tapwise.runtime.runner import Learner

@@ -65,6 +65,8 @@ class LinearFit(NamedTuple):
 
 def fit_linear(plant: Plant, records: Sequence[Record], taps: int, ridge: float) -> LinearFit:
     """Exact through FIR paths. Through any other plant that is the start for Levenberg-Marquardt."""
+    if ridge and not plant.is_path:
+        raise ValueError("ridge needs through to be FIR taps")
     records, inputs = [record.aligned(-plant.ahead) for record in records], records[0].x.shape[1]
     size, lead = taps * inputs * plant.drives, _lead(plant, records)
     require_samples(records, taps - 1 + lead, size, f"fitting {taps} taps through this plant", "lower taps")
