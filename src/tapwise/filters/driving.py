@@ -1,7 +1,6 @@
 """The base of filters that can learn through a plant."""
 
 import dataclasses
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -23,11 +22,10 @@ PlantLike: TypeAlias = ArrayLike | Filter | FrozenModel | FrozenPlant
 STEP_THROUGH_A_PLANT = 0.1
 
 
-@dataclass(eq=False)
 class DrivingFilter(Filter):
     """With `through`, its output drives a frozen plant, and its error is the target less the plant's response."""
 
-    through: PlantLike | None = field(default=None, kw_only=True)
+    through: PlantLike | None  # which each kind of filter lists among its settings
 
     def _rule(self) -> Rule:
         raise NotImplementedError

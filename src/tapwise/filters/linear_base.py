@@ -11,7 +11,7 @@ from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
 from tapwise.filters.base import Pairs, Traits
-from tapwise.filters.driving import DrivingFilter
+from tapwise.filters.driving import DrivingFilter, PlantLike
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps
@@ -41,6 +41,7 @@ class LinearFilter(DrivingFilter):
     _: KW_ONLY
     bias: bool = False
     delay: int = 0
+    through: PlantLike | None = None
     initial_weights: ArrayLike | None = None
     scale: Literal["auto"] | None = "auto"
 

@@ -11,7 +11,7 @@ from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.engine.protocols import Differentiable
 from tapwise.filters.base import Pairs, Traits
-from tapwise.filters.driving import DrivingFilter
+from tapwise.filters.driving import DrivingFilter, PlantLike
 from tapwise.fitting.levenberg import minimise
 from tapwise.fitting.records import Record, Records, joined, levels_of, require_samples
 from tapwise.fitting.simulation import Estimate, SimulationError
@@ -35,6 +35,7 @@ class StructuredFilter(DrivingFilter):
 
     rule: Rule = field(default_factory=Kalman)
     delay: int = 0
+    through: PlantLike | None = None
     tunable = ("rule",)
 
     def _structure(self, layout: Layout) -> Differentiable:
