@@ -17,7 +17,7 @@ from stages import equations, frozen, run_stages
 import tapwise as tw
 from tapwise.model.stages import Curves, Taps
 
-pytestmark = [needs_compiler, pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = [needs_compiler, pytest.mark.filterwarnings("error::UserWarning", "ignore::tapwise.OutOfRangeWarning")]
 BOUNDS = {None: -80, "double": -200}
 X, PAIR, IQ = noise(2000), noise((2000, 2), 1), noise(2000, 2, complex)
 

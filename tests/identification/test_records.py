@@ -115,14 +115,6 @@ def test_dead_time_before_a_resonance_is_found_though_the_record_begins_in_mid_r
     assert np.std((found.model.predict(x) - clean)[200:]) < 0.02 * clean.std()
 
 
-def test_a_winner_that_a_constant_beats_gives_way_to_the_linear_model():
-    d = X**2 + 0.1 * X
-    d[2550:] = 2 * X.var() - d[2550:]  # the curve holds only where models are fitted and chosen
-    found = identify(X, noisy(d))
-    assert found.model is found.linear_model
-    assert says(found, "worse than a constant")
-
-
 def test_an_integrator_has_no_finite_gain():
     found = identify(X, noisy(np.cumsum(X)))
     assert found.gain[0, 0] == np.inf

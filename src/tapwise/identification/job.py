@@ -158,19 +158,7 @@ def _search(
         if not (left and outliers.any()):
             break
         prepared.leave_out(split.by_record(outliers))
-    if scored and not (options.insists or choice.closed_loop) and _refuted(choice, scored):
-        choice = choice._replace(model=choice.linear)
-        scored, final = on_own_part(choice, prepared)
-        prepared.notes.append("A larger model did worse than a constant when scored, so this is the linear FIR model.")
     return choice, scored, final
-
-
-def _refuted(choice: Choice, scored: Scored) -> bool:
-    """Whether a constant and the linear model both beat the winner, which then won by luck."""
-    split = choice.task.split
-    predictions = scored.run.predicted, scored.linear_predicted, np.nanmean(split.targets(split.known), axis=0)
-    own, *others = (Scores.of(scored.run.measured, each).rmse for each in predictions)
-    return bool((own > np.maximum(*others)).all())
 
 
 def _result(

@@ -193,7 +193,7 @@ class Search:
     def run(self) -> Iterator[Offer]:
         order, curves = self.options.order, self.options.curves
         delay = self._dead_time() if self.options.delay is None else self.options.delay
-        ladder, share = [self._linear(delay, order or 1)], self.spent + LADDER
+        ladder, share = [self._linear(delay, order or 1)], min(self.spent + LADDER, 2 * LADDER)
         best, limiter = ladder[0], None
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
@@ -289,13 +289,14 @@ class Search:
         best, *others = (self._linear(delay, order) for order in orders for delay in delays)
         for other in others:
             best = other if self._pays(other, best) else best
-        return best.candidate.first_lag
+        # Where linear models explain next to nothing, the best of many delays gains a little by chance.
+        return best.candidate.first_lag if best.beats(self._linear(0, orders[0]), self.split.in_sample) else 0
 
     def _shifted(self, best: Merit) -> Merit:
         """Move the dead time while that pays."""
         for direction in (-1, 1):
             step = direction
-            while (delay := best.candidate.first_lag + step) >= self.earliest and self._goes_on(best, 0.6):
+            while (delay := best.candidate.first_lag + step) >= self.earliest and self._goes_on(best):
                 signals, fitter = self._prepare(delay)
                 old = _candidate(best)
                 system = estimation.carried_over(old.fit.system, old.fitter, fitter)
