@@ -54,7 +54,8 @@ def test_feedback_gets_the_state_space_family_and_an_option_can_forbid_it():
 
     found = identify(X, noisy(ringing(X)))
     assert isinstance(found.model, tw.StateSpace)
-    assert true_db(found, ringing) < -40
+    # At full size NEW rings a third higher than X ever did, and its one peak would score the guess beyond the data.
+    assert true_db(found, ringing, 0.7 * NEW) < -55
     assert identify(X, noisy(ringing(X)), family="fir", effort=0.05).choices["family"] == "fir"
     assert identify(X, plant(X), order=2, curves=1).model.settings().items() >= {"order": 2, "curves": 1}.items()
 
