@@ -120,5 +120,6 @@ if __name__ == "__main__":
     warm = np.random.default_rng(0).normal(size=300)
     tw.StateSpace(1, 1).fit(warm, np.tanh(warm)).adapt(warm, warm)
     tw.StateSpace(1, 1).adapt(warm, warm)
+    tw.StateSpace(4, 2).fit(np.tile(warm, 30), np.tanh(np.tile(warm, 30)).cumsum())
     for section in sys.argv[1:] or ("measured", "live", "plants"):
         globals()[section]()

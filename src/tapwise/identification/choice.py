@@ -20,7 +20,7 @@ from tapwise.identification.split import Split
 
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
 NEAR = np.log(1.5)  # of error powers: how near the leader a family must stay
-FREE_STEPS, FREE_SHARE = 4, 0.35  # what a family may take before it has to keep up
+FREE_STEPS, FREE_SHARE = 4, 0.5  # what a family may take before it has to keep up
 FEEDBACK_SAMPLES = 50_000
 
 

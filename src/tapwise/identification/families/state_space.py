@@ -31,7 +31,7 @@ ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
 MOST_CURVES = 8
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
-LADDER = 0.25  # the share of the budget for linear models, once the dead time is chosen
+LADDER = 0.25  # the share of the budget for linear models
 TRIMMING = 1.2  # the share of the budget by which trimming must have begun
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 PARALLEL = 3000  # samples, below which threads only contend for the interpreter
@@ -193,12 +193,12 @@ class Search:
     def run(self) -> Iterator[Offer]:
         order, curves = self.options.order, self.options.curves
         delay = self._dead_time() if self.options.delay is None else self.options.delay
-        ladder, share = [self._linear(delay, order or 1)], min(self.spent + LADDER, 2 * LADDER)
+        ladder = [self._linear(delay, order or 1)]
         best, limiter = ladder[0], None
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
             size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
-            affordable = (delay, next_order) in self.linear or self._goes_on(best, share)
+            affordable = (delay, next_order) in self.linear or self._goes_on(best, LADDER)
             if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not affordable:
                 break
             if next_order > 4 and curves != 0 and _candidate(best).fit.error > MOSTLY_CURVED:
@@ -289,8 +289,11 @@ class Search:
         best, *others = (self._linear(delay, order) for order in orders for delay in delays)
         for other in others:
             best = other if self._pays(other, best) else best
-        # Where linear models explain next to nothing, the best of many delays gains a little by chance.
-        return best.candidate.first_lag if best.beats(self._linear(0, orders[0]), self.split.in_sample) else 0
+        # The best of many delays gains a little by chance, and a long one is fitted to other samples.
+        rival = self._linear(0, _order(best))
+        delay = best.candidate.first_lag if best.loss < rival.loss and best.beats(rival, self.split.in_sample) else 0
+        self.fitters = [self._prepare(delay)[1]]  # the budget is for the search at this delay
+        return delay
 
     def _shifted(self, best: Merit) -> Merit:
         """Move the dead time while that pays."""
