@@ -109,9 +109,14 @@ def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], effort
     whole.reference = source.reference and carried_over(source.reference, source, whole)
     start = replace(fit, system=carried_over(fit.system, source, whole))
     iterations = int(np.clip(effort * FINISHING / whole.iteration_work(start.system, records), 3, 6 + 34 * effort))
-    further = whole.descend(replace(start), iterations, 3e-3)
-    further.system = with_safe_ends(further.system)
-    return further if whole.tame(further.system) else whole.descend(start, 0)
+    for strength in (1, 30):  # a stronger prior may tame a fit
+        whole.regularisation = strength * source.regularisation
+        further = whole.descend(replace(start), iterations, 3e-3)
+        further.system = with_safe_ends(further.system)
+        if whole.tame(further.system):
+            return further
+    # A start that is far off on these records has shown itself no safer.
+    return start if whole.descend(start, 0).error < 2 * further.error else further
 
 
 def estimate(system: System, records: Sequence[Record], levels: tuple[Level, Level]) -> Estimate:
