@@ -67,9 +67,6 @@ def identify():
         "APA_200MHz amplifier": records.amplifier("APA_200MHz"),
         "DPA_200MHz amplifier": records.amplifier("DPA_200MHz"),
         "Full-duplex radio": records.full_duplex(),
-        "Overdrive pedal, clip 0": records.pedal(0),
-        "Overdrive pedal, clip 1": records.pedal(1),
-        **records.small(),
     }
     for case in (cases["Wiener-Hammerstein circuit"], cases["Full-duplex radio"]):
         tw.identify(case.x[:2000], case.d[:2000], branches=1, effort=0.01)

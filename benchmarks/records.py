@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 from scipy.io import loadmat
 
 FOLDER = Path(os.environ.get("TAPWISE_RECORDS", Path(__file__).parents[2] / "shared" / "data"))
@@ -47,33 +46,12 @@ def amplifier(name):
     return Case(x, d, test_x, lambda y: nmse_db(test_d[64:-64], y[64:-64]))
 
 
-def split(x, d, cut, centre=False):
+def split(x, d, cut):
     """Train up to `cut`, simulate the whole, score the rest."""
-    mean = d[cut:].mean(0) if centre else 0
-    return Case(x[:cut], d[:cut], x, lambda y: nmse_db(d[cut:] - mean, y[cut:] - mean))
+    return Case(x[:cut], d[:cut], x, lambda y: nmse_db(d[cut:], y[cut:]))
 
 
 def full_duplex():
     signals = loadmat(FOLDER / "full-duplex" / "fdTestbedData20MHz10dBm.mat")
     x, d = signals["txSamples"].ravel()[:-7], signals["analogResidual"].ravel()[7:]
     return split(x, d - d.mean(), int(0.9 * len(x)))
-
-
-def pedal(clip=0):
-    x, d = (soundfile.read(FOLDER / "pedal" / f"{name}_clip_{clip}.wav")[0] for name in ("input", "target"))
-    return split(x[4410:][:60000], d[:60000], 40000)
-
-
-def small():
-    """The short records. Those without a protocol train on their first 70% and are scored about the mean."""
-    folder = FOLDER / "small"
-    tanks = np.genfromtxt(folder / "cascaded_tanks.csv", delimiter=",", skip_header=1)
-    cases = {"cascaded tanks": Case(tanks[:, 0], tanks[:, 2], tanks[:, 1], lambda y: rms((tanks[:, 3] - y)[50:]), "V")}
-    for name, file, header in (
-        ("heat exchanger", "exchanger.csv", 1),
-        ("robot arm", "robot-arm.csv", 1),
-        ("time-varying channel", "mimotestbed8K.dat", 0),
-    ):
-        x, d = np.loadtxt(folder / file, delimiter=",", skiprows=header).T[-2:]
-        cases[name] = split(x, d, int(0.7 * len(x)), centre=True)
-    return cases
