@@ -92,9 +92,9 @@ def samples_for(cost):
 def lms():
     sizes = {"float64": (8, 16, 37, 64, 256, 1000, 4096)}
     for dtype in ("float64", "float32", "complex128", "complex64"):
-        for taps in sizes.get(dtype, (8, 64, 256, 4096)):
+        for taps in sizes.get(dtype, (8, 64, 256, 1024, 4096)):
             x, d = record(samples_for(4 * taps), dtype)
-            target = 2 if dtype == "float64" and taps >= 256 else 1
+            target = {"float64": 1 + (taps >= 256), "float32": 1 + 2 * (taps >= 1024)}.get(dtype, 1)
             ours = adapting(tw.NLMS(taps), x, d)
             race(f"NLMS, {taps} taps, {dtype}", len(x), ours, "C", peers.c_lms(x, d, taps, 0.5), target)
 
@@ -185,7 +185,7 @@ def kalman():
 def networks():
     for taps, window in itertools.product(((5, 10), (50, 10)), (3, 10)):
         work = f"Gradient, {taps[0]} + 10 taps, window {window}"
-        race_cascades(work, taps, tw.Gradient(window=window), 100_000, (window, 0.5), 1)
+        race_cascades(work, taps, tw.Gradient(window=window), 100_000, (window, 0.5), 2)
 
 
 @section
@@ -199,7 +199,7 @@ def predict():
         name = min(rivals, key=lambda name: least_times(rivals[name], rounds=3)[0])
         race(f"predict, {taps} taps", len(x), lambda f=f: f.predict(x), name, rivals[name], 1, same=True)
     f = tw.WienerHammerstein((48, 96), starts=1)
-    f.adapt(x[:5000], np.tanh(x[:5000]))
+    f.adapt(1.5 * x[:5000], np.tanh(1.5 * x[:5000]))
     race(
         "predict, 48 + 96 taps, spline", len(x), lambda: f.predict(x), "SciPy", peers.scipy_cascade(f, x), 2, same=True
     )
@@ -303,6 +303,42 @@ def channels():
 
 
 @section
+def outputs():
+    """Eight outputs against one, on the same inputs."""
+    for name, f, inputs, target in (
+        ("RLS, 32 taps", tw.RLS(32), 1, 1 / 2),
+        ("RLS, 2 inputs of 32 taps", tw.RLS(32), 2, 1 / 2),
+        ("NLMS, 256 taps", tw.NLMS(256), 1, None),
+        ("FrequencyDomainFilter, 4096 taps", tw.FrequencyDomainFilter(4096), 1, None),
+    ):
+        x = noise((100_000, inputs))
+        d = lfilter(noise(8), 1, x @ noise((inputs, 8)), axis=0) + 1e-3 * noise((len(x), 8))
+        race(f"{name}, 8 outputs", len(x), adapting(f, x, d), "ours, 1 output", adapting(f, x, d[:, 0].copy()), target)
+
+
+@section
+def control():
+    """What a live program does between its calls."""
+    x, d = record(200_000)
+    f, whole = tw.NLMS(256), adapting(tw.NLMS(256), x, d)
+    for name, mask in (("talk spurts", np.repeat(noise(100) > 0, 2000)), ("every other at random", noise(len(x)) > 0)):
+        race(
+            f"NLMS, 256 taps, `learn` mask: {name}",
+            len(x),
+            partial(f.adapt, x, d, learn=mask),
+            "ours, no mask",
+            whole,
+            1 / 1.3,
+        )
+    pairs, network = list(zip(x[:10_000], np.tanh(x[:10_000]), strict=True)), tw.WienerHammerstein((4, 8))
+    network.adapt(x, np.tanh(x) + 1e-3 * noise(len(x)))
+    single, settled = (in_turn([partial(each.adapt, *pair) for pair in pairs]) for each in (tw.NLMS(256), network))
+    race("A settled network, 4 + 8 taps, calls of 1", len(pairs), settled, "ours, NLMS", single, 1 / 2.5)
+    steps = in_turn([partial(setattr, f, "step", step) for step in np.linspace(0.1, 1, len(pairs)).tolist()])
+    race("Setting `step`", len(pairs), steps, "ours, a call of 1", single, 1 / 5)
+
+
+@section
 def rules():
     for taps in (64, 256, 2048):
         x, d = record(samples_for(16 * taps))
@@ -314,7 +350,7 @@ def rules():
                 peers.c_projection(x, d, taps, 0.25),
             ),
         ):
-            race(f"{name}, {taps} taps", len(x), adapting(f, x, d), "C", theirs, same=True)
+            race(f"{name}, {taps} taps", len(x), adapting(f, x, d), "C", theirs, 2 if taps >= 256 else None, same=True)
 
 
 @section

@@ -38,6 +38,9 @@ def _inlining_pipeline() -> type:
                 state.targetctx = context
 
     class LinkOnlyLibrary(codegen.JITCodeLibrary):
+        def _optimize_final_module(self) -> None:
+            """The kernel's own optimiser sees all of it. To run one at each level of inlining doubles the wait."""
+
         def _finalize_final_module(self) -> None:
             self._finalized = True
 

@@ -17,7 +17,7 @@ from tapwise.engine.drivers import confirm_narrow
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Signals
-from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length, two_chains
+from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length
 from tapwise.engine.scalars import like, square, times
 from tapwise.engine.vectors import add, copy, energy, fill, lanes, register, row, set_scaled, span
 from tapwise.rules.directions import AlongGradient
@@ -53,19 +53,18 @@ def _pass(typing_context: Any, weights: Any, gains: Any, x: Any, stride: Any, ou
         def backwards(high: Any, low: Any, update: bool, output: bool) -> None:
             top, down = builder.sub(high, index(block)), index(-block)
             with cgutils.for_range_slice(builder, top, builder.sub(low, index(1)), down, inc=False) as (at, _):
-                windows = [
-                    registers.load(data.data, builder.add(at, builder.mul(stride, index(k)))) for k in range(block)
-                ]
-                if output:
-                    current = registers.load(w.data, at)
-                    for total, window in zip(totals, windows, strict=True):
-                        total.add(current * window)
+                behind = builder.sub(at, shift)
+                chains = [registers.load(w.data, behind)] if update else []
+                current = registers.load(w.data, at) if output else None
+                for k in reversed(range(block)):  # the newest gains last, and one window at a time to spare registers
+                    window = registers.load(data.data, builder.add(at, builder.mul(stride, index(k))))
+                    if current:
+                        totals[k].add(current * window)
+                    if update:  # two chains of multiply-adds take turns, which halves the wait
+                        term = factors[k] * direction.instance_class._of_vector(window).conjugate()
+                        chains = [chains[1] + term if chains[1:] else term, chains[0]]
                 if update:
-                    behind = builder.sub(at, shift)
-                    moved: Vector = registers.load(w.data, behind)
-                    steered = (direction.instance_class._of_vector(window).conjugate() for window in windows)
-                    terms = [factor * window for factor, window in zip(factors, steered, strict=True)]
-                    moved = two_chains([moved, *terms[::-1]])  # the newest gains last
+                    moved = chains[1] + chains[0]
                     if not output:
                         inside = registers.first(builder.sub(w.nitems, behind))
                         moved = Vector(registers, builder.select(inside, moved.value, registers.type(None)))
