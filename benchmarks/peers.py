@@ -71,6 +71,13 @@ def c_cascade(x, d, first, second, window, step, kalman=False):
     return lambda: (call("cascade", x, d, e, weights.copy(), *sizes, window, step, kalman), e)[1]
 
 
+def c_state_space(x, d, model, learn):
+    (stage,), y = model.freeze().stages, np.empty_like(d)
+    start = np.r_[stage.matrix.ravel(), stage.curves.parameters.ravel()]
+    sizes = len(d), model.order, model.curves, model.activation.intervals, float(stage.span)
+    return lambda: (call("state_space", x, d, y, start.copy(), *sizes, learn), y)[1]
+
+
 def liquid_nlms(x, d, taps, step):
     e = np.empty_like(d)
     return lambda: (call("liquid_nlms", x, d, e, len(d), taps, step), e)[1]

@@ -189,6 +189,20 @@ def networks():
 
 
 @section
+def state_space():
+    x = noise(100_000).clip(-3, 3)
+    d = lfilter([0.3], [1, -0.7], np.tanh(lfilter([0.4], [1, -1.2, 0.6], x))) + 1e-3 * noise(len(x))
+    for order, curves in ((2, 1), (3, 2), (8, 4)):
+        f, sizes = tw.StateSpace(order, curves, starts=1), f"order {order}, {curves} curves"
+        f.adapt(1.2 * x, d)
+        theirs = peers.c_state_space(x, d, f, False)
+        race(f"`StateSpace.predict`, {sizes}", len(x), partial(f.predict, x), "C", theirs, 2, same=True)
+        part = x[:20_000], d[:20_000]
+        theirs = peers.c_state_space(*part, f, True)
+        race(f"`StateSpace.adapt`, {sizes}", len(part[0]), partial(f.adapt, *part), "C", theirs, 2)
+
+
+@section
 def predict():
     x = noise(1_000_000)
     for taps in (16, 64, 256, 1024, 16384):
@@ -321,7 +335,7 @@ def control():
     """What a live program does between its calls."""
     x, d = record(200_000)
     f, whole = tw.NLMS(256), adapting(tw.NLMS(256), x, d)
-    for name, mask in (("talk spurts", np.repeat(noise(100) > 0, 2000)), ("every other at random", noise(len(x)) > 0)):
+    for name, mask in (("talk spurts", np.repeat(noise(100) > 0, 2000)), ("half at random", noise(len(x)) > 0)):
         race(
             f"NLMS, 256 taps, `learn` mask: {name}",
             len(x),

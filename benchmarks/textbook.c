@@ -181,6 +181,57 @@ void cascade(const double *restrict x, const double *restrict d, double *restric
     free(memory);
 }
 
+/* State space with splines in the loop, for one input and output. With v = (1, u, s, w), the rows of the matrix give
+   each z, the next s, and y. p is that matrix, then the splines' coefficients. With `learn` it is the extended
+   Kalman filter on p, with the sensitivities of s and w carried forward. */
+void state_space(const double *restrict x, const double *restrict d, double *restrict y, double *restrict p, long n,
+                 long order, long curves, long intervals, double span, long learn) {
+    long width = 2 + order + curves, height = curves + order + 1, shapes = width * height;
+    long m = shapes + curves * (intervals + 3);
+    double *memory = calloc(width + height + (width + height + m + 2) * m, sizeof *memory), noise = 1;
+    double *restrict v = memory, *restrict out = v + width, *restrict by_v = out + height;
+    double *restrict by_out = by_v + width * m, *covariance = by_out + height * m, *c = covariance + m * m;
+    double *before = c + m;
+    for (long i = 0; i < m; i++) covariance[i * m + i] = 1e-4;
+    v[0] = 1;
+    for (long t = 0; t < n; t++) {
+        v[1] = x[t];
+        for (long i = 0; i < height; i++) {
+            long used = i < curves ? 2 + order + i : width;
+            double *restrict by = by_out + i * m;
+            out[i] = dot(p + i * width, v, used);
+            if (learn) {
+                memset(by, 0, m * sizeof *by);
+                for (long j = 2; j < used; j++)
+                    for (long k = 0; k < m; k++) by[k] += p[i * width + j] * by_v[j * m + k];
+                for (long j = 0; j < used; j++) by[i * width + j] += v[j];
+            }
+            if (i >= curves) continue;
+            double density = intervals / (2 * span), at = fmin(fmax(out[i] * density + intervals / 2.0, 0), intervals);
+            long first = fmin(at, intervals - 1), place = shapes + i * (intervals + 3) + first;
+            double a = at - first, b = 1 - a;
+            double basis[] = {b * b * b / 6, 2. / 3 + a * a * (a / 2 - 1), 2. / 3 + b * b * (b / 2 - 1), a * a * a / 6};
+            v[2 + order + i] = dot(basis, p + place, 4);
+            if (learn) {
+                double slopes[] = {-b * b / 2, a * (1.5 * a - 2), b * (2 - 1.5 * b), a * a / 2};
+                double slope = density * dot(slopes, p + place, 4), *restrict by_w = by_v + (2 + order + i) * m;
+                for (long k = 0; k < m; k++) by_w[k] = slope * by[k];
+                for (long k = 0; k < 4; k++) by_w[place + k] += basis[k];
+            }
+        }
+        y[t] = out[height - 1];
+        for (long i = 0; i < order; i++) v[2 + i] = out[curves + i];
+        if (!learn) continue;
+        memcpy(by_v + 2 * m, by_out + curves * m, order * m * sizeof *by_v);
+        memcpy(before, p, m * sizeof *p);
+        noise += 0.02 * (SQUARE(d[t] - y[t]) - noise);
+        measure(covariance, c, p, by_out + (height - 1) * m, m, d[t] - y[t], noise + 1e-6, 1);
+        for (long k = 0; k < m; k++) covariance[k * m + k] += 1e-8 * noise, before[k] = p[k] - before[k];
+        for (long i = 0; i < order; i++) v[2 + i] += dot(before, by_v + (2 + i) * m, m);
+    }
+    free(memory);
+}
+
 #ifdef LIQUID
 #include <liquid/liquid.h>
 

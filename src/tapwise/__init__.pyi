@@ -7,6 +7,7 @@ from .activations import ScaledTanh as ScaledTanh
 from .activations import Spline as Spline
 from .experiments.ensembles import ensemble as ensemble
 from .exporting.job import export as export
+from .filters.base import DivergenceError as DivergenceError
 from .filters.base import Filter as Filter
 from .filters.base import Result as Result
 from .filters.base import ResultWithHistory as ResultWithHistory
@@ -38,6 +39,5 @@ from .rules import Gradient as Gradient
 from .rules import Kalman as Kalman
 from .rules import Projection as Projection
 from .rules import Proportionate as Proportionate
-from .runtime.stream import DivergenceError as DivergenceError
 
 __version__: str

@@ -48,6 +48,11 @@ def two_by_two(samples):
     return x + np.array([40, 0]), np.c_[d + 9, 100 * linear(samples)[1]]
 
 
+def one_by_two(samples):
+    x, d = linear(samples)
+    return x, np.c_[1e-4 * d, np.roll(d, 1)]
+
+
 def saturating(samples):
     x = white(samples, 0)
     return x, lfilter([0.6, 0.4], 1, np.tanh(lfilter([0.8, 0.5], 1, x))) + 1e-3 * white(samples, 1)
@@ -113,6 +118,9 @@ SCENES = {
     "rls-offsets": Scene(adapted(tw.RLS, 8, bias=True), offset, 900),
     "rls-mid-trial": Scene(adapted(tw.RLS, 4), unlike_units, 350),
     "rls-balanced": Scene(adapted(tw.RLS, 4), unlike_units, 3000),
+    "rls-two-outputs": Scene(adapted(tw.RLS, 4), one_by_two, 900),
+    "rls-two-by-two": Scene(adapted(tw.RLS, 4, bias=True), two_by_two, 3000),
+    "rls-two-by-two-mid-trial": Scene(adapted(tw.RLS, 4, bias=True), two_by_two, 600),
     "rls-fitted": Scene(lambda x, d: tw.RLS(8, bias=True).fit(x, d), offset, 900),
     "sign-data": Scene(adapted(tw.FIRFilter, 8, tw.Gradient(sign_data=True, loss="sign")), linear, 900),
     "mathews": Scene(adapted(tw.FIRFilter, 8, tw.Gradient(vary="mathews")), linear, 900),

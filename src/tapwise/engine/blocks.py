@@ -3,8 +3,8 @@
 from typing import Protocol
 
 from tapwise.engine.arrays import Array, State, record
-from tapwise.engine.drivers import next_run
 from tapwise.engine.kernel import Kernel
+from tapwise.engine.masks import next_run
 from tapwise.engine.vectors import rows
 
 

@@ -9,6 +9,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import ROOM
 from tapwise.engine.kernel import Kernel
+from tapwise.engine.masks import learns, within
 from tapwise.engine.meter import BURST, DIVERGED, OUTLIER, RUNNING, Meter
 from tapwise.engine.protocols import Signals, Structure, Update
 from tapwise.engine.scalars import square
@@ -26,11 +27,9 @@ class Driver(Protocol):
 
 
 @inline
-def sample_loop(
-    structure: Structure, rule: Update, meter: Meter, signals: Signals, start: int, stop: int, learning: bool
-) -> int:
+def sample_loop(structure: Structure, rule: Update, meter: Meter, signals: Signals, start: int, stop: int) -> int:
     """Predict, compare, learn. Returns where it stopped: `stop`, or just past a sample that halts it."""
-    x, d, y, e = signals
+    x, d, y, e, learn = signals
     for n in range(start, stop):
         targets, outputs, errors = row(d, n), row(y, n), row(e, n)
         structure.forward(row(x, n), outputs)
@@ -38,11 +37,12 @@ def sample_loop(
         for channel in range(errors.size):
             errors[channel] = targets[channel] - outputs[channel]
             sound &= meter.sound(errors[channel])
-        if not learning:
+        if not learns(learn, n):
             continue
         verdict = RUNNING
         if not sound:
-            verdict = meter.examine(rows(x, start, n + 1 - start), rows(d, start, n + 1 - start), errors)
+            taken = n + 1 - start
+            verdict = meter.examine(rows(x, start, taken), rows(d, start, taken), within(learn, start, taken), errors)
         if verdict == DIVERGED or (verdict != OUTLIER and not rule.update(structure, errors, meter)):
             meter.levels[0].halt = DIVERGED
             return n + 1
@@ -55,20 +55,9 @@ def sample_loop(
 @inline
 def confirm_narrow(structure: Structure, signals: Signals) -> None:
     """What is asserted is a constant to the compiler, which then drops every loop over channels and units."""
-    x, d, y, e = signals
+    x, d, y, e, _ = signals
     assert x.shape[1] == 1 and d.shape[1] == 1 and y.shape[1] == 1 and e.shape[1] == 1
     assert structure.narrow()
-
-
-@inline
-def next_run(learn: Array, start: int, most: int) -> tuple[bool, int]:
-    """Whether a sample is learned from, and how many in a row are treated alike. An empty mask learns from all."""
-    if not len(learn):
-        return True, most
-    run = 0
-    while run < most and learn[start + run] == learn[start]:
-        run += 1
-    return learn[start], run
 
 
 @part
@@ -111,32 +100,29 @@ def adapt(
     weights whenever the count of samples is a multiple of it.
     """
     now = meter.levels[0]
-    signals = (x, d, y, e)
+    signals = (x, d, y, e, learn)
     driver.confirm(structure, signals)
     start = kept = 0
     while start < len(x) and not now.halt:
         samples = min(len(x) - start, ROOM)
         if every:
             samples = min(samples, every - now.samples % every)
-        learning, samples = next_run(learn, start, samples)
-        if learning:
-            samples = meter.admit(rows(x, start, samples), samples)
-            if not samples:
-                break
-            if not meter.relative:  # only the test for a burst must not look ahead
-                meter.raise_peaks(rows(x, start, samples), rows(d, start, samples))
+        samples = meter.admit(rows(x, start, samples), within(learn, start, samples))
+        if not samples:
+            break
+        if not meter.relative:  # only the test for a burst must not look ahead
+            meter.raise_peaks(rows(x, start, samples), rows(d, start, samples), within(learn, start, samples))
 
         at, stop = start, start + samples
         while at < stop and not now.halt:
-            end = driver.sweep(structure, rule, meter, signals, at, stop) if learning else at
+            end = driver.sweep(structure, rule, meter, signals, at, stop)
             if end == at:
-                end = sample_loop(structure, rule, meter, signals, at, stop, learning)
-            if learning:
-                meter.listen(rows(x, at, end - at), rows(d, at, end - at))
+                end = sample_loop(structure, rule, meter, signals, at, stop)
+            meter.listen(rows(x, at, end - at), rows(d, at, end - at), within(learn, at, end - at))
             at = end
 
         now.samples += at - start
-        if learning and not now.halt and meter.score(rows(e, start, samples)):
+        if not now.halt and meter.score(rows(e, start, samples), within(learn, start, samples)):
             structure.follow(meter)
         if every and now.samples % every == 0:
             copy(row(history, kept), structure.weights)
@@ -173,6 +159,6 @@ def first_beyond(signal: Array, centre: Array, distance: Array, learn: Array, sa
                 beyond += square(values[np.uintp(n * channels + channel)] - centre[channel]) > distance[channel] ** 2
         for k in range(values.size if beyond else 0):
             n, channel = start + k // channels, k % channels
-            if square(values[k] - centre[channel]) > distance[channel] ** 2 and (not len(learn) or learn[n]):
+            if square(values[k] - centre[channel]) > distance[channel] ** 2 and learns(learn, n):
                 return n
     return samples

@@ -8,10 +8,11 @@ import math
 from typing import NamedTuple
 
 from tapwise.engine.arrays import Array, State, fields_of, record
-from tapwise.engine.compiler import inline, part
+from tapwise.engine.compiler import part
 from tapwise.engine.delay_line import ROOM
+from tapwise.engine.masks import learned_count, learned_energy, learned_peak, learns, within
 from tapwise.engine.scalars import square, widened
-from tapwise.engine.vectors import energy, span
+from tapwise.engine.vectors import span
 
 FIRST_EPOCH, LONGEST_EPOCH = 8, ROOM
 # These are ratios of powers.
@@ -24,17 +25,6 @@ RUNAWAY = 1e8  # an error this far above the peaks of both signals is divergence
 RUNNING, ONSET, DIVERGED, BURST, OUTLIER = range(5)
 
 
-@inline
-def _peak(signal: Array, peak: float) -> float:
-    """The greater of `peak` and the signal's greatest power."""
-    values, above = span(signal, 0, signal.size), 0
-    for k in range(values.size):  # counting vectorises; a maximum does not
-        above += square(widened(values[k])) > peak
-    for k in range(values.size if above else 0):
-        peak = max(peak, square(widened(values[k])))
-    return peak
-
-
 @part
 class Meter(NamedTuple):
     levels: Array
@@ -44,28 +34,36 @@ class Meter(NamedTuple):
     def epoch(self) -> int:
         return min(max(self.levels[0].heard, FIRST_EPOCH), LONGEST_EPOCH)
 
-    def admit(self, x: Array, samples: int) -> int:
-        """How many of the next samples belong to this epoch, and come before the first input that is not zero."""
+    def admit(self, x: Array, learn: Array) -> int:
+        """How many of these samples belong to this epoch, and come before the first input that is not zero."""
         now = self.levels[0]
-        samples = min(samples, self.epoch() - now.count)
+        room = self.epoch() - now.count
+        samples = min(len(x), room)
+        if len(learn):  # only those that are learned from count
+            samples = 0
+            while room and samples < len(x):
+                more = min(len(x) - samples, room)
+                room -= learned_count(within(learn, samples, more), more)
+                samples += more
         if self.guarding and not now.input:
             values = span(x, 0, samples * x.shape[1])
             for k in range(values.size):
-                if square(values[k]) > 0:
+                if square(values[k]) > 0 and learns(learn, k // x.shape[1]):
                     now.halt = ONSET if k < x.shape[1] else RUNNING
                     return k // x.shape[1]
         return samples
 
-    def listen(self, x: Array, d: Array) -> None:
+    def listen(self, x: Array, d: Array, learn: Array) -> None:
         """Account for a stretch of the signals, once it has been run."""
         now = self.levels[0]
-        now.input_energy += energy(x) * d.shape[1] / x.shape[1]
-        now.target_energy += energy(d)
-        self.raise_peaks(x, d)
+        now.input_energy += learned_energy(x, learn) * d.shape[1] / x.shape[1]
+        now.target_energy += learned_energy(d, learn)
+        self.raise_peaks(x, d, learn)
 
-    def raise_peaks(self, x: Array, d: Array) -> None:
+    def raise_peaks(self, x: Array, d: Array, learn: Array) -> None:
         now = self.levels[0]
-        now.input_peak, now.target_peak = _peak(x, now.input_peak), _peak(d, now.target_peak)
+        now.input_peak = learned_peak(x, learn, now.input_peak)
+        now.target_peak = learned_peak(d, learn, now.target_peak)
         now.limit = BURST_RATIO * now.target_peak if self.relative else self.runaway()
 
     def runaway(self) -> float:
@@ -75,9 +73,9 @@ class Meter(NamedTuple):
         """The quick test, against the peaks before this stretch. What fails it goes to `examine`."""
         return square(error) <= self.levels[0].limit  # false for NaN too
 
-    def examine(self, x: Array, d: Array, errors: Array) -> int:
+    def examine(self, x: Array, d: Array, learn: Array, errors: Array) -> int:
         """What the last sample of this stretch is, given its errors."""
-        self.raise_peaks(x, d)
+        self.raise_peaks(x, d, learn)
         now, sound, power = self.levels[0], True, 0.0
         for channel in range(errors.size):
             sound &= self.sound(errors[channel])
@@ -97,11 +95,11 @@ class Meter(NamedTuple):
             outputs[channel], errors[channel] = 0, targets[channel]
         return verdict == BURST and self.levels[0].clearing
 
-    def score(self, e: Array) -> bool:
+    def score(self, e: Array, learn: Array) -> bool:
         """Account for a stretch of errors. Returns whether it ended an epoch."""
         now = self.levels[0]
-        now.error_energy += energy(e)
-        now.count += len(e)
+        now.error_energy += learned_energy(e, learn)
+        now.count += learned_count(learn, len(e))
         if now.count < self.epoch():
             return False
         size = now.count * e.shape[1]

@@ -14,7 +14,8 @@ from tapwise.engine.meter import Meter
 from tapwise.engine.scalars import like
 from tapwise.engine.vectors import energy, row
 
-Signals = tuple[Array, Array, Array, Array]  # input x, target d, output y and error e, each (samples, channels)
+# Input x, target d, output y and error e, each (samples, channels), and the mask of what is learned from.
+Signals = tuple[Array, Array, Array, Array, Array]
 
 
 class Structure(Protocol):
@@ -130,9 +131,11 @@ class Update(Protocol):
 
     def _begin(self, meter: Meter) -> None:
         """The signal has begun anew, so what was gathered of it no longer holds."""
+        return
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         """A batch fit has set the weights. `information()` is its J'J, and `noise` its error power."""
+        return
 
 
 class Nonlinearity(Protocol):

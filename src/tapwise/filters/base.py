@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count
+from tapwise.engine.masks import ALWAYS
 from tapwise.engine.settings import Settings
 from tapwise.engine.warning import warn
 from tapwise.fitting.records import Record
@@ -23,7 +24,7 @@ from tapwise.model.ranges import OutOfRangeWarning, RangeWatch
 from tapwise.model.stages import Stage
 from tapwise.runtime import model_file
 from tapwise.runtime.repetition import Repeater
-from tapwise.runtime.runner import ALWAYS, Runner
+from tapwise.runtime.runner import Diverged, Runner
 from tapwise.runtime.signals import (
     MOST_CHANNELS,
     PRECISIONS,
@@ -48,6 +49,10 @@ LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
 
 Pairs = Iterable[tuple[ArrayLike, ArrayLike]]  # an input and a target for each record
+
+
+class DivergenceError(ArithmeticError):
+    """A filter's error ran away. Its weights are finite, and `samples` says how far it got."""
 
 
 class Result(NamedTuple):
@@ -233,10 +238,16 @@ class Filter(Settings):
             DivergenceError: The error ran away. The weights are still finite.
         """
         stream = self._stream
-        if stream and learn is None and not history and (quick := stream.adapt_quickly(x, d)):
-            if self._fitted or self.about:
-                self._forget_findings()
-            return _new_tuple(Result, quick)
+        try:
+            if stream and learn is None and not history and (quick := stream.adapt_quickly(x, d)):
+                if self._fitted or self.about:
+                    self._forget_findings()
+                return _new_tuple(Result, quick)
+            return self._adapt_checked(x, d, learn, history)
+        except Diverged:
+            raise self._divergence() from None
+
+    def _adapt_checked(self, x: ArrayLike, d: ArrayLike, learn: ArrayLike | None, history: int) -> Any:
         if is_labelled(x) or is_labelled(d):
             return self._adapt_by_name(x, d, learn, history)
         shape = np.shape(d := numbers("d", d))
@@ -284,7 +295,7 @@ class Filter(Settings):
         signal = numbers("x", by_name(x, self.about, "input"))
         stream, x, _ = self._admit(signal, None)
         self._warn_of_range(x)
-        twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay, self._advice())
+        twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay)
         twin.rest()
         if measured is not None and len(d := self._admit_measured(measured, x, stream.layout)):
             # The signals as the runner meets them: before the record the input is at rest, and the target unknown.
@@ -395,7 +406,7 @@ class Filter(Settings):
         labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.about)}
         about = self.about | labels
         signals = by_name(x, about, "input"), by_name(d, about, "target")
-        result = Filter.adapt(self, *signals, learn=learn, history=history)
+        result = self._adapt_checked(*signals, learn, history)
         self.about |= labels
         if not is_labelled(d) or np.ndim(d) < 2:
             return result
@@ -431,11 +442,14 @@ class Filter(Settings):
         stream = self._stream or self._open(self._layout(np.zeros((0, channels(x)), widest), np.atleast_1d(d)))
         records = each_record(lambda x, d: Record(*self._admit(x, d, stream)[1:]), given)
         runner = method([record.aligned(self.delay) for record in records], stream.layout)
-        self._stream = Stream(runner, stream.layout, self.delay, self._advice())
+        self._stream = Stream(runner, stream.layout, self.delay)
         self._stream.skip_to_end(records)
         self._forget_findings()
         self._fitted = True
         return self
+
+    def _divergence(self) -> DivergenceError:
+        return DivergenceError(f"the filter diverged at sample {self.samples - 1}: {self._advice()}")
 
     def _warn_of_range(self, x: Array) -> bool:
         if (limits := self.input_range) is None:
@@ -461,21 +475,17 @@ class Filter(Settings):
         if max(layout.inputs, layout.outputs) > 1 and not self.traits.channels:
             raise ValueError(f"{name} does not take several channels")
         check_count("delay x channels", abs(self.delay) * max(layout.inputs, layout.outputs), 0, 16 * LONGEST_DELAY)
-        return Stream(self._build(layout), layout, self.delay, self._advice())
+        return Stream(self._build(layout), layout, self.delay)
 
     def _opened(self) -> Stream:
         """The stream, or before the first call a stand-in."""
         return self._stream or self._open(self._layout(np.zeros(0), None))
 
     def _assign(self, name: str, value: Any) -> None:
-        if "_stream" in self.__dict__ and name in self.settings():
-            if name not in self.tunable:
-                raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made")
-            changed = {**self._export(), "filter": dataclasses.replace(self, **{name: value})}  # type: ignore[type-var]
-            try:
-                self.__dict__.update(_revive(changed).__dict__)
-            except KeyError as error:
-                raise ValueError(f"{name}={value!r} cannot take over in mid-stream") from error
+        if "_stream" in self.__dict__ and name in self.tunable:
+            self._retune(name, value)
+        elif "_stream" in self.__dict__ and name in self.settings():
+            raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made")
         elif isinstance(member := getattr(type(self), name, None), property) and member.fset:
             member.fset(self, value)
         elif "_stream" in self.__dict__ and name != "about" and not name.startswith("_"):
@@ -487,6 +497,18 @@ class Filter(Settings):
 
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
         __setattr__ = _assign
+
+    def _retune(self, name: str, value: Any) -> None:
+        """Build the stream anew under the changed setting, and copy its state in."""
+        before, contents = dict(self.__dict__), self._export()
+        self.__dict__.update(dataclasses.replace(self, **{name: value}).__dict__)  # type: ignore[type-var]
+        try:
+            _revive({**contents, "filter": self})
+        except BaseException as error:
+            self.__dict__.update(before)
+            if isinstance(error, KeyError):
+                raise ValueError(f"{name}={value!r} cannot take over in mid-stream") from error
+            raise
 
     def _export(self) -> dict[str, Any]:
         contents: dict[str, Any] = {"filter": dataclasses.replace(self), "about": copy.deepcopy(self.about)}  # type: ignore[type-var]

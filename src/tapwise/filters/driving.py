@@ -56,7 +56,7 @@ class DrivingFilter(Filter):
         try:
             loop.hear(heard)
         except Diverged:
-            raise stream.divergence() from None
+            raise self._divergence() from None
         return stream.shaped(loop.drive(stream.delayed(inputs)), signal.ndim)
 
     def __post_init__(self) -> None:

@@ -49,9 +49,10 @@ class FrequencyDomainFilter(LinearFilter):
     block: int | None = None
     step: float = 0.5
     tunable = ("step",)
+    _largest_step = (1, "(]")
 
     def _rule(self) -> Rule:
-        check_number("step", self.step, 0, 1, "(]")
+        check_number("step", self.step, 0, *self._largest_step)
         return Gradient(self.step)
 
     def _check(self) -> None:

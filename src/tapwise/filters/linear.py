@@ -1,5 +1,6 @@
 """Linear filters: the FIR structure under each rule."""
 
+import math
 from dataclasses import KW_ONLY, dataclass, field
 
 from tapwise.engine.checks import check_number
@@ -66,6 +67,7 @@ class LMS(LinearFilter):
     _: KW_ONLY
     leakage: float = 0.0
     tunable = ("step", "leakage")
+    _largest_step = (math.inf, "()")
 
     def _rule(self) -> Rule:
         return Gradient(self.step, normalised=False, leakage=self.leakage)
@@ -132,6 +134,7 @@ class RLS(LinearFilter):
     _: KW_ONLY
     regulariser: float | None = None
     tunable = ("forgetting",)
+    _joint = True  # the covariance depends on the inputs alone
 
     def _rule(self) -> Rule:
         if self.regulariser is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +18,10 @@ from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
 from tapwise.runtime.convolver import Convolver
+from tapwise.runtime.joint import JointLearner
 from tapwise.runtime.migration import upgraded_linear
 from tapwise.runtime.rescaling import Rescaling, Scaled
-from tapwise.runtime.runner import Learner, Runner, banked, each_output
+from tapwise.runtime.runner import Learner, Runner, banked
 from tapwise.runtime.signals import Layout, fixed_numbers, given_records
 from tapwise.structures.fir import FIR, fir
 from tapwise.structures.levels import large_offset
@@ -44,6 +45,8 @@ class LinearFilter(DrivingFilter):
     through: PlantLike | None = None
     initial_weights: ArrayLike | None = None
     scale: Literal["auto"] | None = "auto"
+    _largest_step: ClassVar[tuple[float, str]] = (2, "()")  # of a filter that has a `step`, and the range's ends
+    _joint: ClassVar[bool] = False  # whether one learner serves all the outputs
 
     @property
     def weights(self) -> Array:
@@ -52,7 +55,7 @@ class LinearFilter(DrivingFilter):
         Assigning to it replaces them, and the rule starts afresh from there. The biases, the delay line and the
         levels are kept. Before the first call it sets `initial_weights`.
         """
-        taps = _response(self._opened().runner)[0]
+        taps = self._opened().runner.response()[0]
         return taps[0, 0] if taps.shape[:2] == (1, 1) else taps
 
     @weights.setter
@@ -61,24 +64,20 @@ class LinearFilter(DrivingFilter):
         if not self._stream:
             vars(self)["initial_weights"] = given
             return
-        taps, (old, biases) = np.array(given, ndmin=3), _response(self._stream.runner)
+        taps, (old, biases) = np.array(given, ndmin=3), self._stream.runner.response()
         if taps.shape != old.shape:
             raise ValueError(f"weights must have shape {self.weights.shape}, not {given.shape}")
         if np.iscomplexobj(taps) and not np.iscomplexobj(old):
             raise ValueError("weights are complex, but this filter's signals are real")
         if abs(taps).max() > np.finfo(old.dtype).max ** 0.5:
             raise ValueError(f"weights are too large for {old.dtype}")
-        if isinstance(loop := self._stream.runner, Loop):
-            loop.core.begin_from(taps, biases)
-        else:
-            for runner, *response in zip(each_output(loop), taps, biases, strict=True):
-                runner.begin_from(*response)
+        self._stream.runner.begin_from(taps, biases)
         self._forget_findings()
 
     @property
     def biases(self) -> Array:
         """The constant added to each output, (outputs,). Zero unless `bias=True`."""
-        return _response(self._opened().runner)[1]
+        return self._opened().runner.response()[1]
 
     @property
     def traits(self) -> Traits:
@@ -97,7 +96,16 @@ class LinearFilter(DrivingFilter):
         return self._fit_by(partial(self._fit, ridge=ridge), given_records(x, d, records))
 
     def _stages(self) -> list[Stage]:
-        return [Taps(*_response(self._opened().runner), self.delay)]
+        return [Taps(*self._opened().runner.response(), self.delay)]
+
+    def _retune(self, name: str, value: Any) -> None:
+        if name != "step":
+            super()._retune(name, value)
+            return
+        check_number(name, value, 0, *self._largest_step)  # a schedule may set it at every sample, so this is short
+        if self._stream:
+            self._stream.runner.set_step(float(value))
+        self.__dict__[name] = value
 
     def _advice(self) -> str:
         return self._rule().advice
@@ -137,10 +145,14 @@ class LinearFilter(DrivingFilter):
     def _build(self, layout: Layout) -> Runner:
         size = int(self.taps * layout.inputs + self.bias)
         check_count("taps x inputs x outputs", size * layout.outputs, 1, 4 * MOST_WEIGHTS)
-        self._rule().check(True, self.bias, size, layout.outputs)
+        self._rule().check(True, self.bias, size, len(groups := self._groups(layout)))
         if self._plant:
             return self._loop(self._plant, layout)
-        return banked([self._supervisor(layout, k) or self._build_output(layout, k) for k in range(layout.outputs)])
+        return banked([self._supervisor(layout, group) or self._build_group(layout, group) for group in groups])
+
+    def _groups(self, layout: Layout) -> list[list[int]]:
+        """The outputs of each learner."""
+        return [list(range(layout.outputs))] if self._joint else [[k] for k in range(layout.outputs)]
 
     def _loop(self, plant: Plant, layout: Layout) -> Loop:
         """The outputs are learned together, since each reaches every error."""
@@ -155,29 +167,32 @@ class LinearFilter(DrivingFilter):
         scale_free = self.traits.scale_free
         return meter(scale_free, scale_free, int(self.taps) + more_memory, scale_free and not self._rule().exact)
 
-    def _supervisor(self, layout: Layout, output: int) -> Rescaling | None:
+    def _supervisor(self, layout: Layout, group: list[int]) -> Rescaling | None:
         """None if no challenger could differ. A rule that is assigned later must find a state of the same form."""
         if self._centred or (layout.inputs > 1 and self.scale and (self.traits.scale_free or "rule" in self.tunable)):
-            return Rescaling(partial(self._build_output, layout, output), layout, int(self.taps), self._centred)
+            build = partial(self._build_group, layout, group)
+            return Rescaling(build, layout._replace(outputs=len(group)), int(self.taps), self._centred)
         return None
 
-    def _build_output(self, layout: Layout, output: int) -> Learner:
+    def _build_group(self, layout: Layout, group: list[int]) -> Learner:
         initial, levels = self._initial(), self._meter()
         descending = self.traits.scale_free and not self._rule().exact
-        structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, following=descending)
+        structure = fir(int(self.taps), layout.inputs, layout.dtype, self.bias, descending, len(group))
         if initial is not None:
-            structure._taps()[:] = initial[output]
+            structure._taps()[:] = initial[group]
             levels._trust()
         return self._learner(structure, levels, layout)
 
     def _learner(self, structure: FIR, levels: Meter, layout: Layout) -> Learner:
-        rule, size = self._rule(), structure.weights.size
-        compiled = rule.compiled(Problem(structure, scale_free=levels.guarding))
+        rule, size = self._rule(), structure.weights.size // structure.outputs
+        compiled = rule.compiled(Problem(structure, scale_free=levels.guarding, copies=structure.outputs))
+        if structure.outputs > 1:
+            return JointLearner(structure, compiled, levels, rule.cost(size))
         driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
         return Learner(structure, compiled, levels, rule.cost(size), driver)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        return Convolver(*_response(runner), runner.offset())
+        return Convolver(*runner.response(), runner.offset())
 
     def _fit(self, records: list[Record], layout: Layout, ridge: float = 0.0) -> Runner:
         if self._plant:
@@ -194,19 +209,22 @@ class LinearFilter(DrivingFilter):
         weights = equations.solve(self.bias, ridge)
         power = equations.gram.diagonal()[1:].real.mean() / equations.samples
         runners: list[Runner] = []
-        for output, noise in enumerate(equations.error(weights)):
-            learner = self._build_output(layout, output)
-            learner.meter._prime(power, equations.energy[output] / equations.samples, noise)
+        noises, powers = equations.error(weights), equations.energy / equations.samples
+        for group in self._groups(layout):
+            learner, noise = self._build_group(layout, group), noises[group].mean()
+            learner.meter._prime(power, powers[group].mean(), noise)
+            if isinstance(learner, JointLearner):
+                learner.peaks[:] = powers
             learner.structure._begin(learner.meter)
             units = np.concatenate([learner.structure.constant.real, np.ones(self.taps * layout.inputs)])
-            learner.structure.weights[:] = weights[:, output] / units
+            learner.structure.weights[:] = (weights[:, group].T / units).ravel()
 
             def information(units: Array = units) -> Array:
                 return equations.regularised(self.bias) * np.outer(units, units)
 
             learner.rule._fitted(information, noise, equations.samples)
-            if supervisor := self._supervisor(layout, output):
-                supervisor.install(Scaled(learner, x_offset, d_offset[output : output + 1]))
+            if supervisor := self._supervisor(layout, group):
+                supervisor.install(Scaled(learner, x_offset, d_offset[group]))
             runners.append(supervisor or learner)
         runner = banked(runners)
         runner.filter(tail, np.empty((len(tail), layout.outputs), layout.dtype))
@@ -224,18 +242,10 @@ class LinearFilter(DrivingFilter):
         return loop
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
-        return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps))}
+        return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         width = self.taps * layout.inputs + self.bias
         taps = history.reshape(len(history), layout.outputs, width)[:, :, self.bias :]
         taps = taps.reshape(len(history), layout.outputs, self.taps, layout.inputs).swapaxes(2, 3)
         return taps[:, 0, 0] if layout.inputs == layout.outputs == 1 else taps
-
-
-def _response(runner: Runner) -> tuple[Array, Array]:
-    """Copies of the taps (outputs, inputs, taps) and the biases, for the signals as they come."""
-    if isinstance(runner, Loop):
-        return runner.core.response()
-    taps, biases = map(np.array, zip(*(each.response() for each in each_output(runner)), strict=True))
-    return taps, biases

@@ -25,10 +25,11 @@ class Problem:
     outputs: int = 1
     scale_free: bool = False  # the meter supplies a regulariser in the signals' own units
     curves: Array = field(default_factory=lambda: np.zeros(0, int))  # which weights shape activations
+    copies: int = 1  # outputs that each have weights of their own, and all the same Jacobian
 
     @property
     def size(self) -> int:
-        return self.structure.weights.size
+        return self.structure.weights.size // self.copies
 
     @property
     def linear(self) -> bool:

@@ -66,6 +66,10 @@ class GradientUpdate(NamedTuple):
         floor = self.weight_count * meter.levels[0].floor
         return 1 - self.leakage * (power / (power + floor) if floor > 0 else 1.0)
 
+    def _with_step(self, step: float) -> "GradientUpdate":
+        """For LMS and NLMS, in which nothing else depends on the step."""
+        return self._replace(step_size=FixedStep(step, self.step_size.normalised))
+
     def _begin(self, meter: Meter) -> None:
         for value in self._state().values():
             value[...] = 0

@@ -14,7 +14,7 @@ from tapwise.engine.meter import FLOOR, Meter
 from tapwise.engine.protocols import Differentiable, Update
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import square, times, widened
-from tapwise.engine.vectors import add_conjugate, copy, energy, fill
+from tapwise.engine.vectors import add_conjugate, copy, energy, fill, span
 from tapwise.rules.base import LARGEST_STEP, Problem, Rule
 from tapwise.rules.covariance import Covariance, tiled_covariance
 
@@ -36,6 +36,11 @@ def _output_change(jacobian: Stretch, now: Vector, before: Stretch) -> Vector:
 def _correct(unknowns: Array, covariance: Covariance, innovation: complex, noise: float) -> bool:
     """Absorb the measurement whose Jacobian is in place."""
     product, gain = covariance.absorb(noise)
+    return _move(unknowns, product, gain, innovation)
+
+
+@inline
+def _move(unknowns: Array, product: Array, gain: float, innovation: complex) -> bool:
     amount = times(widened(innovation), gain)
     if not (gain >= 0 and square(amount) < LARGEST_STEP**4):
         return False
@@ -65,14 +70,18 @@ class LinearKalman(NamedTuple):
         if structure.equations() > 1:
             copy(self.scratch, structure.unknowns())
         copy(row, jacobian)
-        sound = _correct(structure.unknowns(), covariance, errors[0], self.noise)
+        product, gain = covariance.absorb(self.noise)
+        sound, copies = True, errors.size // structure.equations()  # the covariance depends on no target
+        for k in range(copies):
+            sound &= _move(span(structure.unknowns(), k * row.size, row.size), product, gain, errors[k])
         for index in range(1, structure.equations()):  # the equations before have already moved the output
             copy(row, structure.jacobian(index))
             residual = errors[index] - _output_change(row, structure.unknowns(), self.scratch)
             sound = sound and _correct(structure.unknowns(), covariance, residual, self.noise)
         if meter.guarding and covariance.lost_precision(self.noise):  # the input has leapt: begin again at its level
-            if not meter.sound(errors[0]):  # and weights that gave a burst are no guide
-                fill(structure.unknowns(), 0)
+            for k in range(copies):
+                if not meter.sound(errors[k]):  # and weights that gave a burst are no guide
+                    fill(span(structure.unknowns(), k * row.size, row.size), 0)
             covariance.restart(self.noise * row.size / max(FLOOR * energy(row), levels.floor))
             return True
         return sound

@@ -1,10 +1,9 @@
 """Proportionate updates: IPNLMS (Benesty and Gay, 2002) and the many-tap log filter."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from tapwise.engine.arrays import Array, State, aligned_zeros
+from tapwise.engine.arrays import Array, aligned_zeros
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.compiler import part_of
 from tapwise.engine.lanes import Stretch, lanewise
@@ -36,14 +35,16 @@ def _move(weights: Stretch, even: Vector, proportional: Vector, sizes: Stretch, 
     weights.store(weights + (even + proportional.scaled(sizes)) * x.conjugate())
 
 
-@part_of(Update)
-class ProportionateUpdate(NamedTuple):
+class _Fields(NamedTuple):
     sizes: Array  # scratch: |w| to the exponent
     step: float
     share: float
     squared: bool
     regulariser: float
 
+
+@part_of(Update)
+class ProportionateUpdate(_Fields, Update):
     def update(self, structure: Differentiable, errors: Array, meter: Meter) -> bool:
         weights, x, sizes = structure.weights, structure.jacobian(0), self.sizes
         sums = _weigh_by_square(sizes, weights, x) if self.squared else _weigh_by_magnitude(sizes, weights, x)
@@ -55,14 +56,8 @@ class ProportionateUpdate(NamedTuple):
             _move(weights, times(errors[0], rate * even), times(errors[0], rate * proportional), sizes, x)
         return True
 
-    def _begin(self, meter: Meter) -> None:
-        pass
-
-    def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
-        pass
-
-    def _state(self) -> State:
-        return {}
+    def _with_step(self, step: float) -> "ProportionateUpdate":
+        return self._replace(step=step)
 
 
 @dataclass(frozen=True)
@@ -92,7 +87,7 @@ class Proportionate(PlainFIRRule):
         check_number("share", self.share, 0, 1)
         check_count("exponent", self.exponent, 1, 2)
 
-    def compiled(self, problem: Problem) -> ProportionateUpdate:
+    def compiled(self, problem: Problem) -> Update:
         default = 0.0 if problem.scale_free else 1e-3 / problem.size
         regulariser = float(default if self.regulariser is None else self.regulariser)
         sizes = aligned_zeros(problem.size, problem.dtype)

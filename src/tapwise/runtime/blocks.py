@@ -89,3 +89,6 @@ class BlockLearner(BlockRunner[LongFIR], Learner):
 
     def snapshot(self) -> Array:
         return self.structure.weights
+
+    def set_step(self, step: float) -> None:
+        self.process = self.process._replace(step=step)

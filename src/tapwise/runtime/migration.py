@@ -38,19 +38,40 @@ def upgraded_race(state: State, memory: int, unknowns: int) -> State:
     return {**state, "race": {**old, **new}, "members": members}
 
 
-def upgraded_linear(state: State, layout: Layout, taps: int) -> State:
+def upgraded_linear(state: State, layout: Layout, taps: int, joint: bool) -> State:
     """Of a linear filter, whose outputs shared one removal of offsets and each balanced its inputs."""
     outputs = state.get("centred", state)
     if layout.outputs == 1:
-        return _output(outputs, state, 0, layout, taps)
-    return {f"output {k}": _output(outputs[f"output {k}"], state, k, layout, taps) for k in range(layout.outputs)}
+        return _group(outputs, state, [0], layout, taps)
+    each = [outputs[f"output {k}"] for k in range(layout.outputs)]
+    if joint:
+        return _group(_joined(each, layout), state, list(range(layout.outputs)), layout, taps)
+    return {f"output {k}": _group(own, state, [k], layout, taps) for k, own in enumerate(each)}
 
 
-def _output(own: State, shared: State, output: int, layout: Layout, taps: int) -> State:
+def _joined(outputs: list[State], layout: Layout) -> State:
+    """RLS kept a covariance for each output. That of the output which raised its inputs most now serves all."""
+    champions = [own.get("members", {"0": own})["0"] for own in outputs]
+    gains = np.array([own.get("gains", np.ones((1, layout.inputs)))[0] for own in outputs])
+    first, structures = np.log(gains).sum(1).argmax(), [champion["structure"] for champion in champions]
+    structure = dict(structures[first])
+    structure["taps"] = np.array([each["taps"] for each in structures]) * (gains / gains[first])[:, :, None]
+    if "bias" in structure:
+        structure["bias"] = np.ravel([np.multiply(each["bias"], each["bias_input"]) for each in structures])
+        structure["bias"] /= structure["bias_input"]
+    peaks = np.array([upgraded_learner(champion)["levels"]["target_peak"] for champion in champions])
+    loudest = champions[peaks.argmax()]["levels"]
+    levels = champions[first]["levels"] | {name: loudest[name] for name in ("target", "target_energy", "noise")}
+    learner = {**champions[first], "structure": structure, "levels": levels, "peaks": peaks}
+    supervised = {**outputs[first], "members": {"0": learner}, "gains": gains[[first]]}
+    return supervised if "members" in outputs[first] else learner
+
+
+def _group(own: State, shared: State, group: list[int], layout: Layout, taps: int) -> State:
     if "members" not in own and "centred" not in shared:
         return upgraded_learner(own)
     input_offset = np.asarray(shared.get("input_offset", np.zeros(layout.inputs)))
-    target_offset = np.asarray(shared.get("target_offset", np.zeros(layout.outputs)))[output : output + 1]
+    target_offset = np.asarray(shared.get("target_offset", np.zeros(layout.outputs)))[group]
     opening = "centred" in shared and shared["heard"] < 256  # its offsets were still to be found
     learners = list(own.get("members", {"0": own}).values())[: 1 if opening else 2]
     offsets: Any = {"input_offset": input_offset, "target_offset": target_offset}
@@ -70,9 +91,9 @@ def _output(own: State, shared: State, output: int, layout: Layout, taps: int) -
         "race": counters,
         "members": members,
         "scores": np.zeros((len(members), 2)),
-        "epoch": {"x": x, "d": d[:, output : output + 1], "learn": np.ones(len(x), bool)},
-        "errors": {"0": np.zeros((len(x), 1))},
+        "epoch": {"x": x, "d": d[:, group], "learn": np.ones(len(x), bool)},
+        "errors": {"0": np.zeros((len(x), len(group)))},
         "centres": {"x": input_offset, "d": target_offset},
-        "ceilings": {"x": np.tile(ceiling, (2, 1)), "d": np.zeros((2, 1))},
+        "ceilings": {"x": np.tile(ceiling, (2, 1)), "d": np.zeros((2, len(group)))},
         "levels": np.zeros(layout.inputs),
     }

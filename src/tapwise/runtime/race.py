@@ -51,7 +51,7 @@ class Race(Supervisor[Learner]):
     def _blank(self) -> Learner:
         return self.starter(0, None)
 
-    def _unit(self) -> Array:
+    def _unit(self, errors: Array) -> Array:
         return self.members[-1].unit
 
     def _calm(self, x: Array, d: Array, learn: Array, samples: int) -> int:
@@ -61,7 +61,7 @@ class Race(Supervisor[Learner]):
         return calm if self.proven else self.scan(d, *self.bounds[1], learn, calm)
 
     def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> int:
-        before = self.samples
+        before = self.members[0].count[0]
         try:
             return super()._run(x, d, y, e, learn, history, every)
         except Diverged:
@@ -69,7 +69,7 @@ class Race(Supervisor[Learner]):
                 raise
         # A gain that was learned on a noise floor does this at the next sound. The champion is out, and a race
         # follows. If the settings are at fault, all its starts diverge too.
-        taken = self.samples - before
+        taken = self.samples - int(before)
         y[taken - 1], e[taken - 1] = 0, d[taken - 1]
         self.members, self.champion, self.proven, self.samples = [self._blank()], 0, False, self.samples
         self.phase = LISTENING
@@ -77,7 +77,8 @@ class Race(Supervisor[Learner]):
 
     def _listen(self, x: Array | None = None, d: Array | None = None) -> None:
         if not self.proven:  # no member has done better than none, so none is worth keeping
-            self.members, self.leading, self.champion, self.samples = [self._blank()], 0, 0, self.samples
+            blank = self.leader if self.phase == LISTENING and not self.champion else self._blank()
+            self.members, self.leading, self.champion, self.samples = [blank], 0, 0, self.samples
         elif not self.champion:
             self._settle(self.leading)
         self.setbacks = self.retries = 0

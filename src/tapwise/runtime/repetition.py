@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.runtime.runner import ALWAYS, Diverged, Learner
+from tapwise.engine.masks import ALWAYS
+from tapwise.runtime.runner import Diverged, Learner
 from tapwise.runtime.signals import Layout, block, check_finite
-from tapwise.runtime.stream import DivergenceError, Stream
+from tapwise.runtime.stream import Stream
 
 FEWEST_ABREAST = 4
 
@@ -59,7 +60,7 @@ class Repeater:
         for k in range(trials):
             try:
                 self._trial(x[k], d[k], y[k], e[k], history[k], every)
-            except (Diverged, DivergenceError):
+            except Diverged:
                 finished[k] = False
         weights = self.shape_history(history.reshape(-1, size), layout)
         return Outcome(

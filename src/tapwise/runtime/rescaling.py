@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tapwise.engine.arrays import Array, State
+from tapwise.engine.arrays import Array, State, double
 from tapwise.runtime.runner import KernelRunner, Learner
 from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import LONG_EPOCH, SHORT_EPOCH, Supervisor
@@ -41,9 +41,10 @@ class Scaled(KernelRunner):
         if self.shifted:
             y += self.target_offset
         if every and self.raised:
-            bias = self.learner.structure.constant.size
             rows = self.samples // every - (self.samples - len(x)) // every
-            history[:rows, bias:] *= np.resize(self.gains, self.size - bias)
+            taps = history[:rows].reshape(rows, d.shape[1], self.size // d.shape[1])
+            taps = taps[:, :, self.learner.structure.constant.size :]
+            taps *= np.resize(self.gains, taps.shape[2])
 
     def filter(self, x: Array, y: Array) -> None:
         self.learner.filter((x - self.input_offset) * self.gains, y)
@@ -56,16 +57,19 @@ class Scaled(KernelRunner):
         return self.input_offset
 
     def response(self) -> tuple[Array, Array]:
-        taps, bias = self.learner.response()
+        taps, biases = self.learner.response()
         taps *= self.gains[:, None]
-        return taps, bias + self._shift(taps)
+        return taps, biases + self._shift(taps)
 
-    def begin_from(self, taps: Array, bias: Array) -> None:
-        self.learner.begin_from(taps / self.gains[:, None], bias - self._shift(taps))
+    def begin_from(self, taps: Array, biases: Array) -> None:
+        self.learner.begin_from(taps / self.gains[:, None], biases - self._shift(taps))
+
+    def set_step(self, step: float) -> None:
+        self.learner.set_step(step)
 
     def _shift(self, taps: Array) -> Array:
-        """The part of the bias that stands for the offsets."""
-        return self.target_offset[0] - taps.sum(1) @ self.input_offset
+        """The part of the biases that stands for the offsets."""
+        return self.target_offset - taps.sum(2) @ self.input_offset
 
     def state(self) -> State:
         own = {"input_offset": self.input_offset, "target_offset": self.target_offset, "gains": self.gains}
@@ -79,13 +83,13 @@ class Scaled(KernelRunner):
 
 
 class Rescaling(Supervisor[Scaled]):
-    """For one output. The first learner is the champion, and learns while the levels are measured."""
+    """The first learner is the champion, and learns while the levels are measured."""
 
     counters = (*Supervisor.counters, "losses", "measured")
 
     def __init__(self, build: Callable[[], Learner], layout: Layout, taps: int, centred: bool) -> None:
-        self.build, self.centred, self.inputs = build, centred, layout.inputs
-        super().__init__(self._blank(), 1, layout._replace(outputs=1), max(taps, TRANSIENT))
+        self.build, self.centred, self.inputs, self.outputs = build, centred, layout.inputs, layout.outputs
+        super().__init__(self._blank(), 1, layout, max(taps, TRANSIENT))
         self.champion, self.losses, self.measured = 1, 0, False
         self.levels = np.zeros(layout.inputs)  # each input's rms, which falls by at most half in each measurement
 
@@ -94,7 +98,11 @@ class Rescaling(Supervisor[Scaled]):
         self.members, self.measured = [member], True
 
     def _blank(self) -> Scaled:
-        return Scaled(self.build(), np.zeros(self.inputs), np.zeros(1))
+        return Scaled(self.build(), np.zeros(self.inputs), np.zeros(self.outputs))
+
+    def _unit(self, errors: Array) -> Array | float:
+        """Of several outputs, each counts by the noise that the challenger leaves in it."""
+        return np.linalg.norm(errors[-1].astype(double(errors.dtype)), axis=0) + 1e-100 if self.outputs > 1 else 1.0
 
     def _heard(self, x: Array, d: Array) -> None:
         steady = -max(len(x) * SHORT_EPOCH // self.epoch, 2)
@@ -102,7 +110,7 @@ class Rescaling(Supervisor[Scaled]):
         self._allow_for(levels)
         self.levels[:] = np.maximum(levels[0].rms, self.levels / 2)
         if self.leader.learner.meter.guarding and x.any() and (challenger := self._challenger(*levels)):
-            length = 16 * max(self.size, SHORT_EPOCH // 2) << self.losses
+            length = 16 * max(self.size // self.outputs, SHORT_EPOCH // 2) << self.losses
             self._race([challenger], length, min(length // 8, LONG_EPOCH))
         else:
             self._wait(min(self.samples, LONGEST_WAIT))
@@ -138,10 +146,14 @@ class Rescaling(Supervisor[Scaled]):
     def response(self) -> tuple[Array, Array]:
         return self.leader.response()
 
-    def begin_from(self, taps: Array, bias: Array) -> None:
+    def begin_from(self, taps: Array, biases: Array) -> None:
         for member in self.members:
-            member.begin_from(taps, bias)
+            member.begin_from(taps, biases)
         self.measured = True
+
+    def set_step(self, step: float) -> None:
+        for member in self.members:
+            member.set_step(step)
 
     def state(self) -> State:
         return {**super().state(), "levels": self.levels}

@@ -10,8 +10,6 @@ from tapwise.engine.compiler import complete
 from tapwise.engine.meter import BURST, DIVERGED, RUNNING, Meter
 from tapwise.engine.protocols import Structure, Update
 
-ALWAYS = np.zeros(0, bool)  # the mask that learns from every sample
-
 
 class Diverged(Exception):
     """Raised by a runner that has consumed the sample at which it diverged."""
@@ -53,11 +51,15 @@ class Runner:
         return 0.0
 
     def response(self) -> tuple[Array, Array]:
-        """Of a linear filter: copies of its taps (inputs, taps) and its bias, for the signals as they come."""
+        """Of a linear filter: copies of its taps (outputs, inputs, taps) and biases, in the signals' units."""
         raise NotImplementedError
 
-    def begin_from(self, taps: Array, bias: Array) -> None:
+    def begin_from(self, taps: Array, biases: Array) -> None:
         """The reverse of `response`. The rule forgets what it knew of the weights before."""
+        raise NotImplementedError
+
+    def set_step(self, step: float) -> None:
+        """Of a linear filter whose rule has a plain step."""
         raise NotImplementedError
 
     def state(self) -> State:
@@ -95,7 +97,7 @@ class Learner(KernelRunner):
         complete(type(rule), Update)
         self.structure, self.rule, self.meter = structure, rule, meter
         driver = driver or (drivers.NarrowLoop() if structure.narrow() else drivers.SampleLoop())
-        self.parts = (driver, structure, rule, meter)
+        self.parts: tuple[Any, ...] = (driver, structure, rule, meter)
         self.cost, self.size = cost + 100, structure.weights.size
         self.count, self.halt = meter.levels["samples"], meter.levels["halt"]
         self.kernel: Any = None
@@ -126,9 +128,14 @@ class Learner(KernelRunner):
             self.structure._begin(self.meter)
         self.rule._begin(self.meter)
 
-    def begin_from(self, taps: Array, bias: Array) -> None:
+    def set_step(self, step: float) -> None:
+        driver, structure, rule, meter = self.parts
+        self.rule = rule._with_step(step)
+        self.parts = driver, structure, self.rule, meter
+
+    def begin_from(self, taps: Array, biases: Array) -> None:
         self.structure._taps()[:] = taps
-        self.structure.weights[: self.structure.constant.size] = bias / self.structure.constant
+        self.structure._set_biases(biases)
         self.meter._trust()
         if self.meter.levels["input"][0]:
             self.rule._begin(self.meter)
@@ -146,7 +153,7 @@ class Learner(KernelRunner):
         return self.structure._offset()
 
     def response(self) -> tuple[Array, Array]:
-        return self.structure._taps().copy(), self.structure._bias()
+        return self.structure._taps().copy(), self.structure._biases()
 
     def state(self) -> State:
         return {"structure": self.structure._state(), "rule": self.rule._state(), "levels": self.meter._state()}
@@ -224,6 +231,18 @@ class Bank(Runner):
 
     def offset(self) -> Array | float:
         return self.learners[0].offset()
+
+    def response(self) -> tuple[Array, Array]:
+        taps, biases = map(np.concatenate, zip(*(learner.response() for learner in self.learners), strict=True))
+        return taps, biases
+
+    def begin_from(self, taps: Array, biases: Array) -> None:
+        for k, learner in enumerate(self.learners):
+            learner.begin_from(taps[k : k + 1], biases[k : k + 1])
+
+    def set_step(self, step: float) -> None:
+        for learner in self.learners:
+            learner.set_step(step)
 
     def state(self) -> State:
         return {f"output {k}": learner.state() for k, learner in enumerate(self.learners)}

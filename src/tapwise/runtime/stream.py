@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
+from tapwise.engine.masks import ALWAYS
 from tapwise.runtime.alignment import Alignment
-from tapwise.runtime.runner import ALWAYS, Diverged, Runner, later_rows
+from tapwise.runtime.runner import Runner, later_rows
 from tapwise.runtime.signals import Layout, check_finite
 
 SLICE_WORK = 1 << 28  # multiplications in one call of a kernel
 
 
-class DivergenceError(ArithmeticError):
-    """A filter's error ran away. Its weights are finite, and `samples` says how far it got."""
-
-
 class Stream:
-    def __init__(self, runner: Runner, layout: Layout, delay: int, advice: str) -> None:
-        self.runner, self.layout, self.advice = runner, layout, advice
+    def __init__(self, runner: Runner, layout: Layout, delay: int) -> None:
+        self.runner, self.layout = runner, layout
         self.targets = runner.targets or layout.outputs
         self.alignment = Alignment(delay, layout._replace(outputs=self.targets)) if delay else None
         self.slice = max(SLICE_WORK // runner.cost, 1)
@@ -39,27 +36,24 @@ class Stream:
 
     def adapt_quickly(self, x: Any, d: Any) -> tuple[Any, Any] | None:
         """`adapt` for one sample or a short block with nothing to convert. None for any other call."""
-        try:
-            if type(x) in self.scalars and type(d) in self.scalars and cmath.isfinite(x * x + d * d):
-                one = self.one
-                one[0], one[1], self.adapting[()] = x, d, True
-                self.runner.adapt(*self.one_call)
-                return one[2], one[3]
-            dtype, inputs, outputs, _ = self.layout
-            if (
-                type(x) is type(d) is np.ndarray
-                and x.dtype is d.dtype is dtype
-                and (x.strides, d.strides) == self.strides
-                and (samples := len(x)) == len(d) <= self.slice
-                and (x.size, d.size) == (samples * inputs, samples * outputs)
-            ):
-                x, d, results = x.reshape(-1, inputs), d.reshape(-1, outputs), np.empty((2, samples, outputs), dtype)
-                check_finite(x, d)
-                self.adapting[()] = True
-                self.runner.adapt(x, d, y := results[0], e := results[1], ALWAYS, self.no_history, 0)
-                return (y, e) if outputs > 1 else (y.ravel(), e.ravel())
-        except Diverged:
-            raise self.divergence() from None
+        if type(x) in self.scalars and type(d) in self.scalars and cmath.isfinite(x * x + d * d):
+            one = self.one
+            one[0], one[1], self.adapting[()] = x, d, True
+            self.runner.adapt(*self.one_call)
+            return one[2], one[3]
+        dtype, inputs, outputs, _ = self.layout
+        if (
+            type(x) is type(d) is np.ndarray
+            and x.dtype is d.dtype is dtype
+            and (x.strides, d.strides) == self.strides
+            and (samples := len(x)) == len(d) <= self.slice
+            and (x.size, d.size) == (samples * inputs, samples * outputs)
+        ):
+            x, d, results = x.reshape(-1, inputs), d.reshape(-1, outputs), np.empty((2, samples, outputs), dtype)
+            check_finite(x, d)
+            self.adapting[()] = True
+            self.runner.adapt(x, d, y := results[0], e := results[1], ALWAYS, self.no_history, 0)
+            return (y, e) if outputs > 1 else (y.ravel(), e.ravel())
         return None
 
     def adapt(self, x: Array, d: Array, learn: Array, every: int) -> tuple[Array, Array, Array]:
@@ -80,8 +74,6 @@ class Stream:
             rows = later_rows(history, every, first, first + start)
             try:
                 runner.adapt(x_now, d_now, y[part], e[part], learn_now, rows, every)
-            except Diverged:
-                raise self.divergence() from None
             finally:
                 if self.alignment:
                     self.alignment.push(*(signal[: runner.samples - first - start] for signal in arriving))
@@ -134,6 +126,3 @@ class Stream:
     def state(self) -> State:
         held = self.alignment.state() if self.alignment else {}
         return {"learned": self.runner.state(), "held": held, "adapting": self.adapting}
-
-    def divergence(self) -> DivergenceError:
-        return DivergenceError(f"the filter diverged at sample {self.runner.samples - 1}: {self.advice}")

@@ -69,9 +69,9 @@ class Supervisor(KernelRunner, Generic[Member]):
     def _watch(self, x: Array, d: Array, errors: Array, swing: float) -> None:
         """An epoch has ended. `errors` holds powers, (members, samples); `swing` is d's energy about its mean."""
 
-    def _unit(self) -> Array | float:
-        """Of each output."""
-        return 1.0
+    def _unit(self, errors: Array) -> Array | float:
+        """Of each output, given the epoch's errors, (members, samples, outputs)."""
+        raise NotImplementedError
 
     def _calm(self, x: Array, d: Array, learn: Array, samples: int) -> int:
         """How many of these samples come before an onset."""
@@ -110,7 +110,7 @@ class Supervisor(KernelRunner, Generic[Member]):
 
     def _run(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> int:
         """Record samples of one epoch and run every member. Returns how many were taken: all, or to a divergence."""
-        kept, leader, fallen = slice(self.heard, self.heard + len(x)), self.leader, []
+        kept, leader, fallen = slice(self.heard, self.heard + len(x)), self.members[self.leading], []
         self.x[kept], self.d[kept], self.learn[kept] = x, d, learn if len(learn) else True
         if self.phase == LISTENING and not self.champion:
             learn = np.zeros(len(x), bool)
@@ -213,8 +213,9 @@ class Supervisor(KernelRunner, Generic[Member]):
         if self.phase == LISTENING:
             self._heard(x, d)
             return
-        errors = np.sum(abs(self.errors[: len(self.members), chosen] / self._unit()) ** 2, axis=2, dtype=float)
-        swing = float(np.sum(abs((d - d.mean(0)) / self._unit()) ** 2, dtype=float))
+        unit = self._unit(errors := self.errors[: len(self.members), chosen])
+        errors = np.sum(abs(errors / unit) ** 2, axis=2, dtype=float)
+        swing = float(np.sum(abs((d - d.mean(0)) / unit) ** 2, dtype=float))
         if self.phase == RACING:
             self._rank(errors.sum(1), swing, len(x))
         self._watch(x, d, errors, swing)

@@ -1,4 +1,4 @@
-"""The linear structure: one output, an FIR filter on each input, and perhaps a bias."""
+"""The linear structure: for each output, an FIR filter on each input and perhaps a bias."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tapwise.engine.compiler import part_of
 from tapwise.engine.delay_line import ROOM, DelayLine, delay_line
 from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Differentiable
-from tapwise.engine.vectors import correlate, dot, energy, inner, span
+from tapwise.engine.vectors import add, correlate, dot, energy, inner, span
 
 LONGEST_BLOCK = 16  # numbers in the widest register
 OUTGROWN = 8.0
@@ -18,10 +18,11 @@ OUTGROWN = 8.0
 
 @part_of(Differentiable)
 class FIR(NamedTuple):
-    """Weights are the bias, if any, then (taps, inputs). The bias multiplies `constant`, which has the
-    input's size so that it learns as fast as a tap does."""
+    """An output's weights are the bias, if any, then (taps, inputs). The bias multiplies `constant`, which has the
+    input's size so that it learns as fast as a tap does. Only `Kalman` trains several outputs at once."""
 
     weights: Array
+    outputs: int
     line: DelayLine
     constant: Array  # empty without a bias
     scratch: Array
@@ -33,13 +34,19 @@ class FIR(NamedTuple):
             newest[channel] = x[channel]
         if self.constant.size:  # in the free slot before the window, so that the regressor is contiguous
             self.line.buffer[self.line.head[0] - 1] = self.constant[0]
-        y[0] = dot(self.weights, self.jacobian(0))
+        for output in range(y.size):
+            y[output] = dot(self.of_output(output), self.jacobian(0))
 
     def narrow(self) -> bool:
-        return self.line.channels == 1
+        return self.line.channels == 1 and self.outputs == 1
 
-    def synapses(self) -> Array:
-        return span(self.weights, self.constant.size, self.weights.size - self.constant.size)
+    def of_output(self, output: int) -> Array:
+        size = self.weights.size if self.outputs == 1 else self.weights.size // self.outputs
+        return span(self.weights, output * size, size)
+
+    def synapses(self, output: int) -> Array:
+        weights = self.of_output(output)
+        return span(weights, self.constant.size, weights.size - self.constant.size)
 
     def take(self, x: Array, start: int, samples: int) -> None:
         room, channels = self.line.advance(samples), x.shape[1]
@@ -53,21 +60,20 @@ class FIR(NamedTuple):
                 room[n * channels + channel] = x[start + samples - 1 - n, channel]
 
     def respond(self, x: Array, y: Array) -> None:
-        taps = self.synapses()
         for start in range(0, len(x), ROOM):
             samples = min(ROOM, len(x) - start)
             self.take(x, start, samples)
-            outputs = span(self.scratch, 0, samples)
-            if x.shape[1] == 1 and samples >= 32:
-                correlate(outputs, taps, self.line.past(0, samples + taps.size), 1)
-            else:
-                for age in range(samples):
-                    outputs[age] = dot(taps, self.line.past(age, self.line.length))
-            for n in range(samples):
-                y[start + n, 0] = outputs[samples - 1 - n]
-        if self.constant.size:
-            for n in range(len(y)):
-                y[n, 0] += self.weights[0] * self.constant[0]
+            for output in range(self.outputs):
+                taps, sums = self.synapses(output), span(self.scratch, 0, samples)
+                if x.shape[1] == 1 and samples >= 32:
+                    correlate(sums, taps, self.line.past(0, samples + taps.size), 1)
+                else:
+                    for age in range(samples):
+                        sums[age] = dot(taps, self.line.past(age, self.line.length))
+                if self.constant.size:
+                    add(sums, self.of_output(output)[0] * self.constant[0])
+                for n in range(samples):
+                    y[start + n, output] = sums[samples - 1 - n]
 
     def backward(self, errors: Array) -> tuple[Scalar, Array, float]:
         regressor = self.jacobian(0)
@@ -85,14 +91,14 @@ class FIR(NamedTuple):
         return 1
 
     def jacobian(self, index: int) -> Array:
-        return span(self.line.buffer, self.line.head[0] - self.constant.size, self.weights.size)
+        return span(self.line.buffer, self.line.head[0] - self.constant.size, self.of_output(0).size)
 
     def residual(self, errors: Array, index: int) -> Scalar:
         return errors[0]
 
     def paused(self, meter: Meter) -> bool:
-        window = span(self.line.buffer, self.line.head[0], self.weights.size - self.constant.size)
-        return energy(window) < meter.levels[0].floor * self.weights.size
+        window = span(self.line.buffer, self.line.head[0], self.synapses(0).size)
+        return energy(window) < meter.levels[0].floor * self.of_output(0).size
 
     def constrain(self) -> None:
         pass
@@ -103,19 +109,26 @@ class FIR(NamedTuple):
         now = meter.levels[0]
         level = (max(now.recent, now.floor) if self.following else now.input) ** 0.5
         if level > (0 if self.following else OUTGROWN * self.constant[0].real):
-            self.weights[0] *= self.constant[0].real / level
+            for output in range(self.outputs):
+                self.of_output(output)[0] *= self.constant[0].real / level
             self.constant[0] = level
 
-    def _taps(self) -> Array:
-        """A live view, (inputs, taps)."""
-        return self.weights[self.constant.size :].reshape(-1, self.line.channels).T
+    def _table(self) -> Array:
+        return self.weights.reshape(self.outputs, -1)
 
-    def _bias(self) -> Scalar:
-        return self.weights[: self.constant.size] @ self.constant
+    def _taps(self) -> Array:
+        """A live view, (outputs, inputs, taps)."""
+        return self._table()[:, self.constant.size :].reshape(self.outputs, -1, self.line.channels).swapaxes(1, 2)
+
+    def _biases(self) -> Array:
+        return self._table()[:, : self.constant.size] @ self.constant
+
+    def _set_biases(self, biases: Array) -> None:
+        self._table()[:, : self.constant.size] = biases[:, None] / self.constant
 
     def _begin(self, meter: Meter) -> None:
         level = meter.levels["input"][0] ** 0.5 or 1.0
-        self.weights[: self.constant.size] *= self.constant / level
+        self._table()[:, : self.constant.size] *= self.constant / level
         self.constant[:] = level
 
     def _model(self) -> State:
@@ -134,14 +147,14 @@ class FIR(NamedTuple):
         pass
 
     def _state(self) -> State:
-        bias = self.weights[: self.constant.size]
-        own = {"taps": self._taps(), "bias": bias, "bias_input": self.constant}
+        taps, bias = self._taps(), self._table()[:, 0][: self.outputs * self.constant.size]
+        own = {"taps": taps if self.outputs > 1 else taps[0], "bias": bias, "bias_input": self.constant}
         return {**own, "inputs": self.line._state()}
 
 
-def fir(taps: int, inputs: int, dtype: DTypeLike, bias: bool = False, following: bool = False) -> FIR:
-    size = taps * inputs + bias
+def fir(taps: int, inputs: int, dtype: DTypeLike, bias: bool = False, following: bool = False, outputs: int = 1) -> FIR:
+    size = outputs * (taps * inputs + bias)
     # The block sweep reads the taps in whole, aligned registers.
     weights = aligned_zeros(size + 2 * LONGEST_BLOCK, dtype)[LONGEST_BLOCK - bias :][:size]
     line = delay_line(taps + 1, inputs, dtype)
-    return FIR(weights, line, np.ones(int(bias), dtype), aligned_zeros(ROOM, dtype), following)
+    return FIR(weights, outputs, line, np.ones(int(bias), dtype), aligned_zeros(ROOM, dtype), following)

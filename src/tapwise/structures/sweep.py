@@ -15,6 +15,7 @@ from tapwise.engine.arrays import Array, aligned_rows
 from tapwise.engine.compiler import intrinsic, part
 from tapwise.engine.drivers import confirm_narrow
 from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.masks import learns, within
 from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Signals
 from tapwise.engine.registers import Registers, Variable, Vector, arrays, lane_count, require_length
@@ -101,7 +102,7 @@ class BlockSweep(NamedTuple):
     edges: Array  # rows: a register of each channel's samples at the window's front, then at its back
 
     def confirm(self, fir: FIR, signals: Signals) -> None:
-        pass
+        assert fir.outputs == 1
 
     def edge(self, buffer: Array, at: int, channels: int, index: int) -> Array:
         """One channel's samples from `at` onwards in time. Interleaved ones are gathered as the window moves."""
@@ -118,14 +119,14 @@ class BlockSweep(NamedTuple):
         buffer, channels, now, change = fir.line.buffer, fir.line.channels, lanes(correlations) - 1, 0.0
         for channel in range(channels):
             front = self.edge(buffer, at + channel, channels, 2 * channel)
-            back = self.edge(buffer, at + channel + fir.synapses().size, channels, 2 * channel + 1)
+            back = self.edge(buffer, at + channel + fir.synapses(0).size, channels, 2 * channel + 1)
             _slide(correlations, direction.component(front, now), front, direction.component(back, now), back)
             change += square(front[now]) - square(back[now])
         return change
 
     def open_window(self, correlations: Array, fir: FIR, at: int, direction: AlongGradient) -> None:
         """Form the running sums in full, for the window at `at`."""
-        buffer, channels, size, now = fir.line.buffer, fir.line.channels, fir.synapses().size, lanes(correlations) - 1
+        buffer, channels, size, now = fir.line.buffer, fir.line.channels, fir.synapses(0).size, lanes(correlations) - 1
         if channels > 1:  # only to fill the edges
             for age in range(now, -1, -1):
                 self.move_window(correlations, fir, at + age * channels, direction)
@@ -140,7 +141,8 @@ class BlockSweep(NamedTuple):
         if 2 * samples < block + 2:  # too few to repay the running sums
             return start
         d, y, e = (span(signals[1], start, samples), span(signals[2], start, samples), span(signals[3], start, samples))
-        taps, channels, buffer = fir.synapses(), fir.line.channels, fir.line.buffer
+        learn = within(signals[4], start, samples)
+        taps, channels, buffer = fir.synapses(0), fir.line.channels, fir.line.buffer
         direction, constant, bias_direction, bias = rule.direction, like(taps, 0), like(taps, 0), like(taps, 0)
         if fir.constant.size:  # the bias is a tap on a constant input, and moves by `bias_direction` for a unit gain
             constant, bias_direction, bias = fir.constant[0], direction.component(fir.constant, 0), fir.weights[0]
@@ -173,18 +175,20 @@ class BlockSweep(NamedTuple):
                 if rule.leaks():
                     output = times(output, kept)
                 error = d[n] - output
-                running = meter.sound(error) & (power >= FADE * loudest)
-                if rule.leaks():
-                    running &= kept * (1 - rule.leakage) > LEAST_KEPT
+                running, amount, rate = power >= FADE * loudest, like(taps, 0), 0.0
+                if learns(learn, n):
+                    running &= meter.sound(error)
+                    if rule.leaks():
+                        running &= kept * (1 - rule.leakage) > LEAST_KEPT
+                    if not running:
+                        break
+                    amount = rule.loss.influence(error, meter)
+                    rate, running = rule.rate_for(amount, power, overlap, meter)
+                    if running and rule.leaks():
+                        kept *= rule.retention(power, meter)
+                        rate /= kept
                 if not running:
                     break
-                amount = rule.loss.influence(error, meter)
-                rate, running = rule.rate_for(amount, power, overlap, meter)
-                if not running:
-                    break
-                if rule.leaks():
-                    kept *= rule.retention(power, meter)
-                    rate /= kept
                 gain = times(amount, rate)
                 gains[k], y[n], e[n] = gain, output, error
                 bias += gain * bias_direction

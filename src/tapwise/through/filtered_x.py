@@ -8,6 +8,7 @@ from tapwise.engine.arrays import Array, Scalar, State, aligned_zeros, fields_of
 from tapwise.engine.compiler import part, part_of
 from tapwise.engine.delay_line import DelayLine, delay_line
 from tapwise.engine.lanes import Stretch, lanewise
+from tapwise.engine.masks import learns
 from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Differentiable, Signals
 from tapwise.engine.registers import Vector
@@ -209,11 +210,13 @@ class FusedSweep(NamedTuple):
                 sent[np.uintp(age)] = drive = _drive(weights, gain, last, structure.inner.line.past(age, taps))
                 output = dot(path, plant.line.past(age + plant.silent, path.size)) + plant.biases[0]
             gain, error = like(weights, 0), d[np.uintp(done)] - output
-            amount = rule.loss.influence(error, meter)
-            rate, sound = rule.rate_for(amount, power, 0.0, meter)
-            if not (sound and meter.sound(error) and power >= FADE * loudest):
-                break
-            gain, e[np.uintp(done)] = times(amount, rate), error
+            if learns(signals[4], start + done):
+                amount = rule.loss.influence(error, meter)
+                rate, sound = rule.rate_for(amount, power, 0.0, meter)
+                if not (sound and meter.sound(error) and power >= FADE * loudest):
+                    break
+                gain = times(amount, rate)
+            e[np.uintp(done)] = error
             drives[np.uintp(done)] = port.allowed(drive)
             done += 1
         for line in (structure.inner.line, structure.line, plant.line):

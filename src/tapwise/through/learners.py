@@ -98,10 +98,9 @@ class LinearDriving(Driving):
         Learner.adapt(self, filtered.reshape(len(x), self.paths * x.shape[1]), d, e, e, learn, history, every)
 
     def response(self) -> tuple[Array, Array]:
-        """As `Runner.response`, with an axis for the drives in front."""
         return self.structure._taps().copy(), np.zeros(self.drives, self.structure.weights.dtype)
 
-    def begin_from(self, taps: Array, bias: Array) -> None:
+    def begin_from(self, taps: Array, biases: Array) -> None:
         self.structure._taps()[:], self.ceiling[0] = taps, UNLIMITED
         self.meter._trust()
         if self.meter.levels["input"][0] and self.meter.guarding:

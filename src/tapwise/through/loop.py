@@ -6,10 +6,11 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.drivers import simulate
+from tapwise.engine.masks import ALWAYS
 from tapwise.fitting.records import Record
 from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
-from tapwise.runtime.runner import ALWAYS, Runner
+from tapwise.runtime.runner import Runner
 from tapwise.runtime.signals import Layout
 from tapwise.through.paths import plant_runner
 from tapwise.through.plant import Plant
@@ -113,6 +114,15 @@ class Loop(Runner):
 
     def offset(self) -> Array | float:
         return self.core.offset()
+
+    def response(self) -> tuple[Array, Array]:
+        return self.core.response()
+
+    def begin_from(self, taps: Array, biases: Array) -> None:
+        self.core.begin_from(taps, biases)
+
+    def set_step(self, step: float) -> None:
+        self.core.set_step(step)
 
     def state(self) -> State:
         awaiting = {"inputs": self.awaiting, "responses": self.responses}

@@ -23,6 +23,7 @@ from tapwise.engine.compiler import inline, part
 from tapwise.engine.delay_line import delay_line
 from tapwise.engine.fourier import FEWEST_BINS, Bins, Fourier, add_product, binwise, fourier
 from tapwise.engine.lanes import Stretch
+from tapwise.engine.masks import ALWAYS
 from tapwise.engine.meter import DIVERGED, RUNNING, Meter
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import imaginary_unit, is_complex, like
@@ -103,7 +104,7 @@ class LongFIR(NamedTuple):
     def exchange(self, x: Array, d: Array, y: Array, e: Array, learning: bool) -> int:
         now, meter, samples = self.progress[0], self.meter, len(x)
         if learning:
-            samples = meter.admit(x, samples)
+            samples = meter.admit(x, ALWAYS)
             if not samples:
                 now.halt = meter.levels[0].halt
                 return 0
@@ -121,9 +122,9 @@ class LongFIR(NamedTuple):
             sound &= meter.sound(e[n, 0])
         if not sound:
             samples = self.screen(x, d, y, e, samples)
-        meter.listen(rows(x, 0, samples), rows(d, 0, samples))
+        meter.listen(rows(x, 0, samples), rows(d, 0, samples), ALWAYS)
         if not now.halt:
-            meter.score(rows(e, 0, samples))
+            meter.score(rows(e, 0, samples), ALWAYS)
             now.halt = meter.levels[0].halt
         return samples
 
@@ -131,7 +132,7 @@ class LongFIR(NamedTuple):
         """Withhold the bursts among these samples. Returns how many are taken, which is fewer after a halt."""
         now, meter = self.progress[0], self.meter
         for n in range(samples):
-            verdict = meter.examine(rows(x, n, 1), rows(d, n, 1), row(e, n))
+            verdict = meter.examine(rows(x, n, 1), rows(d, n, 1), ALWAYS, row(e, n))
             if verdict == RUNNING:
                 continue
             self.errors[now.filled + n] = 0
