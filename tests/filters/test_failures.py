@@ -125,7 +125,7 @@ def test_a_network_diverges_with_finite_weights():
         (lambda: tw.NLMS(16, step=-0.1), r"step must be a number in \(0, 2\)"),
         (lambda: tw.RLS(16, forgetting=1.5), r"forgetting must be a number in \[0.5, 1\]"),
         (lambda: tw.NLMS(10**9), "taps must be a whole number from 1 to"),
-        (lambda: tw.RLS(4000).adapt(np.ones(9), np.ones((9, 200))), "200 covariances"),
+        (lambda: tw.FIRFilter(4000, tw.Kalman()).adapt(np.ones(9), np.ones((9, 200))), "200 covariances"),
         (lambda: tw.RLS(100_000), "at most 4,096 parameters"),
         (lambda: tw.WienerHammerstein((5000, 5000)), "at most 4,096 parameters"),
         (lambda: tw.WienerHammerstein((5, 5), rule=tw.Projection()), "needs a linear filter"),
@@ -237,3 +237,11 @@ def test_rls_goes_on_from_a_fit_to_a_tone():
 def test_a_setting_that_a_filter_lacks_cannot_be_assigned():
     with pytest.raises(AttributeError, match="has no step; it can change rule"):
         tw.FIRFilter(4).step = 0.1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_networks_own_offset_hides_no_change_after_a_fall(seed):
+    level = np.where(np.arange(32_000) < 8000, 1, 1e-3)
+    x = level * noise(32_000, 2 * seed)
+    d = np.r_[lfilter(H, 1, x)[:20_000], lfilter(OTHER, 1, x)[20_000:]] + 1e-3 * level * noise(32_000, 2 * seed + 1)
+    assert tail_db(tw.WienerHammerstein((2, 16)), x, d) < -45

@@ -11,18 +11,25 @@ from tapwise.engine.checks import check_count, check_flag, check_number
 from tapwise.engine.compiler import inline, part_of
 from tapwise.engine.protocols import Nonlinearity
 from tapwise.engine.scalars import like, square
+from tapwise.engine.vectors import span
 
 
 @inline
 def _basis(position: float, intervals: int) -> tuple[int, tuple[float, ...], tuple[float, ...], float]:
     """At a position in knots: the first of four B-splines, their values and slopes, and any overshoot."""
     inside = min(position, float(intervals)) if position > 0 else 0.0  # NaN lands inside too
-    first = min(int(inside), intervals - 1)
-    t = inside - first
+    knot = min(np.floor(inside), intervals - 1.0)
+    first, t = int(knot), inside - knot
     u = 1 - t
     values = (u * u * u * (1 / 6), 2 / 3 + t * t * (t / 2 - 1), 2 / 3 + u * u * (u / 2 - 1), t * t * t * (1 / 6))
     slopes = (-u * u / 2, t * (1.5 * t - 2), u * (2 - 1.5 * u), t * t / 2)
     return first, values, slopes, position - inside
+
+
+@inline
+def _combined(basis: tuple[float, ...], near: Array) -> float:
+    """In pairs, since a feedback loop waits for this sum."""
+    return (basis[0] * near[0] + basis[1] * near[1]) + (basis[2] * near[2] + basis[3] * near[3])
 
 
 @part_of(Nonlinearity)
@@ -35,12 +42,12 @@ class RealSpline(NamedTuple):
 
     def evaluate(self, s: Scalar, parameters: Array, partials: Array) -> tuple[Scalar, Scalar, Scalar, int]:
         first, values, slopes, beyond = _basis(s * self.density + self.intervals / 2, self.intervals)
-        value = slope = 0.0
+        near = span(parameters, first, 4)
+        value, slope = _combined(values, near), _combined(slopes, near)
+        if beyond:  # a straight line outside the knots
+            value += beyond * slope
         for k in range(4):
-            weight = values[k] + beyond * slopes[k]  # a straight line outside the knots
-            partials[k] = weight
-            value += weight * parameters[first + k]
-            slope += slopes[k] * parameters[first + k]
+            partials[k] = values[k] + beyond * slopes[k]
         return like(parameters, value), like(parameters, slope * self.density), like(parameters, 0), first
 
     def clamp(self, parameters: Array) -> None:

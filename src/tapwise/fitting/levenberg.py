@@ -1,14 +1,17 @@
 """Levenberg-Marquardt for any model, with a prior that weighs as much as the noise left does."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tapwise.engine.arrays import Array
+from tapwise.fitting.parallel import in_parallel
 
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
 FIRST_DAMPING = 1e-3
+TRUSTED = 1.15  # a gain this near its promise has kept it, since a sketched J'J promises a little too much
 
 Start = TypeVar("Start")
 
@@ -66,7 +69,7 @@ def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, dam
             gain = cost - tried - theta[free] @ penalty @ theta[free]
             if gain > 0:  # Nielsen's rule: the better the quadratic model held, the less damping
                 promised = step @ (2 * gradient - curvature @ step)
-                damping *= max(0.2, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
+                damping *= max(0.2, 1 - (2 * min(TRUSTED * gain / promised, 1) - 1) ** 3)
                 break
             damping *= 4
         else:
@@ -93,8 +96,10 @@ def _step(curvature: Array, gradient: Array, stiffness: Array, damping: float) -
             return cho_solve(factor, gradient, check_finite=False), damping
 
 
-def successive_halving(starts: list[Start], advance: Callable[[Start], float]) -> Start:
-    """The best of several starts. In each round `advance` takes each one further and returns its cost."""
+def successive_halving(starts: list[Start], advance: Callable[[Start], float], samples: int = 0) -> Start:
+    """The best of several starts. In each round `advance` takes each one further on so many samples, and returns
+    its cost. If the samples are many, that happens in threads."""
     while len(starts) > 1:
-        starts = sorted(starts, key=advance)[: (len(starts) + 1) // 2]
+        costs = in_parallel((partial(advance, start) for start in starts), samples)
+        starts = [starts[k] for k in np.argsort(costs, kind="stable")[: (len(starts) + 1) // 2]]
     return starts[0]

@@ -8,10 +8,13 @@ from typing import TypeVar
 from joblib import cpu_count
 
 Found = TypeVar("Found")
+FEWEST_SAMPLES = 3000  # in each task, below which threads only contend for the interpreter
 
 
-def in_parallel(tasks: Iterable[Callable[[], Found]]) -> list[Found]:
+def in_parallel(tasks: Iterable[Callable[[], Found]], samples: int = FEWEST_SAMPLES) -> list[Found]:
     """The tasks' results, in order. It does not use joblib's pools, which a caller may have set to processes."""
+    if samples < FEWEST_SAMPLES:
+        return [task() for task in tasks]
     pool = ThreadPoolExecutor(cpu_count())
     try:
         futures = [pool.submit(contextvars.copy_context().run, task) for task in tasks]  # with NumPy's error state

@@ -9,26 +9,36 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.drivers import constrain, simulate
 from tapwise.engine.kernel import Kernel
 from tapwise.engine.protocols import Differentiable, Structure
-from tapwise.engine.vectors import copy, row, span
+from tapwise.engine.vectors import add_scaled, row, span
 from tapwise.fitting.records import Record, Records
 from tapwise.structures.levels import Level
 
 BLOCK = 1 << 14  # samples simulated at once
 JACOBIAN_NUMBERS = 1 << 17  # held at once: few enough to stay in the cache
+SKETCHED_ROWS = 24  # for each unknown. A step then misses about one part in so many of the error that it could remove.
 
 
 @Kernel
-def _linearise(structure: Differentiable, x: Array, d: Array, y: Array, rows: Array) -> None:
-    """Fill `rows` with [Jacobian, residual] for each equation of each sample."""
-    equations = structure.equations()
+def _linearise(
+    structure: Differentiable, x: Array, d: Array, y: Array, gains: Array, fold: int, rows: Array, products: Array
+) -> None:
+    """Add each `fold` equations, times their `gains`, into one of `rows`, and [J e]'e into `products`."""
+    equations, size, place, folded, total = structure.equations(), rows.shape[1], 0, 0, 0.0
     for n in range(len(x)):
         structure.forward(row(x, n), y)
         for channel in range(y.size):
             y[channel] = d[n, channel] - y[channel]
         for index in range(equations):
-            jacobian, target = structure.jacobian(index), row(rows, n * equations + index)
-            copy(span(target, 0, jacobian.size), jacobian)
-            target[jacobian.size] = structure.residual(y, index)
+            gain = gains[n, index]
+            if gain != 0:
+                jacobian, residual = structure.jacobian(index), gain * structure.residual(y, index)
+                add_scaled(row(rows, place), gain, jacobian)
+                add_scaled(span(products, 0, size), gain * residual, jacobian)
+                total += residual * residual
+            folded += 1
+            if folded == fold:
+                place, folded = place + 1, 0
+    products[size] += total
 
 
 def response(structure: Structure, x: Array, outputs: int) -> Array:
@@ -49,22 +59,42 @@ def error_energy(structure: Structure, x: Array, d: Array) -> Array:
     return total
 
 
-def jacobian_products(structure: Differentiable, x: Array, d: Array, weights: Array | None = None) -> Array:
+class Sketch:
+    """Sums of `fold` rows of J, with random signs, stand in for those rows in J'J (a count sketch).
+
+    J'J is most of a long fit's work, yet it only steers the steps. The gradient stays exact, and so does the optimum.
+    Unlike a sample of the rows, the sums miss no rare one, such as the only row that reaches a spline's end.
+    """
+
+    def __init__(self, rows: int, unknowns: int) -> None:
+        self.fold = max(rows // (SKETCHED_ROWS * max(unknowns, 64)), 1)
+        self.generator = np.random.default_rng(0)
+
+    def signs(self, shape: tuple[int, ...]) -> Array:
+        return np.ones(shape) if self.fold == 1 else np.copysign(1.0, self.generator.random(shape) - 0.5)
+
+
+EXACT_ROWS = Sketch(0, 0)
+
+
+def jacobian_products(
+    structure: Differentiable, x: Array, d: Array, weights: Array | None = None, sketch: Sketch = EXACT_ROWS
+) -> Array:
     """[J e]'[J e] likewise, summed a block at a time. `weights` multiply each output's equations."""
-    size, dtype, outputs = structure.unknowns().size, structure.weights.dtype, d.shape[1]
+    size, dtype, outputs, fold = structure.unknowns().size, structure.weights.dtype, d.shape[1], sketch.fold
     parts = 2 if dtype.kind == "c" else 1
-    length = min(max(JACOBIAN_NUMBERS // (size + 1), 512, 4 * size) // (parts * outputs) + 1, len(x))
-    rows, y = np.empty((length, parts, outputs, size + 1)), np.empty(outputs, dtype)
-    fill, products = _linearise.bind(structure, y[None], y[None], y, rows[0, 0]), np.zeros((size + 1, size + 1))
+    length = min(max(JACOBIAN_NUMBERS // size, 512, 4 * size) * fold // (parts * outputs) + 1, BLOCK, len(x))
+    rows, y = np.empty((length * parts * outputs // fold + 1, size)), np.empty(outputs, dtype)
+    products = np.zeros((size + 1, size + 1))
+    fill = _linearise.bind(structure, y[None], y[None], y, rows, fold, rows, products[-1])
     for at in range(0, len(x), length):
         inputs, target = (np.ascontiguousarray(signal[at : at + length], dtype) for signal in (x, d))
-        used = rows[: len(target)]
-        fill(structure, inputs, target, y, flat := used.reshape(-1, size + 1))
-        if (missing := np.isnan(target)).any():
-            used.swapaxes(1, 2)[missing] = 0
-        if weights is not None and outputs > 1:
-            used *= weights[:, None]
-        products += flat.T @ flat
+        gains = sketch.signs((len(target), parts, outputs)) * ~np.isnan(target)[:, None]
+        gains *= 1 if weights is None else weights
+        (used := rows[: -(-gains.size // fold)]).fill(0)
+        fill(structure, inputs, target, y, gains.reshape(len(target), -1), fold, used, products[-1])
+        products[:-1, :-1] += used.T @ used
+    products[:, -1] = products[-1]
     return products
 
 
@@ -93,7 +123,7 @@ class SimulationError:
         self.parameters = structure.unknowns()
         self.values = records.samples * records.outputs
         self.free: Array = np.ones(self.parameters.size, bool)
-        self.weights = np.ones(records.outputs)
+        self.weights, self.sketch = np.ones(records.outputs), EXACT_ROWS
 
     def prior(self) -> Array:
         return np.zeros((self.parameters.size, self.parameters.size))
@@ -115,7 +145,7 @@ class SimulationError:
     def linearise(self) -> tuple[Array, Array]:
         products = np.zeros((self.parameters.size + 1, self.parameters.size + 1))
         for x, d in self._segments():
-            products += jacobian_products(self.structure, x, d, self.weights)
+            products += jacobian_products(self.structure, x, d, self.weights, self.sketch)
         return products[:-1, :-1], products[:-1, -1]
 
     def rest(self) -> None:

@@ -35,7 +35,7 @@ def upgraded_race(state: State, memory: int, unknowns: int) -> State:
     epoch = (SHORT_EPOCH + memory, SHORT_EPOCH, LONG_EPOCH)[old["phase"]]
     length = SHORT_EPOCH * max(unknowns, 20)
     new = {"epoch": epoch, "length": length, "leading": old["leader"], "races": old["laps"], "retries": 0}
-    return {**state, "race": {**old, **new}, "members": members}
+    return {**state, "race": {**old, **new}, "members": members, "settled": np.take(state["settled"], [0, 1, 1])}
 
 
 def upgraded_linear(state: State, layout: Layout, taps: int, joint: bool) -> State:

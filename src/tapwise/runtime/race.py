@@ -35,7 +35,7 @@ class Race(Supervisor[Learner]):
         self.races = self.setbacks = 0  # races run to their end, and the count towards PATIENCE
         self.retries = 0  # races in a row that were called because this champion may have stalled
         self.proven = False  # some member has explained a part of the target
-        self.settled = np.zeros(2)  # logs of the usual error power: over the target's, and as it is
+        self.settled = np.zeros(3)  # logs of the usual error power: over the target's, as it is, and about its mean
         self.seen = np.zeros((2, layout.inputs))  # the least and greatest input (or amplitude) learned from
         if not scaled:
             self._line_up(None)
@@ -46,7 +46,7 @@ class Race(Supervisor[Learner]):
         self._allow_for(levels)
         self._settle(0)
         self._see(x)
-        self.settled[:] = np.log((ratio + 1e-8) * np.array([1, np.mean(levels[1].scale ** 2)]))
+        self.settled[:] = np.log((ratio + 1e-8) * np.r_[1, [np.mean(levels[1].scale ** 2)] * 2])
 
     def _blank(self) -> Learner:
         return self.starter(0, None)
@@ -116,12 +116,14 @@ class Race(Supervisor[Learner]):
         self._see(x)
         if not swing:
             return
-        energies = errors.sum(1)
-        self.proven |= bool(energies.min() < swing * max(1 - 50 / len(x), 0.5))  # more than chance could explain
+        energy = np.sum(abs(errors) ** 2)
+        self.proven |= bool(energy < swing * max(1 - 50 / len(x), 0.5))  # more than chance could explain
         # The median of a few pieces, so that one outlier calls no race.
-        pieces = errors[energies.argmin(), : len(x) // FEWEST * FEWEST].reshape(FEWEST, -1).sum(1)
-        ratio = FEWEST * np.sort(pieces)[FEWEST // 2] / swing + 1e-8
-        error = np.log([ratio, ratio * float(d.var(0).mean()) + 1e-300])
+        pieces = errors[: len(x) // FEWEST * FEWEST].reshape(FEWEST, -1, errors.shape[1])
+        # Once the signals have fallen far, the model's own small offset would hide a change of the plant.
+        energies = np.sum(abs(np.array([pieces, pieces - pieces.mean(1, keepdims=True)])) ** 2, axis=(2, 3))
+        ratios = FEWEST * np.sort(energies)[:, FEWEST // 2] / swing + 1e-8
+        error = np.log([ratios[0], *(ratios * float(d.var(0).mean()) + 1e-300)])
         if not self.proven:
             self.settled[:] = error
             centre, ceiling = self.bounds[0]
@@ -131,7 +133,7 @@ class Race(Supervisor[Learner]):
         excess, settled = error - self.settled, self.phase == SETTLED
         self.settled += np.where(excess < 0, excess * 0.3 * len(x) / LONG_EPOCH, np.minimum(excess, 1) * 0.01 * settled)
         worse = (excess > math.log(SETBACK)) & settled
-        self.setbacks = self.setbacks + (PATIENCE // 2 if worse[1] else 1) if worse[0] else 0
+        self.setbacks = self.setbacks + (PATIENCE // 2 if worse[1:].any() else 1) if worse[0] else 0
         if self.setbacks >= PATIENCE and self.starts > 1:
             self.settled += np.maximum(excess, 0) / 2  # try again if this race does not mend it, but not for ever
             self._listen()

@@ -67,7 +67,7 @@ class Supervisor(KernelRunner, Generic[Member]):
         """A race has run its length, and a challenger has won or not."""
 
     def _watch(self, x: Array, d: Array, errors: Array, swing: float) -> None:
-        """An epoch has ended. `errors` holds powers, (members, samples); `swing` is d's energy about its mean."""
+        """An epoch has ended. `errors` are its best member's, and `swing` is d's energy about its mean."""
 
     def _unit(self, errors: Array) -> Array | float:
         """Of each output, given the epoch's errors, (members, samples, outputs)."""
@@ -214,11 +214,12 @@ class Supervisor(KernelRunner, Generic[Member]):
             self._heard(x, d)
             return
         unit = self._unit(errors := self.errors[: len(self.members), chosen])
-        errors = np.sum(abs(errors / unit) ** 2, axis=2, dtype=float)
+        errors = errors / unit
+        energies = np.sum(abs(errors) ** 2, axis=(1, 2), dtype=float)
         swing = float(np.sum(abs((d - d.mean(0)) / unit) ** 2, dtype=float))
         if self.phase == RACING:
-            self._rank(errors.sum(1), swing, len(x))
-        self._watch(x, d, errors, swing)
+            self._rank(energies, swing, len(x))
+        self._watch(x, d, errors[energies.argmin()], swing)
 
     def _rank(self, energies: Array, swing: float, samples: int) -> None:
         """The least recent error leads, among those that beat the champion. The least lasting error wins."""

@@ -8,7 +8,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
 from tapwise.fitting.network.geometry import Geometry
 from tapwise.fitting.records import Records
-from tapwise.fitting.simulation import SimulationError, noise_weights
+from tapwise.fitting.simulation import SimulationError, Sketch, noise_weights
 from tapwise.structures.network.design import Design
 from tapwise.structures.network.structure import Network
 
@@ -31,6 +31,7 @@ class NetworkObjective(NetworkError):
     def __init__(self, fit: "NetworkFit", records: Records) -> None:
         super().__init__(fit.network, records)
         self.free, self.regularisation = fit.design.learned(), fit.regularisation
+        self.sketch = Sketch(self.values * (1 + fit.design.complex), fit.design.unknowns)
         if records.outputs > 1:
             self.weights = noise_weights(self.errors() / records.samples)
         self.geometry = Geometry(fit.design, fit.network, records)
@@ -61,6 +62,6 @@ class NetworkFit:
 
 
 def race(fits: list[NetworkFit], records: Records, iterations: int = 6) -> NetworkFit:
-    best = successive_halving(fits, lambda fit: fit.descend(records, iterations).error)
+    best = successive_halving(fits, lambda fit: fit.descend(records, iterations).error, records.samples)
     best.work = sum(fit.work for fit in fits)
     return best

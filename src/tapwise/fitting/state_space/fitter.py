@@ -1,8 +1,10 @@
 """The steps by which a state-space model is found: a linear start, then one curve or state at a time."""
 
 import copy
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
@@ -10,6 +12,7 @@ from scipy.linalg import solve_discrete_lyapunov
 from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
+from tapwise.fitting.parallel import in_parallel
 from tapwise.fitting.records import Record
 from tapwise.fitting.simulation import noise_weights
 from tapwise.fitting.state_space.curved_starts import even_starts, limiter_starts
@@ -30,6 +33,12 @@ NEW_POLES = (0.0, 0.7, 0.95, 0.995)
 LONGEST_PROBE, SHUFFLED = 50_000, 16
 # How many times the peak that is due a probe may give: one that is only louder, and one with jumps of its own.
 LOUDER, WILD, RUNAWAY = 1.5, 3.0, 10.0
+
+_counting = threading.Lock()
+
+
+def _samples(records: Sequence[Record]) -> int:
+    return sum(len(x) for x, _ in records)
 
 
 @dataclass
@@ -58,7 +67,7 @@ class StateSpaceFitter:
         self, records: Sequence[Record], activation: Activation, seed: int = 0, regularisation: float = 1.0
     ) -> None:
         self.records, self.activation, self.regularisation = list(records), activation, regularisation
-        self.samples, self.longest = sum(len(x) for x, _ in records), max(len(x) for x, _ in records)
+        self.samples, self.longest = _samples(records), max(len(x) for x, _ in records)
         self.generator, self.work = np.random.default_rng(seed), 0.0
         self.reference: System | None = None  # the first linear model, which says how large an output is due
 
@@ -100,7 +109,9 @@ class StateSpaceFitter:
         _, damping, done = minimise(objective, iterations, tolerance, 1e-10 if only else fit.damping)
         errors = np.nan_to_num(objective.errors() / np.maximum(objective.counts, 1), nan=1e300, posinf=1e300)
         fit.system, fit.errors, fit.damping = objective.result(), errors + EXACT, fit.damping if only else damping
-        self.work += (done + 0.5) * self.iteration_work(fit.system, objective.records)
+        work = (done + 0.5) * self.iteration_work(fit.system, objective.records)
+        with _counting:
+            self.work += work
         return fit
 
     @staticmethod
@@ -120,7 +131,9 @@ class StateSpaceFitter:
 
     def race(self, fits: list[Fit], iterations: int = 4) -> Fit:
         records = self.openings(fits[0].system)
-        return successive_halving(fits, lambda fit: self.descend(fit, iterations, 3e-3, records).error)
+        return successive_halving(
+            fits, lambda fit: self.descend(fit, iterations, 3e-3, records).error, _samples(records)
+        )
 
     def linear(self, order: int, random: int = 2) -> Fit:
         fits = [self.with_gains(system) for system in self._linear_starts(order, random)]
@@ -156,7 +169,8 @@ class StateSpaceFitter:
         """Places for one more curve, the most promising first."""
         system, records = regauged(fit.system, self.records), self.openings(fit.system)
         screen, rows = Screen(system, records, fit.weights), directions(system, self.generator, random)
-        plain = sorted(((screen.proposal(row, 0.0), row) for row in rows), key=lambda pair: -pair[0].gain)
+        screened = in_parallel((partial(screen.proposal, row, 0.0) for row in rows), _samples(records))
+        plain = sorted(zip(screened, rows, strict=True), key=lambda pair: -pair[0].gain)
         steep = [(screen.proposal(row, steepness), rival) for rival, row in plain[:2] for steepness in STEEPNESS]
         self.work += 1.5 * (len(plain) + len(steep)) * self.iteration_work(system.with_inputs(DEGREE), records)
         better = [proposal for proposal, rival in steep if proposal.gain > 1.1 * rival.gain]

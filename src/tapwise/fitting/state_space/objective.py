@@ -9,7 +9,7 @@ from scipy.linalg import schur
 from tapwise.activations import Activation, Spline
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record
-from tapwise.fitting.simulation import error_energy, jacobian_products
+from tapwise.fitting.simulation import EXACT_ROWS, Sketch, error_energy, jacobian_products
 from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System, block_size
 
@@ -38,12 +38,13 @@ class FreeRun:
             largest = abs(system.matrix[after]).argmax(0)
             self.free[self.places.matrix[after][largest, np.arange(system.curves)]] = False
         self.shared = self.parameters.size - system.first_states.size
+        self.sketch = Sketch(self.values, self.parameters.size)
         self.in_transition = system.pattern[system.state_rows, system.state_columns]
         self.transition_places = self.places.transition[self.in_transition]
 
     def only(self, *places: Array) -> None:
-        """Hold all other parameters."""
-        self.free[:] = False
+        """Hold all other parameters. If these enter linearly, one step solves for them."""
+        self.free[:], self.sketch = False, EXACT_ROWS
         for each in places:
             self.free[each] = True
 
@@ -62,13 +63,13 @@ class FreeRun:
     def error(self) -> float:
         return float(self.errors() @ self.weights**2)
 
-    def products(self) -> Array:
+    def products(self, sketch: Sketch = EXACT_ROWS) -> Array:
         """[J e]'[J e]."""
         self.structure.weights[: self.shared], shared = self.parameters[: self.shared], self.shared
         products = np.zeros((self.parameters.size + 1, self.parameters.size + 1))
         for (x, d), first in zip(self.records, self.places.first_states, strict=True):
             self.structure._start_at(self.parameters[first], estimated=True)
-            own, rest = jacobian_products(self.structure, x, d, self.weights), np.append(first, -1)
+            own, rest = jacobian_products(self.structure, x, d, self.weights, sketch), np.append(first, -1)
             products[:shared, :shared] += own[:shared, :shared]
             products[rest, :shared] += own[shared:, :shared]
             products[rest[:, None], rest] += own[shared:, shared:]
@@ -76,7 +77,7 @@ class FreeRun:
         return products
 
     def linearise(self) -> tuple[Array, Array]:
-        products = self.products()
+        products = self.products(self.sketch)
         gram, gradient = products[:-1, :-1], products[:-1, -1]
         if np.isfinite(products).all():
             self._hold_poles_on_circle(gram, gradient)

@@ -34,7 +34,6 @@ WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitte
 LADDER = 0.25  # the share of the budget for linear models
 TRIMMING = 1.2  # the share of the budget by which trimming must have begun
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
-PARALLEL = 3000  # samples, below which threads only contend for the interpreter
 
 
 class Signals:
@@ -277,7 +276,7 @@ class Search:
         forks = [start.fitter.fork() for start, _ in moves]
         self.fitters += forks
         tasks = [partial(attempt, *move, fork) for move, fork in zip(moves, forks, strict=True)]
-        return in_parallel(tasks) if forks and forks[0].samples > PARALLEL else [task() for task in tasks]
+        return in_parallel(tasks, min((fork.samples for fork in forks), default=0))
 
     def _dead_time(self) -> int:
         """None, unless one pays. A second state can imitate a short one, so the first order is tried too."""

@@ -39,7 +39,10 @@ class _Fields(NamedTuple):
     rows: Array  # for each row of the matrix: its place in the weights, and the states and curves that it takes
     steepness: Array
     signals: Array  # v = (1, u, s, w)
-    next_state: Array
+    columns: Array  # the matrix, transposed and in full, so that one vector operation advances every row
+    places: Array  # where each of the matrix's weights lies in `columns`
+    sums: Array  # the matrix times v: (z, the next s, y)
+    order: int
     slopes: Array  # derivatives by the weights, in rows: s, w, the next s, y
     work: Array  # rows: the weights before the last update, scratch
     powers: Array  # scratch for the stability test
@@ -57,6 +60,7 @@ class Recursion(_Fields, Differentiable):
     """It works in double precision, which slow poles need, on signals that the levels bring to order one."""
 
     def forward(self, x: Array, y: Array) -> None:
+        self.lay_columns()
         self.advance_state(x, y, True)
         copy(span(self.work, 0, self.weights.size), self.weights)
         now, inputs = self.status[0], span(self.signals, 1, x.size)
@@ -66,20 +70,29 @@ class Recursion(_Fields, Differentiable):
         now.input_power += (power - now.input_power) / POWER_MEMORY
 
     def respond(self, x: Array, y: Array) -> None:
+        self.lay_columns()
         for n in range(len(x)):
             self.advance_state(row(x, n), row(y, n), False)
         if len(x):  # what they held no longer belongs to the state
-            fill(span(self.slopes, 0, self.next_state.size * self.slopes.shape[1]), 0)
+            fill(span(self.slopes, 0, self.order * self.slopes.shape[1]), 0)
+
+    def lay_columns(self) -> None:
+        columns = span(self.columns, 0, self.columns.size)
+        for k in range(self.places.size):
+            columns[self.places[k]] = self.weights[k]
 
     def advance_state(self, x: Array, y: Array, sensitive: bool) -> None:
-        v, order, curves = self.signals, self.next_state.size, self.steepness.size
+        v, order, curves = self.signals, self.order, self.steepness.size
         for channel in range(x.size):
             v[1 + channel] = (x[channel] - self.input_offset[channel]) * self.input_gain[channel]
+        sums, linear = self.sums, 1 + x.size + order
+        correlate(sums, span(v, 0, linear), span(self.columns, 0, self.columns.size), sums.size)
         for k in range(curves):
             at, partials = self.shape_at(k), span(row(self.work, 1), 0, self.activation.width())
-            u, stretch = warp(self.row_value(k), self.steepness[k], self.curve_span)
+            u, stretch = warp(sums[k], self.steepness[k], self.curve_span)
             w, slope, _, first = self.activation.evaluate(u, span(self.weights, at, len(self.curve_prior)), partials)
-            v[1 + x.size + order + k] = w
+            v[np.uintp(linear + k)] = w
+            add_scaled(sums, w, row(self.columns, linear + k))
             if sensitive:
                 slopes = row(self.slopes, order + k)
                 self.row_slopes(k, slopes)
@@ -87,10 +100,8 @@ class Recursion(_Fields, Differentiable):
                 touched = span(slopes, at + first, partials.size)
                 for j in range(partials.size if self.status[0].adaptive else 0):
                     touched[j] += partials[j]
-        for i in range(order):
-            self.next_state[i] = self.row_value(curves + i)
         for j in range(y.size):
-            y[j] = self.row_value(curves + order + j) * self.scale[j] + self.offset[j]
+            y[j] = sums[np.uintp(curves + order + j)] * self.scale[j] + self.offset[j]
         if sensitive:
             for i in range(curves, curves + order + y.size):
                 self.row_slopes(i, row(self.slopes, order + i))
@@ -99,32 +110,24 @@ class Recursion(_Fields, Differentiable):
             _copy_bounded(span(self.slopes, 0, size), later, TINY, -HUGE, HUGE)
         state = self.state_now()
         for i in range(order):
-            state[i] = self.next_state[i] + TINY - TINY
+            state[i] = sums[np.uintp(curves + i)] + TINY - TINY
 
     def state_now(self) -> Array:
-        return span(self.signals, 1 + self.input_gain.size, self.next_state.size)
+        return span(self.signals, 1 + self.input_gain.size, self.order)
 
     def shape_at(self, curve: int) -> int:
         """Where a curve's parameters begin among the weights."""
-        return self.weights.size - self.next_state.size - (self.steepness.size - curve) * len(self.curve_prior)
+        return self.weights.size - self.order - (self.steepness.size - curve) * len(self.curve_prior)
 
     def row_parts(self, index: int) -> tuple[Array, Array, Array]:
         """The parts of v that a row takes, whose weights follow each other: (1, u), some states, some curves."""
         takes, known = row(self.rows, index), 1 + self.input_gain.size
         states = span(self.signals, known + takes[FIRST_STATE], takes[STATES])
-        return span(self.signals, 0, known), states, span(self.signals, known + self.next_state.size, takes[CURVES])
-
-    def row_value(self, index: int) -> float:
-        at, total = np.uintp(row(self.rows, index)[AT]), 0.0  # unsigned, to spare the test for a negative index
-        for values in self.row_parts(index):
-            for j in range(values.size):
-                total += self.weights[at] * values[j]
-                at += np.uintp(1)
-        return total
+        return span(self.signals, 0, known), states, span(self.signals, known + self.order, takes[CURVES])
 
     def row_slopes(self, index: int, slopes: Array) -> None:
         """The chain rule through the states and curves, then the row's own weights, whose derivatives are v."""
-        takes, order, width = row(self.rows, index), self.next_state.size, self.slopes.shape[1]
+        takes, order, width = row(self.rows, index), self.order, self.slopes.shape[1]
         gains = span(self.weights, takes[AT] + 1 + self.input_gain.size, takes[STATES] + takes[CURVES])
         adjacent = gains.size if takes[FIRST_STATE] + takes[STATES] == order else takes[STATES]
         sources = span(self.slopes, takes[FIRST_STATE] * width, max(adjacent, 1) * width)
@@ -186,7 +189,7 @@ class Recursion(_Fields, Differentiable):
         return span(self.weights, takes[AT] + 1 + self.input_gain.size, takes[STATES])
 
     def _state_view(self) -> Array:
-        return self.signals[1 + self.input_gain.size :][: self.next_state.size]
+        return self.signals[1 + self.input_gain.size :][: self.order]
 
     def _start_at(self, state: Array, estimated: bool = False) -> None:
         """If the state is being `estimated`, the last of the weights stand for it in the Jacobian."""
@@ -195,7 +198,7 @@ class Recursion(_Fields, Differentiable):
         self.slopes[:order, self.weights.size - order : self.weights.size] = estimated * np.eye(order)
 
     def _transition(self) -> Array:
-        order, known = self.next_state.size, 1 + self.input_gain.size
+        order, known = self.order, 1 + self.input_gain.size
         matrix = np.zeros((order, order))
         for line, (at, first, states, _) in zip(matrix, self.rows[self.steepness.size :], strict=False):
             line[first : first + states] = self.weights[at + known :][:states]
@@ -205,7 +208,7 @@ class Recursion(_Fields, Differentiable):
         """Let the state settle under the input's offset. Integrators would never, so they stay at the first state."""
         from scipy.linalg import schur
 
-        first, a = self.weights[self.weights.size - self.next_state.size :], self._transition()
+        first, a = self.weights[self.weights.size - self.order :], self._transition()
         edge, state = SLOW / max(self.status["horizon"][0], POWER_MEMORY), self._state_view()
         # The modes that settle span `basis`, and `reading` gives their share of a state.
         right, left = (schur(each, sort=lambda real, imag: np.hypot(1 - real, imag) >= edge) for each in (a, a.T))
@@ -236,7 +239,7 @@ class Recursion(_Fields, Differentiable):
 
     def _prior(self) -> Array:
         prior, size = np.zeros((self.weights.size, self.weights.size)), len(self.curve_prior)
-        matrix = self.weights.size - self.next_state.size - self.steepness.size * size
+        matrix = self.weights.size - self.order - self.steepness.size * size
         prior[:matrix, :matrix] = WEIGHT_VARIANCE * np.eye(matrix)
         curves = slice(matrix, matrix + self.steepness.size * size)
         prior[curves, curves] = np.kron(np.eye(self.steepness.size), self.curve_prior * self.status["adaptive"])
@@ -248,7 +251,7 @@ class Recursion(_Fields, Differentiable):
         return {name: getattr(self, name) for name in names} | {k: status[k] for k in ("quiet", "horizon", "noise")}
 
     def _state(self) -> State:
-        past = {"state": self._state_view(), "sensitivities": self.slopes[: self.next_state.size, : self.weights.size]}
+        past = {"state": self._state_view(), "sensitivities": self.slopes[: self.order, : self.weights.size]}
         return {**self._model(), **past, "input_power": fields_of(self.status)["input_power"]}
 
 
@@ -261,7 +264,7 @@ def recursion(system: System) -> Recursion:
     counts, states = mask.sum(1), mask[:, system.state_columns]
     first = states.argmax(1) if order else 0 * counts
     rows = np.c_[counts.cumsum() - counts, first, states.sum(1), mask[:, system.curve_columns].sum(1)]
-    width = weights.size + -weights.size % 8
+    width, height = (size + -size % 8 for size in (weights.size, len(mask)))  # whole registers
     status = record(
         input_power=float,  # of late
         quiet=float,  # the power below which nothing is learned
@@ -276,7 +279,10 @@ def recursion(system: System) -> Recursion:
         rows=rows,
         steepness=system.steepness.astype(float),
         signals=np.r_[1.0, np.zeros(inputs + order + curves)],
-        next_state=np.zeros(order),
+        columns=aligned_rows(mask.shape[1], height),
+        places=np.ravel_multi_index(mask.nonzero()[::-1], (mask.shape[1], height)).astype(np.uintp),
+        sums=aligned_zeros(height, float),
+        order=order,
         slopes=aligned_rows(2 * order + curves + outputs, width),
         work=aligned_rows(2, width),
         powers=aligned_rows(2, block_size(order) ** 2),
