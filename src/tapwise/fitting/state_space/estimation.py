@@ -114,7 +114,7 @@ def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], effort
         further = whole.descend(replace(start), iterations, 3e-3)
         further.system = with_safe_ends(further.system)
         if whole.tame(further.system):
-            return further
+            return whole.descend(further, 0)
     # A start that is far off on these records has shown itself no safer.
     return start if whole.descend(start, 0).error < 2 * further.error else further
 

@@ -28,6 +28,7 @@ EXACT = 1e-20  # an error power below this is rounding
 MOST_REDUNDANCY = 10.0
 ROWS_TO_RACE, SHORTEST_OPENING = 40, 400  # samples for each parameter, and of each record
 MOSTLY_CURVED = 0.05  # a linear model that leaves more than this share may have missed the poles
+MISLED = 10.0  # a race on the openings has misled if its winner's error on all the records is so many times larger
 RACERS, EVEN_STARTS = 4, 48
 NEW_POLES = (0.0, 0.7, 0.95, 0.995)
 LONGEST_PROBE, SHUFFLED = 50_000, 16
@@ -49,6 +50,7 @@ class Fit:
     errors: Array
     damping: float = FIRST_DAMPING
     redundancy: float = 1.0  # the samples over which its error is alike, each of which tells that much less
+    brief: bool = True  # whether its successors may race on the openings alone
 
     @property
     def error(self) -> float:
@@ -130,10 +132,16 @@ class StateSpaceFitter:
         return fit
 
     def race(self, fits: list[Fit], iterations: int = 4) -> Fit:
-        records = self.openings(fits[0].system)
-        return successive_halving(
+        """On the openings, unless the winner there turns out to know nothing of the rest. The fits change in place."""
+        starts = [replace(fit) for fit in fits]
+        records = self.openings(fits[0].system) if fits[0].brief else self.records
+        winner = successive_halving(
             fits, lambda fit: self.descend(fit, iterations, 3e-3, records).error, _samples(records)
         )
+        if len(fits) == 1 or records is self.records or self.descend(replace(winner), 0).error < MISLED * winner.error:
+            return winner
+        fits[:] = (replace(start, brief=False) for start in starts)
+        return self.race(fits, iterations)
 
     def linear(self, order: int, random: int = 2) -> Fit:
         fits = [self.with_gains(system) for system in self._linear_starts(order, random)]
@@ -223,7 +231,7 @@ class StateSpaceFitter:
         sources = [unit[1 : 1 + system.inputs], system.matrix[system.output_rows], unit[system.curve_columns]]
         mixes = [self.generator.normal(size=len(rows)) @ rows for rows in sources if len(rows)]
         systems = [system.with_state(pole, mix) for pole in NEW_POLES for mix in (mixes[0], mixes[-1])]
-        return self.best([self.fresh(regauged(each, self.openings(each)), fit) for each in systems])
+        return self.best([self.fresh(regauged(each, self.records), fit) for each in systems])
 
     def best(self, fits: list[Fit]) -> Fit:
         """The winner of a race, refined. If that runs away, it is the best other that does not."""
@@ -232,7 +240,7 @@ class StateSpaceFitter:
         for fit in [winner, *sorted((fit for fit in fits if fit is not winner), key=lambda fit: fit.error)[:2]]:
             fit.system = with_safe_ends(self.refine(fit).system)
             if self.tame(fit.system):
-                return fit
+                return self.descend(fit, 0)  # for the error with those ends
         return self.descend(first, 0)
 
     def tame(self, system: System) -> bool:

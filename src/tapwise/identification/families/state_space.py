@@ -19,7 +19,7 @@ from tapwise.fitting.state_space.feedback import open_loop_plant, without_distur
 from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs
 from tapwise.identification.excitation import changes
-from tapwise.identification.families.base import Offer, Task, complete_records
+from tapwise.identification.families.base import Candidate, Offer, Task, complete_records
 from tapwise.identification.families.dead_time import likely_dead_times
 from tapwise.identification.families.merit import SLACK, Merit
 from tapwise.identification.split import opening
@@ -32,7 +32,6 @@ PATIENCE = 3  # steps that do not pay
 MOST_CURVES = 8
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
 LADDER = 0.25  # the share of the budget for linear models
-TRIMMING = 1.2  # the share of the budget by which trimming must have begun
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 
 
@@ -175,6 +174,7 @@ class Search:
         self.task, self.split, self.options = task, task.split, task.options
         self.prepared: dict[int, tuple[Signals, StateSpaceFitter]] = {}
         self.linear: dict[tuple[int, int], Merit] = {}
+        self.records: dict[tuple[int, int], Merit] = {}  # the best curved model of each order and number of curves
         self.fitters: list[StateSpaceFitter] = []
         self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
         self.changes = sum(changes(x) for x, _ in self.split.records)
@@ -233,41 +233,50 @@ class Search:
                 moves += [(starts[0], lambda fitter, _: fitter.around_limiter(self.options.order or 4))]
         return moves
 
-    def _grow(self, moves: list[Move], best: Merit | None) -> Iterator[Offer]:
-        """Take whichever step fits best, even if that does not pay at once."""
-        order, curves, waited = self.options.order, self.options.curves, 0
-        while moves and (best is None or (waited < PATIENCE and self._goes_on(best))):
-            before = self.spent
-            latest = min(self._try(moves), key=lambda merit: _evidence(merit, self.values))
-            present = _candidate(latest)
-            system = present.fit.system
-            moves = [(present, StateSpaceFitter.add_curve)] * (system.curves < (curves or MOST_CURVES))
-            moves += [(present, StateSpaceFitter.add_state)] * (not order and system.order not in (DENSE, ORDERS[-1]))
-            if system.curves < (curves or 0):
-                continue
-            waited += 1
-            if best is None or self._pays(latest, best):
-                best, waited = latest, 0
-            yield Offer("curved" if _candidate(best).fit.system.curves else "linear", best.candidate, self.spent)
-            if 3 * present.size > self.values or 2 * self.spent - before > 1:  # the next step costs more
-                break
-        if best:
-            yield from self._trim(best)
+    def _grow(self, moves: list[Move], linear: Merit | None) -> Iterator[Offer]:
+        """Best first: try the neighbours of the most promising model, with a curve or a state more or less.
 
-    def _trim(self, best: Merit) -> Iterator[Offer]:
-        """Drop states and curves that later ones have made needless."""
-        grown = best
-        while (system := _candidate(best).fit.system).curves and self.spent < TRIMMING:
-            moves: list[Move] = []
-            if not self.options.order and system.order > 1:
-                moves.append((_candidate(best), StateSpaceFitter.drop_state))
-            if not self.options.curves:
-                moves.append((_candidate(best), StateSpaceFitter.drop_curve))
-            smaller = [each for each in self._try(moves) if grown.gain(each) < SLACK + PRICE * grown.growth(each)]
-            if not smaller:
+        Growing alone keeps its early mistakes. A curve that is dropped again need not be the one that was added.
+        """
+        best, waited, explored, wanted = linear, 0, set[Candidate](), self.options.curves or 0
+        while best is None or (waited < PATIENCE and self._goes_on(best)):
+            before = self.spent
+            for merit in self._try(moves):
+                self.records[_sizes(merit)] = min(self.records.get(_sizes(merit), merit), merit, key=self._evidence)
+            if any(curves >= wanted for _, curves in self.records):
+                previous, best = best, self._simplest(linear)
+                waited = 0 if previous is None or self._pays(best, previous) else waited + 1
+                yield Offer("curved" if _sizes(best)[1] else "linear", best.candidate, self.spent)
+            waiting = [each for each in self.records.values() if each.candidate not in explored]
+            if not waiting or (best and 2 * self.spent - before > 1.2):  # the next step costs about as much
                 return
-            best = max(smaller, key=lambda each: each.gain(grown))
-            yield Offer("curved", best.candidate, self.spent)  # in place of the larger one, even if it is linear
+            latest = min(waiting, key=lambda each: (-min(_sizes(each)[1], wanted), self._evidence(each)))
+            explored.add(latest.candidate)
+            moves = [(_candidate(latest), step) for step in self._steps(latest)]
+
+    def _steps(self, merit: Merit) -> list[Step]:
+        (order, curves), options, room = _sizes(merit), self.options, 3 * merit.candidate.size <= self.values
+        steps: dict[Step, bool] = {
+            StateSpaceFitter.add_curve: curves < (options.curves or MOST_CURVES * room),
+            StateSpaceFitter.add_state: not options.order and room and order not in (DENSE, ORDERS[-1]),
+            StateSpaceFitter.drop_curve: not options.curves and curves > 1,
+            StateSpaceFitter.drop_state: not options.order and order > 1,
+        }
+        return [step for step, allowed in steps.items() if allowed]
+
+    def _simplest(self, linear: Merit | None) -> Merit:
+        """The smallest model against which no larger one pays."""
+        found = [each for (_, curves), each in self.records.items() if curves >= (self.options.curves or 0)]
+        best, *others = sorted(found + [linear] * bool(linear), key=lambda each: each.candidate.size)
+        for other in others:
+            best = other if self._pays(other, best) else best
+        return best
+
+    def _evidence(self, merit: Merit) -> float:
+        """Lower is better: the error where it was fitted, by Akaike's criterion, and where it was not."""
+        candidate = _candidate(merit)
+        fitted = np.log(candidate.fit.error) + 2 * candidate.size / self.values
+        return fitted / 2 + merit.loss + PRICE * np.log(candidate.size)
 
     def _try(self, moves: list[Move]) -> list[Merit]:
         def attempt(start: StateSpaceCandidate, step: Step, fitter: StateSpaceFitter) -> Merit:
@@ -351,12 +360,6 @@ class Search:
         return self.spent < share and _candidate(best).fit.error > 1e6 * EXACT
 
 
-def _evidence(merit: Merit, values: int) -> float:
-    """Lower is better: the error where it was fitted, by Akaike's criterion, and where it was not."""
-    candidate = _candidate(merit)
-    return (np.log(candidate.fit.error) + 2 * candidate.size / values) / 2 + merit.loss
-
-
 def _candidate(merit: Merit) -> StateSpaceCandidate:
     assert isinstance(merit.candidate, StateSpaceCandidate)
     return merit.candidate
@@ -364,3 +367,7 @@ def _candidate(merit: Merit) -> StateSpaceCandidate:
 
 def _order(merit: Merit) -> int:
     return _candidate(merit).fit.system.order
+
+
+def _sizes(merit: Merit) -> tuple[int, int]:
+    return _order(merit), _candidate(merit).fit.system.curves
