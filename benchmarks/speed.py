@@ -241,6 +241,9 @@ def calls():
         ("NLMS with bias, 256 taps", lambda: tw.NLMS(256, bias=True), x),
         ("RLS, 32 taps", lambda: tw.RLS(32), x),
         ("WienerHammerstein, 16 + 32 taps", lambda: tw.WienerHammerstein((16, 32)), x),
+        ("StateSpace, order 3, 2 curves", lambda: tw.StateSpace(3, 2), x),
+        ("NLMS through 64 taps, 256 taps", lambda: tw.NLMS(256, through=0.9 ** np.arange(64)), x),
+        ("EchoCanceller, suppressing", lambda: tw.EchoCanceller(16000, suppress=True), x),
     ):
         f, blocks = make(), list(zip(np.split(signal, 1000), np.split(d, 1000), strict=True))
         ours, whole = in_turn([partial(f.adapt, *block) for block in blocks]), partial(make().adapt, signal, d)
@@ -301,6 +304,26 @@ def growth():
         short = x[:30_000], d[:30_000]
         race(f"{name}, 10 x the length", len(x), usual, "ours, 1 x", adapting(make(10), *short), None, 30_000)
         race(f"{name}, 10 x the taps", 30_000, adapting(make(100), *short), "ours, 1 x", adapting(make(10), *short))
+
+
+@section
+def scaling():
+    """Ten times the samples, or ten records, against one. The ratio is of the time for a sample."""
+
+    def plant(samples):
+        x = noise(samples)
+        return x, lfilter([0.3], [1, -0.7], np.tanh(lfilter([0.4], [1, -1.2, 0.6], x))) + 1e-3 * noise(samples)
+
+    for name, job, samples in (
+        ("`NLMS(64).fit`", lambda records: tw.NLMS(64).fit(records=records), 50_000),
+        ("`WienerHammerstein.fit`", lambda records: tw.WienerHammerstein((16, 16)).fit(records=records), 20_000),
+        ("`StateSpace.fit`", lambda records: tw.StateSpace(3, 1).fit(records=records), 20_000),
+        ("`identify`", lambda records: tw.identify(records=records), 2000),
+    ):
+        sets = [plant(samples)], [plant(10 * samples)], [plant(samples) for _ in range(10)]
+        one, *others = 1e6 * least_times(*(partial(job, records) for records in sets), rounds=2) / samples
+        for kind, time_taken in zip(("10 x the samples", "10 records"), others, strict=True):
+            row(f"{name}, {kind}", time_taken / 10, f"ours, {samples:,} samples", one, 1, "us")
 
 
 @section

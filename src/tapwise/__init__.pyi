@@ -7,10 +7,7 @@ from .activations import ScaledTanh as ScaledTanh
 from .activations import Spline as Spline
 from .experiments.ensembles import ensemble as ensemble
 from .exporting.job import export as export
-from .filters.base import DivergenceError as DivergenceError
 from .filters.base import Filter as Filter
-from .filters.base import Result as Result
-from .filters.base import ResultWithHistory as ResultWithHistory
 from .filters.base import load as load
 from .filters.echo import EchoCanceller as EchoCanceller
 from .filters.frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
@@ -22,6 +19,9 @@ from .filters.linear import AffineProjection as AffineProjection
 from .filters.linear import FIRFilter as FIRFilter
 from .filters.network import FIRNetwork as FIRNetwork
 from .filters.network import WienerHammerstein as WienerHammerstein
+from .filters.results import DivergenceError as DivergenceError
+from .filters.results import Result as Result
+from .filters.results import ResultWithHistory as ResultWithHistory
 from .filters.scalar import LogFilter as LogFilter
 from .filters.scalar import ProductFilter as ProductFilter
 from .filters.scalar import UnreachableGainWarning as UnreachableGainWarning

@@ -54,6 +54,15 @@ def test_a_full_disk_costs_a_compilation_and_leaves_nothing(compiles, tmp_path, 
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
+def test_a_cache_that_was_filled_ahead_is_used_when_it_is_read_only(compiles, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
+
+    assert compiles()
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # Numba's test of a folder. Permissions would not stop root.
+    assert not compiles()
+
+
 def test_another_processor_s_code_is_never_loaded(compiles, tmp_path, monkeypatch):
     compiles()
     (ours,) = tmp_path.rglob("*.nbc")

@@ -71,11 +71,20 @@ def _inlining_pipeline() -> type:
 
 
 def cache_on_disk(dispatcher: Any, is_stock: bool) -> None:
-    """Keep the one kernel of this dispatcher, if a folder is writable."""
+    """Keep the one kernel of this dispatcher, if a folder is writable or was filled ahead."""
     with contextlib.suppress(Exception):
-        from numba.core.caching import FunctionCache
+        from numba.core import caching
 
-        dispatcher._cache = _Cache(FunctionCache(dispatcher.py_func), dispatcher.targetctx, is_stock)
+        class FilledAhead(caching.UserProvidedCacheLocator):
+            """Numba passes over a NUMBA_CACHE_DIR that is read-only, as one in a container's image often is."""
+
+            def ensure_cache_path(self) -> None:
+                Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
+        class Codec(caching.CompileResultCacheImpl):
+            _locator_classes = (FilledAhead, *caching.CompileResultCacheImpl._locator_classes)
+
+        dispatcher._cache = _Cache(Codec(dispatcher.py_func), dispatcher.targetctx, is_stock)
 
 
 class _Cache:
@@ -85,10 +94,10 @@ class _Cache:
     damaged machine code, and first imports the rest of Numba, which takes most of a start-up.
     """
 
-    def __init__(self, stock: Any, context: Any, is_stock: bool) -> None:
+    def __init__(self, codec: Any, context: Any, is_stock: bool) -> None:
         machine = hashlib.sha256(f"{context.codegen().magic_tuple()}{numba.__version__}{is_stock}".encode())
-        self.codec, self.is_stock = stock._impl, is_stock
-        self.path = Path(stock.cache_path, f"{self.codec.filename_base}.{machine.hexdigest()[:16]}.nbc")
+        self.codec, self.is_stock = codec, is_stock
+        self.path = Path(codec.locator.get_cache_path(), f"{self.codec.filename_base}.{machine.hexdigest()[:16]}.nbc")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):

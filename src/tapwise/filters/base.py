@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from tapwise.engine.checks import check_count
 from tapwise.engine.masks import ALWAYS
 from tapwise.engine.settings import Settings
 from tapwise.engine.warning import warn
+from tapwise.filters.results import DivergenceError, Result, ResultWithHistory, Traits
 from tapwise.fitting.records import Record
 from tapwise.model.about import FINDINGS, kept_names, kept_rate
 from tapwise.model.encoding import decode
@@ -49,34 +50,6 @@ LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
 
 Pairs = Iterable[tuple[ArrayLike, ArrayLike]]  # an input and a target for each record
-
-
-class DivergenceError(ArithmeticError):
-    """A filter's error ran away. Its weights are finite, and `samples` says how far it got."""
-
-
-class Result(NamedTuple):
-    """The output and `d - output`, each formed before learning from its sample."""
-
-    output: Array
-    error: Array
-
-
-class ResultWithHistory(NamedTuple):
-    """A `Result`, from a call with `history`."""
-
-    output: Array
-    error: Array
-    history: Array  # the weights after each `history`-th sample of the stream, along the first axis
-
-
-class Traits(NamedTuple):
-    """What a filter can do. What it cannot do, it refuses by name."""
-
-    complex: bool = True
-    channels: bool = True
-    scale_free: bool = True
-    batch_fit: bool = True
 
 
 def _taking_tables(fit: Any) -> Any:
@@ -533,6 +506,7 @@ _new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor
 
 
 def _revive(contents: dict[str, Any]) -> Any:
+    """The filter among a model file's decoded contents, with their state copied in."""
     revived = contents["filter"]
     if not isinstance(revived, Filter):
         raise ValueError("it holds no filter")

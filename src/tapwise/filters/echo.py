@@ -13,7 +13,8 @@ from tapwise.echo.runner import EchoRunner
 from tapwise.echo.suppressor import overlap_length
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
-from tapwise.filters.base import Filter, Traits
+from tapwise.filters.base import Filter
+from tapwise.filters.results import Traits
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.stages import Stage, Taps
 from tapwise.runtime.runner import Runner, banked, each_output

@@ -6,7 +6,8 @@ import os
 from typing import TYPE_CHECKING, Any, Self
 
 from tapwise.engine.arrays import Array
-from tapwise.filters.base import Filter, Traits
+from tapwise.filters.base import Filter
+from tapwise.filters.results import Traits
 from tapwise.model.description import described, restored
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.stages import Stage, StateEquations, Taps, levels

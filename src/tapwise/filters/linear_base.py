@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
-from tapwise.filters.base import Pairs, Traits
+from tapwise.filters.base import Pairs
 from tapwise.filters.driving import DrivingFilter, PlantLike
+from tapwise.filters.results import Traits
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps

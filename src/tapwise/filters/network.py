@@ -12,7 +12,7 @@ from tapwise.activations import Activation, Spline
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_flag
 from tapwise.engine.meter import meter
-from tapwise.filters.base import Traits
+from tapwise.filters.results import Traits
 from tapwise.filters.structured import RacingFilter
 from tapwise.fitting.network.fitter import fit_network
 from tapwise.fitting.records import Record

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.meter import meter
-from tapwise.filters.base import Filter, Traits
+from tapwise.filters.base import Filter
+from tapwise.filters.results import Traits
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient

@@ -9,7 +9,7 @@ from tapwise.activations import Activation, Spline
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
-from tapwise.filters.base import Traits
+from tapwise.filters.results import Traits
 from tapwise.filters.structured import RacingFilter
 from tapwise.fitting.records import Record, require_samples
 from tapwise.fitting.simulation import Estimate

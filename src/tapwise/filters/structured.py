@@ -10,8 +10,9 @@ from tapwise.engine.arrays import Array, State, double
 from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.engine.protocols import Differentiable
-from tapwise.filters.base import Pairs, Traits
+from tapwise.filters.base import Pairs
 from tapwise.filters.driving import DrivingFilter, PlantLike
+from tapwise.filters.results import Traits
 from tapwise.fitting.levenberg import minimise
 from tapwise.fitting.records import Record, Records, joined, levels_of, require_samples
 from tapwise.fitting.simulation import Estimate, SimulationError

@@ -13,7 +13,8 @@ from tapwise.identification.families.base import Candidate, Family, Offer, Task,
 from tapwise.identification.families.fir.search import SLACK, search_branches
 from tapwise.identification.families.linear import LinearCandidate, search_windows, smallest
 from tapwise.identification.families.merit import Merit
-from tapwise.identification.families.state_space import plant_under_control, search_state_space
+from tapwise.identification.families.state_space.candidates import plant_under_control
+from tapwise.identification.families.state_space.search import search_state_space
 from tapwise.identification.options import Options
 from tapwise.identification.repeats import Repeats
 from tapwise.identification.split import Split

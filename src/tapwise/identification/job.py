@@ -24,7 +24,7 @@ from tapwise.identification.result import Identification
 from tapwise.identification.scores import Scores, nmse_db
 from tapwise.identification.scoring import Scored, on_own_part, on_test
 from tapwise.identification.signals import checked
-from tapwise.identification.verdict import on_noise, remarks, why_nothing
+from tapwise.identification.verdict import FAILED, on_noise, remarks, why_nothing
 from tapwise.model.frames import by_name, unlabelled
 from tapwise.report.progress import share_bar
 from tapwise.runtime.signals import given_records, numbers
@@ -172,13 +172,15 @@ def _result(
     fields, measured = scored.run.fields(flat, scored.independent), scored.run.measured
     constant = np.nanmean(split.targets(split.known), axis=0)
     linear_scores, noise = Scores.of(measured, scored.linear_predicted), split.repeats.noise(joined(split.records).d)
-    gains = Scores.of(measured, constant).rmse / (fields["rmse"] + 1e-300)
-    # Over few samples a constant is beaten by chance.
-    learned = split.alive and (
-        choice.closed_loop or bool(np.log(gains.max() + 1e-300) > 0.06 + 3 / (len(measured) * scored.independent))
+    learned, linear_learned = (
+        split.alive and (choice.closed_loop or _beats(rmse, Scores.of(measured, constant).rmse, scored))
+        for rmse in (fields["rmse"], linear_scores.rmse)
     )
 
-    notes = list(remarks(choice, fields["error_db"] - linear_scores.error_db)) if learned else [why_nothing(split)]
+    if learned:
+        notes = list(remarks(choice, fields["error_db"] - linear_scores.error_db))
+    else:
+        notes = [FAILED if linear_learned else why_nothing(split)]
     notes += prepared.notes + (range_notes(model, prepared.pieces[-prepared.tests :]) if prepared.tests else [])
     if count := tones(joined(split.records).x):
         notes.append(f"The input is only {count} steady tone{'s' * (count > 1)}. The model knows no other frequency.")
@@ -206,6 +208,12 @@ def _result(
     )
     model.about |= found.findings()
     return found
+
+
+def _beats(rmse: Array, constant_rmse: Array, scored: Scored) -> bool:
+    """For some target. Over few samples a constant is beaten by chance."""
+    gain = np.log((constant_rmse / (rmse + 1e-300)).max() + 1e-300)
+    return bool(gain > 0.06 + 3 / (len(scored.run.measured) * scored.independent))
 
 
 def _choices(choice: Choice, final: Candidate) -> dict[str, Any]:

@@ -12,6 +12,11 @@ from tapwise.identification.families.linear import search_windows, smallest
 from tapwise.identification.options import Options
 from tapwise.identification.split import Split
 
+FAILED = (
+    "On the scored samples the model did no better than a constant, though the linear FIR model did. "
+    "It has since been fitted to them too, so check it on another record."
+)
+
 
 def remarks(choice: Choice, excess_db: float) -> Iterator[str]:
     """On a model that learned something. `excess_db` is its score less the linear FIR model's."""
