@@ -82,7 +82,7 @@ def cache_on_disk(dispatcher: Any, is_stock: bool) -> None:
                 Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
 
         class Codec(caching.CompileResultCacheImpl):
-            _locator_classes = (FilledAhead, *caching.CompileResultCacheImpl._locator_classes)
+            _locator_classes = [FilledAhead, *caching.CompileResultCacheImpl._locator_classes]  # noqa: RUF012
 
         dispatcher._cache = _Cache(Codec(dispatcher.py_func), dispatcher.targetctx, is_stock)
 
