@@ -6,7 +6,7 @@ from signals import noise, through
 
 import tapwise as tw
 from tapwise.cli.settings import make_filter, public
-from tapwise.io.source import BLOCK
+from tapwise.io.blocks import BLOCK
 from tapwise.report.settings import settings_text
 
 

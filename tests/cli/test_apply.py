@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from signals import noise
 
 import tapwise as tw
-from tapwise.io.source import BLOCK
+from tapwise.io.blocks import BLOCK
 
 TAPS = np.array([0.5, 0.25, -0.125])
 

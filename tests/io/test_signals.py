@@ -5,10 +5,10 @@ import pytest
 import soundfile
 from scipy.io import loadmat, savemat, wavfile
 
+from tapwise.io.blocks import BLOCK
 from tapwise.io.formats import READERS
 from tapwise.io.pairs import open_pair
 from tapwise.io.signals import open_signal, read
-from tapwise.io.source import BLOCK
 
 NOISE = np.random.default_rng(0).uniform(-1, 1, (2 * BLOCK + 77, 4))
 A, B, C, D = NOISE[:200].T

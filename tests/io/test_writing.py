@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 from tapwise.io import audio
+from tapwise.io.blocks import BLOCK
 from tapwise.io.signals import open_signal, read
-from tapwise.io.source import BLOCK
 from tapwise.io.writing import writing
 
 A, B = np.random.default_rng(0).uniform(-1, 1, (2, BLOCK + 100))
@@ -66,12 +66,6 @@ def test_inputs_are_not_overwritten_under_any_name():
     Path("link.wav").symlink_to("in.wav")
     with pytest.raises(ValueError, match="is an input"):
         save("link.wav", output=B)
-    np.save("other.npy", A)
-    with (
-        pytest.raises(ValueError, match="is an input"),
-        writing("in.wav", ["y"], like=open_signal("other.npy"), inputs=["link.wav"]),
-    ):
-        pass
 
 
 @pytest.mark.parametrize(

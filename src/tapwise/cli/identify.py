@@ -71,13 +71,11 @@ def identify(
         raise
     pair, tests = pairs[0], []
     if renamed := bool(test_input or test_target):
-        test = test or files[: 1 + (len(pairs) < len(files))]
+        test = test or (files if len(pairs) < len(files) else files[:1])  # the first record's files
     if test:
         tests = [open_like(pair, test, test_input or input, test_target or target, "the test", renamed)]
-    records, test_record = (
-        [record for each in pairs for record in each.records()],
-        with_gaps_marked(tests[0]) if tests else None,
-    )
+    records = [record for each in pairs for record in each.records()]
+    test_record = with_gaps_marked(tests[0]) if tests else None
     note(text for each in pairs + tests for text in each.notes)
     found = job.identify(
         records=records,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -64,7 +64,7 @@ def predistort(
         pairs.append(open_like(pairs[0], files[at : at + each], input, target, str(files[at])))
     if any(pair.starts for pair in pairs):
         raise ValueError("a capture has gaps in time: give one stretch of it")
-    records = [(_whole(pair.input), _whole(pair.target)) for pair in pairs]  # their lengths and delays may differ
+    records = [(pair.input.read(), pair.target.read()) for pair in pairs]  # their lengths and delays may differ
     note(text for pair in pairs for text in pair.notes)
     found = job.predistort(
         records=records,
@@ -87,9 +87,3 @@ def predistort(
             with delivery.attempt(plot):
                 found.plot(plot)
         print(json.dumps(found.summary(), allow_nan=False) if as_json else found)
-
-
-def _whole(signal: Any) -> Any:
-    import numpy as np
-
-    return np.concatenate(list(signal.blocks()))

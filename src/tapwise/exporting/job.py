@@ -56,7 +56,7 @@ def export(
     check_flag("self_test", self_test)
     for name, given in {"precision": precision, "self_test": self_test, "at": at is not None}.items():
         if given and name not in OPTIONS[suffix]:
-            raise ValueError(f"{name} does not apply to a {suffix} file")
+            raise ValueError(f"the option {name} does not apply to a {suffix} file")
     if isinstance(model, EchoCanceller) and suffix != ".mat":
         raise ValueError(
             "an EchoCanceller cannot be exported, as it works only by following the room and the clocks: "

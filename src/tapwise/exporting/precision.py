@@ -54,9 +54,8 @@ def rounding_error_db(model: FrozenModel, single: Dialect) -> float:
 def _error(stage: StateEquations, matrix: Array, resting: Array, u: Array, single: Dialect) -> float:
     """Run with rounded coefficients, and with noise for the rounding of each sum and each curve."""
     count, first_output = len(resting), stage.state_rows.stop
-    y, v = np.split(
-        _run(stage, np.vstack([matrix, np.eye(matrix.shape[1])]), resting, u), [len(matrix) - first_output], 1
-    )
+    watched = np.vstack([matrix, np.eye(matrix.shape[1])])  # further outputs that show (1, u, s, w)
+    y, v = np.split(_run(stage, watched, resting, u), [len(matrix) - first_output], axis=1)
     power = np.mean(v**2, axis=0)
     sums = matrix**2 @ power
     sums[:count] += (stage.span / np.maximum(stage.steepness, stage.span)) ** 2  # the warp's and the knots' own

@@ -75,11 +75,14 @@ class Dialect:
         return "\n".join([head + "{", *(_wrapped(row.split(" "), INDENT, hanging) for row in rows), "};"])
 
     def plus(self, expression: str, constant: float) -> str:
-        return f"{expression} {'-+'[int(constant > 0)]} {self.number(abs(constant))}" if constant else expression
+        return f"{expression} {'+' if constant > 0 else '-'} {self.number(abs(constant))}" if constant else expression
 
     def assignment(self, target: str, terms: Iterable[tuple[float, str]]) -> str:
         """A statement that sums gains times names. A constant has no name."""
-        words = [f"{'+-'[int(gain < 0)]} {self.number(abs(gain))}{f' * {name}' * bool(name)}" for gain, name in terms]
+        words = [
+            ("- " if gain < 0 else "+ ") + self.number(abs(gain)) + (f" * {name}" if name else "")
+            for gain, name in terms
+        ]
         first, *rest = words or ["+ 0"]
         words = [f"{target} = {first.replace('+ ', '').replace('- ', '-')}", *rest]
         return _wrapped(words, INDENT, 2 * INDENT) + ";"

@@ -35,10 +35,8 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray | None]
     elif isinstance(value, np.ndarray | np.generic | int | float | complex):
         array = np.squeeze(np.asarray(value))
         if array.dtype.kind in "biufcmM" and array.size:
-            yield (
-                name,
-                None if array.ndim > 2 else array.T if array.ndim == 2 and len(array) < array.shape[1] else array,
-            )
+            is_wide = array.ndim == 2 and len(array) < array.shape[1]
+            yield name, None if array.ndim > 2 else array.T if is_wide else array
 
 
 def _joined(holder: str, field: str) -> str:

@@ -75,14 +75,9 @@ def find_clocks(columns: Mapping[int, Column]) -> list[int]:
 
     def rank(at: int) -> tuple[Any, ...]:
         column = columns[at]
-        fineness = len(np.unique(column.values)) / len(column.values)
-        return (
-            fineness * len(column.values) < 2,
-            column.is_index,
-            -round(fineness, 1),
-            not column.calendars,
-            not column.is_time,
-        )
+        distinct = len(np.unique(column.values))
+        fineness = round(distinct / len(column.values), 1)
+        return distinct < 2, column.is_index, -fineness, not column.calendars, not column.is_time
 
     return sorted(found, key=rank)
 
@@ -127,4 +122,5 @@ def find_flags(columns: Mapping[int, Column]) -> list[int]:
 
     qualities = list(filter(is_quality, columns))
     switches = [at for at in columns if columns[at].is_switch and at not in qualities]
-    return sorted(qualities + switches * (len(columns) - len(qualities + switches) >= 2))
+    flags = sorted(qualities + switches)
+    return flags if len(columns) - len(flags) >= 2 else qualities

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -39,9 +40,8 @@ class Signal:
         self.saved_rate = self.source.rate(self.positions[0])
         self.rate = self.resampled_to or self.saved_rate
         self.ratio = self.rate / self.saved_rate if self.rate and self.saved_rate else 1
-        ends = [
-            round(end * self.ratio) - self.skip for end in np.cumsum(self.source.lengths(self.positions[0])).tolist()
-        ]
+        saved_ends = accumulate(self.source.lengths(self.positions[0]))
+        ends = [round(end * self.ratio) - self.skip for end in saved_ends]
         self.starts = [end for end in ends[:-1] if end > 0]  # The samples that begin a later record.
         self.length = ends[-1] if ends else None  # None for a table without times.
 
@@ -52,9 +52,8 @@ class Signal:
     @property
     def changes(self) -> list[str]:
         """What was changed or left out. It is complete once the samples have been read."""
-        return self.source.notes + [
-            f"{self.source.path}: {text}" for text in (self.clock.notes() if self.clock else [])
-        ]
+        of_time = self.clock.notes() if self.clock else []
+        return self.source.notes + [f"{self.source.path}: {text}" for text in of_time]
 
     @property
     def notes(self) -> list[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwise.io.blocks import BLOCK as BLOCK
 from tapwise.io.clocks import Clock
 from tapwise.io.columns import Column, find_clocks, find_flags
 from tapwise.io.dates import DAY
@@ -109,7 +108,9 @@ class Source(ABC):
     def lengths(self, at: int) -> tuple[int, ...]:
         """The samples in each of a column's records, or nothing if that is known only by reading it."""
         clock, length = self.clock(at), self.columns[at].length
-        return clock.timeline.lengths if clock else tuple(np.diff([0, *self.cuts, length]).tolist()) if length else ()
+        if clock:
+            return clock.timeline.lengths
+        return tuple(np.diff([0, *self.cuts, length]).tolist()) if length else ()
 
     def take_as_signal(self, at: int) -> None:
         """A ramp that was only guessed to be time orders and cuts nothing, once it is asked for."""

@@ -86,17 +86,12 @@ class Writer:
             write_npy(temporary, stacked, (self.length, width), dtype)
         else:
             whole = np.frombuffer(self.spool.read(), record)
-            variables = {
-                re.sub(r"^(?![a-zA-Z])", "x", re.sub(r"\W", "_", name, flags=re.ASCII)): whole[name].astype(
-                    self._precision(record[name].base)
-                )
-                for name in self.names
-            }
+            variables = {name: whole[name].astype(self._precision(record[name].base)) for name in self.names}
             write_variables(temporary, variables | ({"fs": self.rate} if self.rate else {}))
 
     def _precision(self, dtype: np.dtype) -> np.dtype:
         is_single = isinstance(self.source, Arrays) and self.source.is_single
-        return np.dtype(dtype.char.replace("d", "f").replace("D", "F")) if is_single else dtype
+        return np.dtype(np.complex64 if dtype.kind == "c" else np.float32) if is_single else dtype
 
     def _finish_audio(self, temporary: Path, blocks: Iterator[np.ndarray], channels: int) -> None:
         container = CONTAINERS[self.suffix]
@@ -158,17 +153,15 @@ def write_table(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Any]
 
 
 @contextmanager
-def writing(
-    path: FilePath, names: Sequence[str], *, like: Signal, rate: float | None = None, inputs: Sequence[FilePath] = ()
-) -> Iterator[Writer]:
+def writing(path: FilePath, names: Sequence[str], *, like: Signal, rate: float | None = None) -> Iterator[Writer]:
     """Yield a Writer of the named signals; `path` appears, whole, when the block succeeds.
 
     The suffix chooses the format. Sample format, table style, time column and, unless it is given, `rate`
-    are those of `like`, which must be at least as long as the result. Neither its file nor any of `inputs`
-    is overwritten. Print the writer's `notes` afterwards.
+    are those of `like`, which must be at least as long as the result. Its file is not overwritten.
+    Print the writer's `notes` afterwards.
     """
     path, rate = Path(path), rate or like.rate
-    refuse_overwriting(path, [like.source.path, *inputs])
+    refuse_overwriting(path, [like.source.path])
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}")
     if path.suffix.lower() in CONTAINERS and not (rate and rate < 2**31 and abs(round(rate) / rate - 1) < 1e-4):

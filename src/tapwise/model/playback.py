@@ -73,7 +73,8 @@ class Recurrence(Player):
         stage, curve = self.stage, self.stage.curves.activation.compiled(False)
         arrays = stage.matrix, stage.curves.parameters, stage.steepness, x - stage.input_offset
         matrix, parameters, steepness, u = (np.ascontiguousarray(array, float) for array in arrays)
-        y, v = np.empty((len(x), len(matrix) - stage.state_rows.stop)), np.eye(matrix.shape[1])[0]
+        y = np.empty((len(x), len(matrix) - stage.state_rows.stop))
+        v = np.eye(matrix.shape[1])[0]  # (1, u, s, w), of which the kernel fills all but the 1
         _recur(curve, matrix, parameters, steepness, float(stage.span), np.empty(curve.width()), v, self.memory, u, y)
         return y
 
@@ -87,7 +88,8 @@ class Recurrence(Player):
             self.memory[:] = state
             return np.r_[((self.play(x) - d) / scale)[known], PULL * (state - self.resting)]
 
-        steps = np.eye(len(self.resting))[: 4 * bool(len(self.stage.steepness))]  # curves make local minima
+        tried = 4 if len(self.stage.steepness) else 0  # Curves make local minima, so start along some states too.
+        steps = np.eye(len(self.resting))[:tried]
         fits = [least_squares(residuals, self.resting + step, max_nfev=40) for step in (0, *steps, *-steps)]
         self.memory[:] = min(fits, key=lambda fit: fit.cost).x
 

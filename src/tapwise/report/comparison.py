@@ -20,43 +20,27 @@ def comparison_figure(
     )
     grid = figure.add_gridspec(count + 1, 2)
     worst = int(np.nan_to_num(abs(measured - predicted)[:, 0]).argmax())
-    shown = np.arange(len(measured))[max(min(worst - MOST_SAMPLES // 2, len(measured) - MOST_SAMPLES), 0) :][
-        :MOST_SAMPLES
-    ]
+    first = max(min(worst - MOST_SAMPLES // 2, len(measured) - MOST_SAMPLES), 0)
+    shown = np.arange(first, min(first + MOST_SAMPLES, len(measured)))
     times = (summary["scored_samples"][0][1] + shown) / (rate or 1)
     for channel in range(count):
         title = "" if channel else "The whole record" if len(shown) == len(measured) else "Around the greatest error"
-        axes = style.panel(
-            figure,
-            grid[channel, :],
-            title,
-            "time (s)" if rate else "sample",
-            f"target {channel + 1}" if count > 1 else "target",
-        )
+        name = f"target {channel + 1}" if count > 1 else "target"
+        axes = style.panel(figure, grid[channel, :], title, "time (s)" if rate else "sample", name)
         axes.plot(times, measured[shown, channel], color=style.TARGET, linewidth=2.5, label="measured")
         axes.plot(times, predicted[shown, channel], color=style.MODEL, linewidth=0.9, label="predicted")
         if not channel:
             style.legend(axes, above=True)
-    later = residuals.lags > 0
-    for place, title, lags, values, bound in (
-        (
-            0,
-            "Autocorrelation of the error",
-            residuals.lags[later],
-            residuals.autocorrelation[later],
-            residuals.autocorrelation_bound,
-        ),
-        (
-            1,
-            "Correlation of the error with the input",
-            residuals.lags,
-            residuals.input_correlation,
-            residuals.input_correlation_bound,
-        ),
-    ):
-        axes = style.panel(figure, grid[-1, place], title, "lag (samples)")
-        axes.axhspan(-bound, bound, color=style.TARGET, alpha=0.3, linewidth=0)
-        axes.vlines(lags, 0, values, color=np.where(abs(values) > bound, style.LINEAR, style.MODEL), linewidth=2)
-        axes.set_title("shaded: what noise could give", loc="right", size=8.5, color=style.MUTED)
-        axes.margins(x=0.02)
+    lags, later = residuals.lags, residuals.lags > 0
+    own = style.panel(figure, grid[-1, 0], "Autocorrelation of the error", "lag (samples)")
+    _draw_correlation(own, lags[later], residuals.autocorrelation[later], residuals.autocorrelation_bound)
+    cross = style.panel(figure, grid[-1, 1], "Correlation of the error with the input", "lag (samples)")
+    _draw_correlation(cross, lags, residuals.input_correlation, residuals.input_correlation_bound)
     return figure
+
+
+def _draw_correlation(axes: Any, lags: np.ndarray, values: np.ndarray, bound: float) -> None:
+    axes.axhspan(-bound, bound, color=style.TARGET, alpha=0.3, linewidth=0)
+    axes.vlines(lags, 0, values, color=np.where(abs(values) > bound, style.LINEAR, style.MODEL), linewidth=2)
+    axes.set_title("shaded: what noise could give", loc="right", size=8.5, color=style.MUTED)
+    axes.margins(x=0.02)

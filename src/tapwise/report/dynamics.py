@@ -69,9 +69,8 @@ def _step_response(
 
 def draw_loop_curves(figure: Any, place: Any, stage: StateEquations) -> None:
     count = len(stage.steepness)
-    for k, (cell, colour) in enumerate(zip(place.subgridspec(1, max(count, 3)), cycle(style.PALETTE))):
-        if k < count:
-            z = unwarped(FILL * stage.span * np.linspace(-1, 1, 201), stage.steepness[k], stage.span)
-            style.panel(figure, cell, f"Curve {k + 1}", "z", "w").plot(
-                z, stage.bend(k, z)[0], color=colour, linewidth=2
-            )
+    cells = place.subgridspec(1, max(count, 3))
+    for k, colour in zip(range(count), cycle(style.PALETTE)):
+        z = unwarped(FILL * stage.span * np.linspace(-1, 1, 201), stage.steepness[k], stage.span)
+        axes = style.panel(figure, cells[k], f"Curve {k + 1}", "z", "w")
+        axes.plot(z, stage.bend(k, z)[0], color=colour, linewidth=2)

@@ -76,16 +76,19 @@ def predistortion_figure(summary: dict[str, Any], curves: dict[str, Curve]) -> A
         chosen = np.r_[order[:: max(len(order) // MOST_POINTS, 1)], order[-200:]]
         line, x, y = np.vdot(wanted, output) / np.vdot(wanted, wanted), wanted[chosen], output[chosen]
         dots = {"color": COLOURS[name], "markersize": 1.5, "alpha": 0.5, "rasterized": True}
-        amplitude.plot(*((abs(x), abs(y)) if is_complex else (x, y)), ".", **dots)
-        phase.plot(
-            *((abs(x), np.angle(y * np.conj(line * x), deg=True)) if is_complex else (x, y - line * x)), ".", **dots
-        )
-        if is_complex and name == "before":  # near zero amplitude the phase is noise
-            widest = 1.5 * np.quantile(abs(np.angle(y * np.conj(line * x), deg=True)), 0.95) + 1
+        if not is_complex:
+            amplitude.plot(x, y, ".", **dots)
+            phase.plot(x, y - line * x, ".", **dots)
+            continue
+        shift = np.angle(y * np.conj(line * x), deg=True)
+        amplitude.plot(abs(x), abs(y), ".", **dots)
+        phase.plot(abs(x), shift, ".", **dots)
+        if name == "before":  # near zero amplitude the phase is noise
+            widest = 1.5 * np.quantile(abs(shift), 0.95) + 1
             phase.set_ylim(-widest, widest)
     half = summary["bandwidth"] / (2 if is_complex else 1)
     edges = np.array([summary["centre"] - half * is_complex, summary["centre"] + half]) / (rate or 1)
     spectra.axvspan(*style.frequency_axis(spectra, edges, rate), color=style.GRID, zorder=0, label="channel")
-    style.limit_decibels(spectra, np.array(np.concatenate(levels)), depth=100)
+    style.limit_decibels(spectra, np.concatenate(levels), depth=100)
     style.legend(spectra, above=True, columns=4)
     return figure

@@ -140,9 +140,8 @@ def _dynamics(summary: dict[str, Any], rate: float | None) -> dict[str, str]:
     unit = "s" if rate else "samples"
 
     def listed(values: list[float | None], most: int) -> str:
-        return ", ".join("infinite" if v is None else f"{v:.4g}" for v in values[:most]) + ", ..." * (
-            len(values) > most
-        )
+        words = ["infinite" if value is None else f"{value:.4g}" for value in values[:most]]
+        return ", ".join(words) + (", ..." if values[most:] else "")
 
     return {
         "gain": "; ".join(listed(row, 8) for row in summary["gain"][:8]),
