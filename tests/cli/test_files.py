@@ -47,6 +47,33 @@ def test_unlike_rates_are_resampled_only_if_asked(tapwise):
     assert (soundfile.info("y.wav").samplerate, soundfile.info("y.wav").frames) == (8000, 8000)
 
 
+@pytest.mark.parametrize("line", ["compare f.json a.csv", "adapt a.csv --resume f.json -o y.npy"])
+def test_a_record_is_resampled_to_a_saved_model(tapwise, line):
+    model, tone = tw.NLMS(2, initial_weights=TAPS), np.sin(np.arange(8000) / 2)
+    model.about["rate"] = 2
+    model.save("f.json")
+    table("a.csv", np.arange(4000), tone[::2], lfilter(TAPS, 1, tone)[::2])
+    model_alone = "--set step=1e-9" * line.startswith("adapt")
+    assert tapwise(f"{line} {model_alone} --json").json["nmse_db"] > -15
+    assert tapwise(f"{line} {model_alone} --json --resample").json["nmse_db"] < -30
+
+
+def test_a_saved_model_keeps_the_roles_of_its_signals(tapwise):
+    for name, header, columns in ("a.csv", "p,q", (X, D)), ("b.csv", "q,p", (D, X)), ("c.csv", "q", (D,)):
+        np.savetxt(name, np.column_stack(columns), delimiter=",", header=header, comments="")
+    tapwise("adapt a.csv --filter NLMS --taps 2 -o y.npy --save f.json")
+    tapwise("adapt b.csv --resume f.json --restart -o y.npy --save g.json")
+    np.testing.assert_allclose(tw.load("g.json").weights, TAPS, atol=1e-3)
+    assert "the model's target was called q" in tapwise("apply f.json c.csv -o y.npy").err
+
+
+def test_a_model_of_two_mono_files_is_compared_on_a_stereo_one(tapwise):
+    for name, signal in ("x.wav", X), ("d.wav", D), ("both.wav", np.c_[X, D]):
+        soundfile.write(name, signal, 8000, "FLOAT")
+    tapwise("adapt x.wav d.wav --filter NLMS --taps 2 -o y.npy --save f.json")
+    assert tapwise("compare f.json both.wav --json").json["nmse_db"] < -50
+
+
 def test_each_record_begins_from_rest(tapwise):
     times = np.arange(600.0) + 50 * (np.arange(600) >= 400)
     d = np.r_[lfilter(TAPS, 1, X[:400]), lfilter(TAPS, 1, X[400:])]

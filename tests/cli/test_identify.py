@@ -92,6 +92,33 @@ def test_files_that_each_hold_both_signals_are_records(tapwise):
         assert report["samples"] == 2000 * files.count(".csv")
 
 
+@pytest.mark.parametrize("names", ["", "--input x --target y"])
+def test_a_damaged_record_is_reported_and_not_paired_with_the_other(tapwise, names):
+    write_record("a.csv")
+    write_record("b.csv", 1)
+    Path("a.csv").write_text(Path("a.csv").read_text() + "1,n/a\n1,2\n")
+    assert "a.csv, line 2002, column 2 (y)" in tapwise(f"identify a.csv b.csv --branches 0 {names}").fault
+
+
+def test_two_records_where_one_is_needed(tapwise):
+    write_record("a.csv")
+    write_record("b.csv", 1)
+    line = "adapt a.csv b.csv -o out.csv --filter NLMS"
+    assert "one record is needed" in tapwise(line).fault
+    assert "one record is needed" in tapwise("identify a.csv --test a.csv --test b.csv").fault
+    assert "x of a.csv is paired with y of b.csv" in tapwise(f"{line} --input x --target y").err
+
+
+def test_a_forgotten_name_after_save_costs_no_recording(tapwise):
+    write_record("a.csv")
+    write_record("b.csv", 1)
+    kept = Path("a.csv").read_bytes()
+    for line in ("identify --branches 0", "adapt -o out.csv --filter NLMS", "predistort"):
+        assert "a.csv is not a model" in tapwise(f"{line} --save a.csv b.csv").fault
+    assert Path("a.csv").read_bytes() == kept
+    assert [tapwise("identify a.csv --branches 0 --save f.model").status for _ in range(2)] == [0, 0]
+
+
 def test_the_test_may_be_other_columns_and_fitted_samples_are_called_so(tapwise):
     x = noise((2000, 2))
     np.savetxt("a.csv", np.c_[x, lfilter(PATH, 1, x, axis=0) * [1, -1]], delimiter=",", header="u,v,y,w", comments="")

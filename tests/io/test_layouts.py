@@ -32,6 +32,13 @@ LAYOUTS = {
         U,
         Y,
     ),
+    "Campbell's, where no unit repeats": (
+        '"TOA5","CR","7","x"\n"t","RECORD","a","b"\n"TS","RN","mV","kg"\n"","","Smp","Avg"',
+        T,
+        N,
+        U,
+        Y,
+    ),
     "a dated line above": ("Scope,7,Waveform\nSegments,1,Size,200\n#1,24-Feb-2016 16:34:36,0\nTime,a,b", T, U, Y),
     "settings in a comment": ("#Device: 2\n#Sample rate: 1e+03Hz\n#Range: 1 V/div\n\na,b", U, Y),
     "a rate in samples a second": ("Model,4\nSample Rate,1 kSa/s\na,b", U, Y),

@@ -37,6 +37,7 @@ def timed(times, **signals):
         *("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f+05:30", "%Y/%m/%d %H:%M", "%Y%m%dT%H%M%S", "%y/%m/%d %H:%M:%S"),
         *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y %H:%M:%S", "%d-%b-%Y %H:%M:%S", '"%B %d, %Y %I:%M %p"'),
         *("%a %b %d %H:%M:%S %Y", "%Y-%m-%d %H:%M:%S UTC", "%H:%M:%S", "%H:%M:%S:000", "%d/%m/%Y,%H:%M:%S"),
+        *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%d_%H%M%S", "%Y%m%d %H%M%S"),
     ],
 )
 @pytest.mark.parametrize("way", [1, -1])
@@ -65,6 +66,18 @@ def test_dates_in_any_form_and_either_order(saved, form, way):
 def test_numbers_and_durations_that_are_time(saved, name, times, rate):
     check(read(saved(f"{name},u,y", times, U, Y)), rate)
     check(read(saved(f"{name},u,y", times[::-1], U[::-1], Y[::-1])), rate)
+
+
+def test_a_rate_that_the_file_overrules_is_noted(saved):
+    name = saved("time,u,y", 10 * N, U, Y)
+    assert read(name, rate=100).notes == ["a.csv: it gives its own rate, 0.1 Hz, so --rate 100 is not used"]
+    assert not read(name, rate=0.1).notes
+
+
+def test_signals_that_take_turns_in_the_rows_are_refused(saved):
+    with pytest.raises(ValueError, match=r"a row for each tag at each time \(u, y\): pivot"):
+        read(saved("time,tag,value", N.repeat(2), ["u", "y"] * len(N), np.c_[U, Y].ravel()))
+    check(read(saved("time,state,u,y", N // 2, np.where(U > 0, "up", "down"), U, Y)), 2)  # only a coarse clock
 
 
 def test_a_change_of_offset_is_no_gap(saved):

@@ -66,23 +66,26 @@ def adapt(
     """
     if resume and name:
         raise ValueError("a saved model is already a filter of some kind: give --resume or --filter, not both")
-    check_outputs([*files, resume], output, save, plot=plot)
+    check_outputs([*files, resume], output, save=save, plot=plot)
 
     from tapwise.cli.models import check_suits, provenance
+    from tapwise.cli.records import names_for, resampled
     from tapwise.cli.settings import make_filter, retune
     from tapwise.filters.base import load
     from tapwise.io.pairs import open_pair
     from tapwise.io.writing import writing
     from tapwise.report.learning import LearningCurve
 
-    pair = open_pair(files, input, target, reading=reading)
     shortcuts = [f"{key}={value}" for key, value in (("taps", taps), ("rule", rule)) if value is not None]
     assignments = shortcuts + (settings or [])
     if resume:
         model = load(resume).in_double_precision()  # as files are read
         retune(model, assignments)
+        names = names_for(model, files, input, target, reading)
+        pair = resampled(open_pair(files, *names, reading=reading), model.freeze().rate)
         check_suits(model, pair.input, pair.target)
     else:
+        pair = open_pair(files, input, target, reading=reading)
         model = make_filter(name, assignments, pair.rate)
     if getattr(model, "through", None) is not None:
         raise ValueError("a filter with through= learns from Python: this command's output and error must add up to d")

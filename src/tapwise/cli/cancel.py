@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tapwise.cli.delivery import Delivery
 from tapwise.cli.options import Json, Output, Plot, check_outputs, option, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
@@ -71,11 +72,18 @@ def cancel(
             account.add(removed + cleaned, cleaned, method.delays)
             advance(len(cleaned))
     note(inputs.notes + writer.notes)
-    _report(method, account, inputs.rate, output, plot, as_json)
+    with Delivery() as delivery:
+        _report(method, account, inputs.rate, output, plot, as_json, delivery)
 
 
 def _report(
-    method: "Method", account: "Cancelling", rate: float | None, output: Path, plot: Path | None, as_json: bool
+    method: "Method",
+    account: "Cancelling",
+    rate: float | None,
+    output: Path,
+    plot: Path | None,
+    as_json: bool,
+    delivery: Delivery,
 ) -> None:
     from tapwise.io.images import save_figure
     from tapwise.report.learning import scores_text
@@ -88,7 +96,8 @@ def _report(
     found = _findings(delays, method, rate)
     if plot:
         following = method.drift_ppm is not None
-        save_figure(account.figure(verdict, f"{method.label}. {found}", rate, following), plot)
+        with delivery.attempt(plot):
+            save_figure(account.figure(verdict, f"{method.label}. {found}", rate, following), plot)
     if as_json:
         facts = {
             "filter": method.name,

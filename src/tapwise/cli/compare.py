@@ -29,19 +29,16 @@ def compare(
     """
     check_outputs([model, *files], plot=plot)
 
-    from tapwise.cli.models import check_suits, if_held
-    from tapwise.cli.records import open_records
+    from tapwise.cli.models import check_suits
+    from tapwise.cli.records import names_for, open_records, resampled
     from tapwise.filters.base import load
     from tapwise.identification import comparison
-    from tapwise.io.formats import open_source
     from tapwise.report.table import target_rows
     from tapwise.report.text import printable
 
-    frozen = (loaded := load(model)).freeze()
-    known = not (input or target) and all(
-        if_held(open_source(file, reading), frozen.inputs + frozen.targets) for file in files
-    )
-    pairs = open_records(files, frozen.inputs if known else input, frozen.targets if known else target, reading)
+    loaded = load(model)
+    names = names_for(loaded, files, input, target, reading)
+    pairs = [resampled(pair, loaded.freeze().rate) for pair in open_records(files, *names, reading)]
     for pair in pairs:
         check_suits(loaded, pair.input, pair.target)
     records = [record for pair in pairs for record in pair.records()]
@@ -55,8 +52,7 @@ def compare(
             print(json.dumps(found.summary(), allow_nan=False))
             return
         print(f"Error {found.error_db:.2f} dB about the mean")
-        for name, rmse, fit in target_rows(
-            list(zip(found.rmse, found.fit_percent, strict=True)), pairs[0].target.names
-        ):
+        targets = list(zip(found.rmse, found.fit_percent, strict=True))
+        for name, rmse, fit in target_rows(targets, pairs[0].target.names):
             print(f"  {name}: RMSE {rmse}, fit {fit}")
         print(*map(printable, found.notes), sep="\n")

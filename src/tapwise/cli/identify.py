@@ -56,7 +56,7 @@ def identify(
     The score is from input that the model has not seen, and stands beside the best linear FIR model's.
     Each option from --family on is chosen by validation unless you give it.
     """
-    check_outputs([*files, *(test or [])], save, plot=plot)
+    check_outputs([*files, *(test or [])], save=save, plot=plot)
 
     from tapwise.cli.models import provenance
     from tapwise.cli.records import open_like, open_records, with_gaps_marked

@@ -19,9 +19,11 @@ def provenance(pair: Pair) -> dict[str, Any]:
 
 def check_suits(model: Filter, input: Signal, target: Signal | None = None) -> None:
     """Refuse signals that the model cannot take, and remark on those that it may not have been made for."""
-    rate, kept = input.rate or (target.rate if target else None), model.freeze().rate
-    if rates_differ(rate, kept):
-        note([f"{input} is at {rate:.10g} Hz, but the model was made at {kept:.10g} Hz: nothing is resampled"])
+    rate, frozen = input.rate or (target.rate if target else None), model.freeze()
+    if rates_differ(rate, frozen.rate):
+        note([f"{input} is at {rate:.10g} Hz, but the model was made at {frozen.rate:.10g} Hz: nothing is resampled"])
+    if tuple(input.names) == frozen.targets != frozen.inputs:
+        note([f"{input} is taken as the input, though the model's target was called {', '.join(input.names)}"])
     if not (layout := model.layout):
         return
     for signal, role, count in ((input, "input", layout.inputs), (target, "target", layout.outputs)):

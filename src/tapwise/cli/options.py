@@ -61,7 +61,9 @@ def reads_signals(command: Callable[..., None]) -> Callable[..., None]:
     return with_reading
 
 
-def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None, plot: Path | None = None) -> None:
+def check_outputs(
+    inputs: Sequence[Path | None], *outputs: Path | None, save: Path | None = None, plot: Path | None = None
+) -> None:
     """Refuse now what could not be written, or would destroy something, once the work is done."""
     from tapwise.io.atomic import replacing
     from tapwise.io.images import check_image_name
@@ -69,7 +71,7 @@ def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None, plot: Pa
 
     if plot:
         check_image_name(plot)
-    paths = [path for path in (*outputs, plot) if path]
+    paths = [path for path in (*outputs, save, plot) if path]
     for at, path in enumerate(paths):
         refuse_overwriting(path, [source for source in inputs if source])
         if path.resolve() in (other.resolve() for other in paths[:at]):
@@ -79,6 +81,14 @@ def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None, plot: Pa
                 raise _Rehearsed
         except _Rehearsed:
             pass
+    if save and save.is_file() and not _may_be_model(save):  # as when the name is forgotten in --save *.csv
+        raise ValueError(f"{save} is not a model and will not be overwritten: give --save a name like model.json")
+
+
+def _may_be_model(path: Path) -> bool:
+    """Whether it is JSON by its name or its first byte, or is empty."""
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".json" or file.read(1) in (b"{", b"")
 
 
 class _Rehearsed(Exception):

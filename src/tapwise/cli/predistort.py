@@ -50,7 +50,7 @@ def predistort(
     without predistortion. Send the drive that -o writes, and name that capture too, for a better filter.
     --plot draws the spectra, AM/AM and AM/PM.
     """
-    check_outputs(files, output, save, plot=plot)
+    check_outputs(files, output, save=save, plot=plot)
 
     from tapwise.cli.records import open_like, open_records
     from tapwise.io.writing import writing

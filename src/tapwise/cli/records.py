@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from tapwise.cli.models import if_held
-from tapwise.io.choosing import Names, group
+from tapwise.filters.base import Filter
+from tapwise.io.choosing import Names
 from tapwise.io.formats import open_source
-from tapwise.io.pairs import Pair, open_pair
+from tapwise.io.pairs import Pair, holds_both, open_pair
 from tapwise.io.source import Reading, rates_differ
 
 
@@ -21,14 +22,20 @@ def open_records(files: Sequence[Path], input: Names, target: Names, reading: Re
 
 
 def _each_holds_both(files: Sequence[Path], input: Names, target: Names, reading: Reading) -> bool:
-    """The channels of sound files and matrices are one signal's, unless there are more files."""
-    try:
-        pairs = [open_pair([file], input, target, reading=reading) for file in files]
-    except ValueError:
-        return False
-    sources = [pair.input.source for pair in pairs]
-    apart = all(group(source, channel) is None for source in sources for channel in source.channels)
-    return apart and not files[0].samefile(files[1])
+    sources = [open_source(file, reading) for file in files]
+    return all(holds_both(source, input, target) for source in sources) and not files[0].samefile(files[1])
+
+
+def names_for(
+    model: Filter, files: Sequence[Path], input: Names, target: Names, reading: Reading
+) -> tuple[Names, Names]:
+    """The names given, or without any, those that the model learned from if every file has them."""
+    frozen = model.freeze()
+    inputs, targets = frozen.inputs, frozen.targets
+    are_alike = len(files) == 1 and set(inputs) & set(targets)  # as after learning from two mono files
+    if input or target or are_alike or not all(if_held(open_source(file, reading), inputs + targets) for file in files):
+        return input, target
+    return inputs, targets
 
 
 def open_like(like: Pair, files: Sequence[Path], input: Names, target: Names, name: str, renamed: bool = False) -> Pair:
@@ -36,15 +43,21 @@ def open_like(like: Pair, files: Sequence[Path], input: Names, target: Names, na
     reading, names = like.input.source.reading, (like.input.names, like.target.names)
     is_one_file = len(files) == 1 and like.input.source is like.target.source
     same = is_one_file and not renamed and if_held(open_source(files[0], reading), names[0] + names[1])
-    pair = open_pair(files, *(names if same else (input, target)), reading=reading)
-    if not (like.rate and rates_differ(pair.rate, like.rate)):
-        return pair
-    if not (reading.resample and pair.input.rate and pair.target.rate):
+    pair = resampled(open_pair(files, *(names if same else (input, target)), reading=reading), like.rate)
+    if rates_differ(pair.rate, like.rate):
         raise ValueError(
             f"rates differ: the record is at {like.rate:.10g} Hz, {name} at {pair.rate:.10g} Hz; "
             f"--resample brings {name} to the record's rate"
         )
-    return Pair(pair.input.at_rate(like.rate), pair.target.at_rate(like.rate))
+    return pair
+
+
+def resampled(pair: Pair, rate: float | None) -> Pair:
+    """At this rate, if --resample asks for that and both signals' own are known."""
+    may_convert = pair.input.source.reading.resample and pair.input.rate and pair.target.rate
+    if rate and may_convert and rates_differ(pair.rate, rate):
+        return Pair(pair.input.at_rate(rate), pair.target.at_rate(rate))
+    return pair
 
 
 def with_gaps_marked(pair: Pair) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ TIME_OF_DAY = re.compile(
     r"(?: ?(?P<sign>[-+])(?P<ahead>\d\d):?(?P<more>\d\d)?)?"
 )
 RESEMBLES_TIME = re.compile(r"\d:\d|\d([-/.])\w+\1\d|\d{8}T\d|^\d{4}-\d\d$|[a-zA-Z]{3}.* \d{2,4}$")
+COMPACT = re.compile(r"((?:19|20)\d{6})[ _]?(\d{4}|\d{6})")  # 202403011230, which is no count of seconds.
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 # Where several read a column alike, the first is kept, and results are written so.
 FORMS = (
@@ -35,6 +36,8 @@ class Calendar:
 
     def seconds(self, cell: str) -> float | None:
         """None for a cell that is not a time of this form."""
+        if compact := COMPACT.fullmatch(cell):
+            cell = f"{compact[1]}T{compact[2]}"
         if self.form == FORMS[0] and (cell[4:5] == "-" or cell[8:9] == "T"):
             try:  # Most logs, ten times as fast.
                 moment = datetime.fromisoformat(cell)
@@ -82,7 +85,7 @@ def _midnight(day: str, form: str) -> float | None:
 
 
 def is_time(cell: str) -> bool:
-    resembles = len(cell) < 50 and RESEMBLES_TIME.search(cell)
+    resembles = len(cell) < 50 and (RESEMBLES_TIME.search(cell) or COMPACT.fullmatch(cell))
     return bool(resembles) and any(Calendar(form).seconds(cell) is not None for form in FORMS)
 
 

@@ -41,6 +41,8 @@ def find_names(lines: list[str], first: str, width: int, separator: str) -> tupl
     top = fitting[-1]
     while top - 1 in fitting and _are_units(headings[top][:width]):
         top -= 1
+    if headings[0][0] == "TOA5" and 1 in fitting:  # Campbell's loggers: the station, names, units and processing.
+        top = 1
     names = headings.pop(top)
     units = headings[top] if top < len(headings) else []
     for at, unit in enumerate(map(_unit, units[:width])):

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwise.io.choosing import Names, choose, contents, input_first
+from tapwise.io.choosing import Names, choose, contents, group, input_first
 from tapwise.io.formats import FilePath, open_source
-from tapwise.io.signals import Signal, choose_signal, open_signal, stream
-from tapwise.io.source import Reading, rates_differ
+from tapwise.io.signals import Signal, choose_signal, stream
+from tapwise.io.source import Channel, Reading, Source, rates_differ
+
+OPTIONS = "--input", "--target"
 
 
 class Pair:
@@ -112,7 +114,7 @@ def open_pair(
     input: Names = None,
     target: Names = None,
     *,
-    options: tuple[str, str] = ("--input", "--target"),
+    options: tuple[str, str] = OPTIONS,
     pad: bool = False,
     reading: Reading | None = None,
 ) -> Pair:
@@ -127,12 +129,39 @@ def open_pair(
         raise ValueError(f"give one file, or an input file and a target file, not {len(paths)} files")
     source, last = open_source(paths[0], reading), Path(paths[-1])
     if not (last.exists() and last.samefile(source.path)):
-        x = choose_signal(source, input, options[0])
-        return Pair(x, open_signal(last, target, option=options[1], reading=reading), pad)
+        return _across(source, open_source(last, reading), input, target, options, pad)
     if len(paths) == 2 and not (input or target):
         advice = f"give two files, or choose two signals with {' and '.join(options)}"
         raise ValueError(f"both files are the same, and {contents(source)}: {advice}")
+    inputs, targets = _choose_both(source, input, target, options)
+    return Pair(Signal(source, inputs), Signal(source, targets), pad)
 
+
+def holds_both(source: Source, input: Names, target: Names) -> bool:
+    """Whether a file is a record by itself. The channels of a sound file or a matrix may all be one signal's."""
+    try:
+        _choose_both(source, input, target, OPTIONS)
+    except ValueError:
+        return False
+    return all(group(source, channel) is None for channel in source.channels)
+
+
+def _across(first: Source, second: Source, input: Names, target: Names, options: tuple[str, str], pad: bool) -> Pair:
+    """The input from one file, and the target from another."""
+    if not (input or target) and holds_both(first, None, None) and holds_both(second, None, None):
+        raise ValueError(
+            f"{first.path} and {second.path} each hold two signals, but one record is needed: give one file, "
+            f"or choose from the first with {options[0]} and from the second with {options[1]}"
+        )
+    x, d = choose_signal(first, input, options[0]), choose_signal(second, target, options[1])
+    if not (x.is_whole or d.is_whole):
+        x.remarks.append(f"the two files make one record: {x} is paired with {d}")
+    return Pair(x, d, pad)
+
+
+def _choose_both(
+    source: Source, input: Names, target: Names, options: tuple[str, str]
+) -> tuple[list[Channel], list[Channel]]:
     inputs, targets = choose(source, input, options[0]), choose(source, target, options[1])
     if both := [channel.name for channel in inputs if channel in targets]:
         raise ValueError(f"{' and '.join(options)} name the same signal, {both[0]}: {contents(source)}")
@@ -144,4 +173,4 @@ def open_pair(
         raise ValueError(f"{contents(source)}: choose with {' and '.join(missing)}")
     if len(missing) == 2:
         rest = list(input_first(rest))
-    return Pair(Signal(source, inputs or rest[:1]), Signal(source, targets or rest[-1:]), pad)
+    return inputs or rest[:1], targets or rest[-1:]

@@ -38,6 +38,8 @@ class Signal:
             raise ValueError(f"{self.source.path}: channels must have as many samples, but {lengths}")
         self.clock = self.source.clock(self.positions[0])
         self.saved_rate = self.source.rate(self.positions[0])
+        if rates_differ(self.saved_rate, given := self.source.reading.rate):
+            self.source.note(f"it gives its own rate, {self.saved_rate:.10g} Hz, so --rate {given:.10g} is not used")
         self.rate = self.resampled_to or self.saved_rate
         self.ratio = self.rate / self.saved_rate if self.rate and self.saved_rate else 1
         saved_ends = accumulate(self.source.lengths(self.positions[0]))
@@ -46,8 +48,12 @@ class Signal:
         self.length = ends[-1] if ends else None  # None for a table without times.
 
     def __str__(self) -> str:
-        whole = len(self.channels) == len(self.source.channels)
-        return str(self.source.path) if whole else f"{', '.join(self.names)} of {self.source.path}"
+        return str(self.source.path) if self.is_whole else f"{', '.join(self.names)} of {self.source.path}"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all that its file holds."""
+        return len(self.channels) == len(self.source.channels)
 
     @property
     def changes(self) -> list[str]:

@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,7 @@ class Table(Source):
         self.dialect = Dialect(self.separator, decimal)
         columns, scalars = self._find_columns(cells)
         super().__init__(path, columns, find_settings(layout.headings, decimal) | scalars, reading, self.notes)
+        self._refuse_stacked(cells)
 
         blank = [name for name, column in zip(layout.names, cells, strict=True) if not any(column)]
         if lost := [name for name in blank if name not in self.scalars and not re.search(r"^column \d|=", name)]:
@@ -91,6 +92,21 @@ class Table(Source):
             elif any(value is not None for value in values) or any(map(is_number, filled[:64])):
                 columns[at] = Column.of(name, values, is_switch=self.notations[at].is_switch)
         return columns, scalars
+
+    def _refuse_stacked(self, cells: list[list[str]]) -> None:
+        """Rows of time, tag and value, where the tags take turns, would be read as one signal at a higher rate."""
+        if not self.timed:
+            return
+        times = list(zip(*(cells[at] for at in self.timed if not self.columns[at].is_index), strict=True))
+        if not times or 4 * sum(one == other for one, other in pairwise(times)) < len(times):
+            return
+        for name, tags in zip(self.layout.names, cells, strict=True):
+            is_unique = len(set(zip(times, tags, strict=True))) == len(times)
+            if is_unique and 2 * len(set(tags)) < len(tags) and all(map(is_word, set(tags))):
+                raise ValueError(
+                    f"{self.path} has a row for each {name} at each time ({', '.join(sorted(set(tags))[:4])}): "
+                    "pivot it, so that each signal has a column"
+                )
 
     def _body(self) -> Iterator[str]:
         """The text from the first row of samples to the last."""
