@@ -64,7 +64,7 @@ def test_a_saved_model_keeps_the_roles_of_its_signals(tapwise):
     tapwise("adapt a.csv --filter NLMS --taps 2 -o y.npy --save f.json")
     tapwise("adapt b.csv --resume f.json --restart -o y.npy --save g.json")
     np.testing.assert_allclose(tw.load("g.json").weights, TAPS, atol=1e-3)
-    assert "the model's target was called q" in tapwise("apply f.json c.csv -o y.npy").err
+    assert "learned from p, but its input here is q" in tapwise("apply f.json c.csv -o y.npy").err
 
 
 def test_a_model_of_two_mono_files_is_compared_on_a_stereo_one(tapwise):

@@ -119,6 +119,11 @@ def test_a_forgotten_name_after_save_costs_no_recording(tapwise):
     assert [tapwise("identify a.csv --branches 0 --save f.model").status for _ in range(2)] == [0, 0]
 
 
+def test_a_repeated_name_adds_a_channel(tapwise):
+    write_record("a.csv", columns="x,y,z")
+    assert tapwise("identify a.csv --input x --input z --target y --branches 0 --json").json["input"] == ["x", "z"]
+
+
 def test_the_test_may_be_other_columns_and_fitted_samples_are_called_so(tapwise):
     x = noise((2000, 2))
     np.savetxt("a.csv", np.c_[x, lfilter(PATH, 1, x, axis=0) * [1, -1]], delimiter=",", header="u,v,y,w", comments="")

@@ -60,6 +60,8 @@ def test_dates_in_any_form_and_either_order(saved, form, way):
         ("timestamp", 45352 + N / 1440, 1 / 60),
         ("time", [f"{n // 600:02}:{n % 600 / 10:04.1f}" for n in 5 * N], 2),
         ("time", [f"0 days 00:{n // 60:02}:{n % 60:02}" for n in N], 1),
+        ("DATE", dates("%Y%m%d", 86400), 1 / 86400),
+        ("millis", 20240101 + 20 * N, 50),
         ("day", np.datetime64("2023-01-01") + N, 1 / 86400),
     ],
 )

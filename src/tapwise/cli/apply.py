@@ -49,7 +49,7 @@ def apply(
     print(f"Wrote {writer.length:,} samples to {typer.format_filename(output)}")
 
 
-def _open_input(file: Path, names: str | None, model: "Filter", reading: "Reading") -> "Signal":
+def _open_input(file: Path, names: list[str] | None, model: "Filter", reading: "Reading") -> "Signal":
     """Unless told otherwise, the signals with the names that the model learned from."""
     from tapwise.cli.models import if_held
     from tapwise.io.formats import open_source

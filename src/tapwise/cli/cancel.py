@@ -31,9 +31,9 @@ def cancel(
     ],
     output: Output,
     reference: Annotated[
-        str | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
+        list[str] | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
     ] = None,
-    signal: Annotated[str | None, option(value="NAME", help="The signal's name or column.")] = None,
+    signal: Annotated[list[str] | None, option(value="NAME", help="The signal's name or column.")] = None,
     suppress: Annotated[bool, option("--suppress", help="Also attenuate the echo that subtracting leaves.")] = False,
     tail: Annotated[float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")] = None,
     taps: Annotated[int | None, option(value="N", help="Use RLS, with N taps on each reference.")] = None,
@@ -58,7 +58,7 @@ def cancel(
     from tapwise.io.writing import writing
     from tapwise.report.cancelling import Cancelling
 
-    inputs = Inputs(files, reference, signal, reading)
+    inputs = Inputs(files, ",".join(reference) if reference else None, ",".join(signal) if signal else None, reading)
     method, account = choose_method(inputs, Wishes(taps, tail, delay, suppress)), Cancelling(inputs.opening[1])
     if not inputs.rate and method.name == "EchoCanceller":
         note([f"the rate is not known, so this is taken for sound at {USUAL_RATE:,} Hz; if it is not, give --rate"])

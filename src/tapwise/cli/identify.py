@@ -26,9 +26,10 @@ def identify(
         list[Path] | None, option(value="FILE", help="Score on this record. For two files, give --test twice.")
     ] = None,
     test_input: Annotated[
-        str | None, option(value="NAME", help="The test's input, if it has another name; it may be in the same file.")
+        list[str] | None,
+        option(value="NAME", help="The test's input, if it has another name; it may be in the same file."),
     ] = None,
-    test_target: Annotated[str | None, option(value="NAME", help="The test's target, likewise.")] = None,
+    test_target: Annotated[list[str] | None, option(value="NAME", help="The test's target, likewise.")] = None,
     save: Save = None,
     plot: Plot = None,
     as_json: Json = False,

@@ -22,8 +22,6 @@ def check_suits(model: Filter, input: Signal, target: Signal | None = None) -> N
     rate, frozen = input.rate or (target.rate if target else None), model.freeze()
     if rates_differ(rate, frozen.rate):
         note([f"{input} is at {rate:.10g} Hz, but the model was made at {frozen.rate:.10g} Hz: nothing is resampled"])
-    if tuple(input.names) == frozen.targets != frozen.inputs:
-        note([f"{input} is taken as the input, though the model's target was called {', '.join(input.names)}"])
     if not (layout := model.layout):
         return
     for signal, role, count in ((input, "input", layout.inputs), (target, "target", layout.outputs)):
@@ -34,6 +32,8 @@ def check_suits(model: Filter, input: Signal, target: Signal | None = None) -> N
             )
         if signal and signal.is_complex and layout.dtype.kind != "c":
             raise ValueError(f"{signal} is complex, but the model is real")
+    if frozen.inputs and tuple(input.names) != frozen.inputs and {*input.names} & {*frozen.inputs, *frozen.targets}:
+        note([f"the model learned from {', '.join(frozen.inputs)}, but its input here is {', '.join(input.names)}"])
     if layout.dtype.kind == "c" and not input.is_complex:
         note([f"the model is complex, and {input} is real: its imaginary part is taken as zero"])
 

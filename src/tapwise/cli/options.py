@@ -17,8 +17,8 @@ Files = Annotated[
     list[Path], typer.Argument(metavar="FILE", help="A file with input and target, or one for each, in that order.")
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-Input = Annotated[str | None, option(value="NAME", help="The input's name or column; several as 2,3.")]
-Target = Annotated[str | None, option(value="NAME", help="The target's name or column.")]
+Input = Annotated[list[str] | None, option(value="NAME", help="The input's name or column; several as 2,3.")]
+Target = Annotated[list[str] | None, option(value="NAME", help="The target's name or column.")]
 Output = Annotated[
     Path, option("--output", "-o", value="FILE", help="The result, as .wav, .flac, .csv, .npy, .mat and so on.")
 ]

@@ -47,7 +47,7 @@ class Calendar:
         day, time, _ = _split(cell)
         if not self.form:
             return None if day else time
-        is_number = time is None and day.isdecimal()
+        is_number = time is None and day.isdecimal() and len(day) != 8
         midnight = None if is_number else _midnight(day, self.form)
         return None if midnight is None else midnight + (time or 0)
 
@@ -89,9 +89,10 @@ def is_time(cell: str) -> bool:
     return bool(resembles) and any(Calendar(form).seconds(cell) is not None for form in FORMS)
 
 
-def find_calendars(cells: Sequence[str]) -> tuple[Calendar, ...]:
-    """The calendars that read the most of these cells, if that is over half."""
-    if not any(map(is_time, cells[:: len(cells) // 8 + 1])):
+def find_calendars(cells: Sequence[str], name: str) -> tuple[Calendar, ...]:
+    """The calendars that read the most of a column's cells, if that is over half. 20240301 needs the name "date"."""
+    some = cells[:: len(cells) // 8 + 1]
+    if not any(is_time(cell) or (name.casefold() == "date" and len(cell) == 8) for cell in some):
         return ()
     examples = list({_split(cell)[0]: cell for cell in cells[:: len(cells) // 256 + 1]}.values())
     counts = {form: _count(Calendar(form), examples) for form in FORMS}

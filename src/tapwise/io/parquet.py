@@ -35,7 +35,7 @@ class Parquet(Source):
                 elif not types.is_duration(cells.type) and not isinstance(
                     next(filter(None, cells[:8].to_pylist()), 0), int | float
                 ):
-                    calendars = find_calendars(list(map(str, cells.drop_null().to_pylist())))
+                    calendars = find_calendars(list(map(str, cells.drop_null().to_pylist())), name)
                 values = _numbers(cells, calendars[0] if calendars else None)
                 if is_setting(name) and (values == values[0]).all():
                     scalars[name] = float(values[0].real)

@@ -87,7 +87,7 @@ class Table(Source):
                 scalars |= find_settings(list(zip(*cells[at - 1 : at + 1], strict=True))[:BESIDE], self.dialect.decimal)
             elif isinstance(values[0], float) and (len(filled) == 1 or (is_setting(name) and len(set(values)) == 1)):
                 scalars[name] = values[0]
-            elif calendars := find_calendars(filled):
+            elif calendars := find_calendars(filled, name):
                 columns[at] = Column.of(name, map(calendars[0].seconds, column), calendars=calendars)
             elif any(value is not None for value in values) or any(map(is_number, filled[:64])):
                 columns[at] = Column.of(name, values, is_switch=self.notations[at].is_switch)
