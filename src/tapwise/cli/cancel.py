@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tapwise.cli.delivery import Delivery
 from tapwise.cli.options import Json, Output, Plot, check_outputs, option, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
@@ -30,9 +31,9 @@ def cancel(
     ],
     output: Output,
     reference: Annotated[
-        str | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
+        list[str] | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
     ] = None,
-    signal: Annotated[str | None, option(value="NAME", help="The signal's name or column.")] = None,
+    signal: Annotated[list[str] | None, option(value="NAME", help="The signal's name or column.")] = None,
     suppress: Annotated[bool, option("--suppress", help="Also attenuate the echo that subtracting leaves.")] = False,
     tail: Annotated[float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")] = None,
     taps: Annotated[int | None, option(value="N", help="Use RLS, with N taps on each reference.")] = None,
@@ -57,7 +58,7 @@ def cancel(
     from tapwise.io.writing import writing
     from tapwise.report.cancelling import Cancelling
 
-    inputs = Inputs(files, reference, signal, reading)
+    inputs = Inputs(files, ",".join(reference) if reference else None, ",".join(signal) if signal else None, reading)
     method, account = choose_method(inputs, Wishes(taps, tail, delay, suppress)), Cancelling(inputs.opening[1])
     if not inputs.rate and method.name == "EchoCanceller":
         note([f"the rate is not known, so this is taken for sound at {USUAL_RATE:,} Hz; if it is not, give --rate"])
@@ -71,11 +72,18 @@ def cancel(
             account.add(removed + cleaned, cleaned, method.delays)
             advance(len(cleaned))
     note(inputs.notes + writer.notes)
-    _report(method, account, inputs.rate, output, plot, as_json)
+    with Delivery() as delivery:
+        _report(method, account, inputs.rate, output, plot, as_json, delivery)
 
 
 def _report(
-    method: "Method", account: "Cancelling", rate: float | None, output: Path, plot: Path | None, as_json: bool
+    method: "Method",
+    account: "Cancelling",
+    rate: float | None,
+    output: Path,
+    plot: Path | None,
+    as_json: bool,
+    delivery: Delivery,
 ) -> None:
     from tapwise.io.images import save_figure
     from tapwise.report.learning import scores_text
@@ -88,7 +96,8 @@ def _report(
     found = _findings(delays, method, rate)
     if plot:
         following = method.drift_ppm is not None
-        save_figure(account.figure(verdict, f"{method.label}. {found}", rate, following), plot)
+        with delivery.attempt(plot):
+            save_figure(account.figure(verdict, f"{method.label}. {found}", rate, following), plot)
     if as_json:
         facts = {
             "filter": method.name,

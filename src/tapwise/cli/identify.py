@@ -26,9 +26,10 @@ def identify(
         list[Path] | None, option(value="FILE", help="Score on this record. For two files, give --test twice.")
     ] = None,
     test_input: Annotated[
-        str | None, option(value="NAME", help="The test's input, if it has another name; it may be in the same file.")
+        list[str] | None,
+        option(value="NAME", help="The test's input, if it has another name; it may be in the same file."),
     ] = None,
-    test_target: Annotated[str | None, option(value="NAME", help="The test's target, likewise.")] = None,
+    test_target: Annotated[list[str] | None, option(value="NAME", help="The test's target, likewise.")] = None,
     save: Save = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -56,7 +57,7 @@ def identify(
     The score is from input that the model has not seen, and stands beside the best linear FIR model's.
     Each option from --family on is chosen by validation unless you give it.
     """
-    check_outputs([*files, *(test or [])], save, plot=plot)
+    check_outputs([*files, *(test or [])], save=save, plot=plot)
 
     from tapwise.cli.models import provenance
     from tapwise.cli.records import open_like, open_records, with_gaps_marked
@@ -71,13 +72,11 @@ def identify(
         raise
     pair, tests = pairs[0], []
     if renamed := bool(test_input or test_target):
-        test = test or files[: 1 + (len(pairs) < len(files))]
+        test = test or (files if len(pairs) < len(files) else files[:1])  # the first record's files
     if test:
         tests = [open_like(pair, test, test_input or input, test_target or target, "the test", renamed)]
-    records, test_record = (
-        [record for each in pairs for record in each.records()],
-        with_gaps_marked(tests[0]) if tests else None,
-    )
+    records = [record for each in pairs for record in each.records()]
+    test_record = with_gaps_marked(tests[0]) if tests else None
     note(text for each in pairs + tests for text in each.notes)
     found = job.identify(
         records=records,
