@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import lfilter
 from signals import noise
 
@@ -90,6 +91,15 @@ def test_files_that_each_hold_both_signals_are_records(tapwise):
         report = tapwise(f"identify {files} --branches 0 --json").json
         assert report["error_db"] < -40
         assert report["samples"] == 2000 * files.count(".csv")
+
+
+def test_stereo_recordings_of_input_and_target_are_records(tapwise):
+    for seed, name in enumerate("ab"):
+        x = 0.1 * noise(2000, seed)
+        soundfile.write(f"{name}.wav", np.c_[x, lfilter(PATH, 1, x)], 8000, "FLOAT")
+    report = tapwise("identify a.wav b.wav --input 1 --target 2 --branches 0 --json").json
+    assert report["error_db"] < -80 and report["samples"] == 4000
+    assert "give --input and --target" in tapwise("identify a.wav b.wav --branches 0").err
 
 
 @pytest.mark.parametrize("names", ["", "--input x --target y"])

@@ -312,3 +312,11 @@ def test_a_table_gives_its_names_and_rate():
     assert found.time_constants[0] == pytest.approx(25 / 4, rel=1e-3)
     assert tw.compare(found.model, log[["b", "a"]], log["level"]).error_db < -80
     assert "time constants" in found._repr_html_()
+
+
+def test_a_model_that_fails_only_on_the_scored_samples_is_not_said_to_have_no_rival():
+    x = noise(3000)
+    # The square is in all that fits and chooses, and is gone from the last 15%, where the linear part remains.
+    found = tw.identify(x, x + 2 * (x**2 - 1) * (np.arange(3000) < 2540), effort=0.1)
+    assert not found.learned and found.linear_error_db < -5
+    assert found.notes[0].startswith("The model failed on the scored samples")

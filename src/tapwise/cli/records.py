@@ -12,11 +12,16 @@ from tapwise.io.formats import open_source
 from tapwise.io.pairs import Pair, holds_both, open_pair
 from tapwise.io.source import Reading, rates_differ
 
+STEREO = "the first file is taken as two inputs; if each file holds an input and its target, give --input and --target"
+
 
 def open_records(files: Sequence[Path], input: Names, target: Names, reading: Reading) -> list[Pair]:
     """A pair for each file that holds both signals. Two files that do not are an input and its target."""
     if len(files) == 2 and not _each_holds_both(files, input, target, reading):
-        return [open_pair(files, input, target, reading=reading)]
+        pair = open_pair(files, input, target, reading=reading)
+        if not (input or target) and len(pair.input.names) == len(pair.target.names) == 2:
+            pair.remarks.append(STEREO)
+        return [pair]
     first = open_pair(files[:1], input, target, reading=reading)
     return [first, *(open_like(first, [file], input, target, str(file)) for file in files[1:])]
 

@@ -13,7 +13,7 @@ from tapwise.identification.options import Options
 from tapwise.identification.split import Split
 
 FAILED = (
-    "On the scored samples the model did no better than a constant, though the linear FIR model did. "
+    "The model failed on the scored samples: unlike the linear FIR model, it did no better than a constant. "
     "It has since been fitted to them too, so check it on another record."
 )
 

@@ -138,12 +138,12 @@ def open_pair(
 
 
 def holds_both(source: Source, input: Names, target: Names) -> bool:
-    """Whether a file is a record by itself. The channels of a sound file or a matrix may all be one signal's."""
+    """Whether a file is a record by itself. Unless both are named, a sound file or a matrix may be all one signal."""
     try:
         _choose_both(source, input, target, OPTIONS)
     except ValueError:
         return False
-    return all(group(source, channel) is None for channel in source.channels)
+    return bool(input and target) or all(group(source, channel) is None for channel in source.channels)
 
 
 def _across(first: Source, second: Source, input: Names, target: Names, options: tuple[str, str], pad: bool) -> Pair:

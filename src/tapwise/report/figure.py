@@ -56,7 +56,8 @@ def _heading(view: View) -> tuple[str, str]:
     if not scores:
         return view.name + signals, facts["settings"]
     if not scores.learned:
-        return "Nothing was learned", "".join(scores.notes[:1]).removeprefix("Nothing was learned: ").capitalize()
+        title, _, cause = "".join(scores.notes[:1]).partition(": ")
+        return title, cause[:1].upper() + cause[1:]
     rival = f"; the best linear FIR model has {scores.linear_error_db:.1f} dB" * scores.rivalled
     return (
         f"{scores.error_db:.1f} dB {scores.measure}{rival}",
