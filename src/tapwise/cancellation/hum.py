@@ -12,6 +12,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve, periodogram
 
+from tapwise.cancellation.conditioning import without_outliers
 from tapwise.engine.arrays import Array
 
 FEWEST_CYCLES = 24
@@ -24,10 +25,17 @@ FRAME_CYCLES = 4  # between points of an envelope
 NARROWEST = 1.5  # the smoother's standard deviation, in frames
 
 
-def without_outliers(reference: Array) -> Array:
-    """A tone never strays far from its usual swing, so what does is a glitch."""
-    low, high = np.quantile(reference, (0.005, 0.995))
-    return np.clip(reference, 2 * low - high, 2 * high - low)
+def without_hum(x: Array, d: Array) -> tuple[Array, Array, list[float]]:
+    """The references without their tones, the signal without the hum of those, and their frequencies."""
+    rests, found = [], list[float]()
+    for reference in without_outliers(x).T:  # a tone never strays far from its usual swing
+        tones, rest = find_tones(reference)
+        rests.append(rest)
+        for tone in tones:
+            if not np.isclose(found, tone, rtol=0.01, atol=0).any():  # three phases of one supply are one tone
+                d = d - hum_in(d, reference, tone)
+                found.append(tone)
+    return np.column_stack(rests), d, found
 
 
 def find_tones(reference: Array) -> tuple[list[float], Array]:
@@ -89,11 +97,11 @@ def _harmonics(samples: Array, carrier: Array, size: Array, tone: float, frames:
         shapes = [np.ones_like(size), size + 1e-6, np.exp(1j * k * slip)]
         envelope = _envelope(2 * frames.average(rest * harmonic.conj()), shapes, frames)
         if envelope.any():
-            found = (frames.curve(envelope) * harmonic).real
-            rest -= (
-                found if abs(math.sin(k * tone)) > 0.01 * tone else found / 2
-            )  # at half the rate it is its own image
-            slip, last_found = np.unwrap(np.angle(envelope)) if k == 1 else slip, k
+            is_own_image = abs(math.sin(k * tone)) <= 0.01 * tone  # at half the rate, where it was counted twice
+            rest -= (frames.curve(envelope) * harmonic).real / (2 if is_own_image else 1)
+            last_found = k
+            if k == 1:
+                slip = np.unwrap(np.angle(envelope))
     return samples - rest
 
 
@@ -105,8 +113,9 @@ def _envelope(values: Array, shapes: list[Array], frames: "_Frames") -> Array:
         return values
     weights = frames.weights / (np.maximum(noise, 0) + np.median(noise) + 1e-6 * noise.mean())
     fits = [_smooth(values / shape, frames.times, weights * abs(shape) ** 2) for shape in shapes]
-    best = min(range(len(fits)), key=lambda index: fits[index][1])
-    return shapes[best] * fits[best][0] * (fits[best][1] < weights @ abs(values) ** 2)
+    best = np.argmin([error for _, error in fits])
+    curve, error = fits[best]
+    return shapes[best] * curve if error < weights @ abs(values) ** 2 else np.zeros_like(values)
 
 
 def _smooth(values: Array, times: Array, weights: Array, freely: bool = False) -> tuple[Array, float]:

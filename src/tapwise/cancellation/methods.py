@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from tapwise.cancellation.conditioning import own_offset, without_baseline, without_outliers
 from tapwise.cancellation.continuation import FITTED, continued
-from tapwise.cancellation.hum import find_tones, hum_in, without_outliers
+from tapwise.cancellation.hum import without_hum
 from tapwise.cancellation.inputs import PIECE, Inputs
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count
-from tapwise.filters.echo import EchoCanceller
+from tapwise.filters.echo import EARLIEST, EchoCanceller
 from tapwise.filters.linear import RLS
 from tapwise.fitting.linear import lagged_products
 from tapwise.fitting.records import Record
 
 DRIFT_ALLOWED = 200e-6  # the canceller looks far enough ahead to follow this for the whole file
 FARTHEST_AHEAD = 1.0  # seconds, for drift
-EARLIEST = 10.0  # seconds, in all
 REHEARSAL = 8.0  # seconds
 TAPS = 16
 FIT_SAMPLES = 1 << 16
@@ -50,15 +50,15 @@ class Method:
 
 
 class Adaptive(Method):
-    """A filter, on signals without the offsets that the opening has. The signal gets its own back."""
+    """A filter, which learns from `conditioned` signals. Its output is subtracted from the signal as it was."""
 
     model: Any
     learning = True
     mean_output: Array | float = 0.0  # for the part of the references' means that is signal and not offset
 
-    def __init__(self, inputs: Inputs) -> None:
-        x, d = inputs.opening
-        self.x_offset, self.d_offset, self.gains = x.mean(0), d.mean(0), np.ones(x.shape[1])
+    def conditioned(self, x: Array, d: Array) -> tuple[Array, Array]:
+        """The filter's input and target, for a block of the references and the signal."""
+        raise NotImplementedError
 
     def results(self, inputs: Inputs, most: int | None = None) -> Iterator[tuple[Array, Array]]:
         early, held = self.model.latency, inputs.opening[1][:0]  # results that precede the recording, and its samples
@@ -69,27 +69,24 @@ class Adaptive(Method):
 
     def outputs(self, blocks: Blocks, most: int | None) -> Iterator[tuple[Array, Array]]:
         """Each block of the signal, with the filter's output. That is late, so more of it follows the last."""
-        recent = np.zeros((0, len(self.gains)))
-        for x, d in blocks:
-            x = self.scaled(x)
+        recent = np.zeros((0, len(self.delays)))
+        for references, d in blocks:
+            x, target = self.conditioned(references, d)
             recent = np.concatenate([recent, x])[-FITTED:]
             for start in range(0, len(x), most or len(x)):
                 part = slice(start, start + (most or len(x)))
-                yield d[part], self.output(x[part], d[part], self.learning)
+                yield d[part], self.output(x[part], target[part], self.learning)
                 self.observe()
         x = continued(recent, self.model.latency)
         yield d[:0], self.output(x, np.zeros((len(x), d.shape[1])), False)
 
     def output(self, x: Array, d: Array, learning: bool) -> Array:
-        return self.mean_output + self.model.adapt(x, d - self.d_offset, learn=None if learning else False).output
+        return self.mean_output + self.model.adapt(x, d, learn=None if learning else False).output
 
     def energy_left(self, inputs: Inputs) -> float:
         """By a copy of the filter, in up to RACED_BLOCKS of the file."""
         results, offset = islice(copy.deepcopy(self).results(inputs), RACED_BLOCKS), inputs.opening[1].mean(0)
         return sum(np.sum(abs(cleaned - offset) ** 2) for _, cleaned in results)
-
-    def scaled(self, x: Array) -> Array:
-        return self.gains * (x - self.x_offset)
 
     def observe(self) -> None:
         pass
@@ -99,21 +96,21 @@ class Acoustic(Adaptive):
     name = "EchoCanceller"
 
     def __init__(self, inputs: Inputs, rate: float, tail: float | None, delay: int, suppress: bool) -> None:
-        super().__init__(inputs)
-        self.d_offset = (
-            0 * self.d_offset
-        )  # the canceller leaves it alone, and must see full scale and mutes as they are
-        self.x_offset = _own_offset(inputs.opening[0])
+        self.x_offset = own_offset(inputs.opening[0])
         ahead = round(min(DRIFT_ALLOWED * (inputs.signal.length or 600 * rate), FARTHEST_AHEAD * rate))
         ahead = max(min(ahead, delay + int(EARLIEST * rate)), 0)
         tail = EchoCanceller.tail if tail is None else tail
         self.model = EchoCanceller(rate, tail=tail, delay=delay - ahead, suppress=suppress)
         self.label = f"Echo canceller with a tail of {tail * rate / (inputs.rate or rate) * 1000:g} ms"
         self.label += ", and suppressor" * suppress
-        self.delays = np.full(len(self.gains), np.nan)
+        self.delays = np.full(len(self.x_offset), np.nan)
         x, d = (signal[: int(REHEARSAL * rate) + abs(delay)] for signal in inputs.opening)
-        self.model.adapt(self.scaled(x), d)
+        self.model.adapt(*self.conditioned(x, d))
         self.model.restart()
+
+    def conditioned(self, x: Array, d: Array) -> tuple[Array, Array]:
+        """The canceller must see the microphone's full scale and its mutes as they are."""
+        return x - self.x_offset, d
 
     def observe(self) -> None:
         """Keep the last that was known: a recording may end while no echo is being cancelled."""
@@ -124,41 +121,54 @@ class Acoustic(Adaptive):
 
 
 class LeastSquares(Adaptive):
+    """If `robust`, it learns without glitches and the signal's baseline, and its first fit is to differences."""
+
     name = "RLS"
 
-    def __init__(self, inputs: Inputs, taps: int | None, delay: int) -> None:
-        super().__init__(inputs)
-        x, d = (signal[: FIT_SAMPLES + abs(delay)] for signal in inputs.opening)
-        references, usable = x.shape[1], max(len(x) - abs(delay), 0)
-        most = usable // (SAMPLES_PER_WEIGHT * references)
-        taps = max(min(TAPS, most), 1) if taps is None else taps
-        check_count("--taps", taps, 1, 4096)
-        if taps > most:
-            needed = SAMPLES_PER_WEIGHT * references * taps
-            raise ValueError(f"{references * taps:,} weights need {needed:,} samples, but there are {usable:,}")
+    def __init__(self, inputs: Inputs, taps: int | None, delay: int, robust: bool = False) -> None:
+        opening = without_outliers(inputs.opening[0]) if robust else inputs.opening[0]
+        x, signal = (each[: FIT_SAMPLES + abs(delay)] for each in (opening, inputs.opening[1]))
+        references = x.shape[1]
+        taps = _affordable_taps(taps, references, max(len(x) - abs(delay), 0))
         delay -= taps // 4  # sensors on one body or circuit may lead each other as well as lag
+        self.robust, self.x_offset, self.d_offset = robust, opening.mean(0), inputs.opening[1].mean(0)
         self.gains = 1 / np.where(x.std(0) > 0, x.std(0), 1.0)  # references may come in different units
-        x, d = self.scaled(x), d - self.d_offset
+        x, d = self.conditioned(x, signal)
         self.model = RLS(taps, forgetting=1 - 1 / (MEMORY_PER_WEIGHT * references * taps), delay=delay)
-        self.model.fit(x, d, ridge=RIDGE).restart()
-        self.left = d - self.model.predict(x)
-        by_chance = self.gains * (self.x_offset - _own_offset(inputs.opening[0]))
+        fitted = (np.diff(x, axis=0), np.diff(d, axis=0)) if robust else (x, d)
+        self.model.fit(*fitted, ridge=RIDGE).restart()
+        self.left = signal - self.d_offset - self.model.predict(x)
+        by_chance = self.gains * (self.x_offset - own_offset(opening))
         self.mean_output = self.model.weights.reshape(d.shape[1], references, taps).sum(2) @ by_chance
         self.model.filter(continued(x[:FITTED][::-1], taps + max(delay, 0))[::-1])
-        if len(x) == len(inputs.opening[0]):  # the fit saw all, so tracking has to earn the noise that it adds
-            self.learning = self.energy_left(inputs) < np.sum(abs(self.left - self.mean_output) ** 2)
         self.label = f"RLS with {taps} tap{'s' * (taps > 1)} on each reference"
+        self.delays = _strongest_lags(x, d, taps, delay)
+        if len(x) == len(opening):  # the fit saw all, so tracking has to earn the noise that it adds
+            self.learning = not robust and self.energy_left(inputs) < np.sum(abs(self.left - self.mean_output) ** 2)
 
-        x, d = Record(x - x.mean(0), d[:, :1]).aligned(delay)
-        products = abs(lagged_products(x, d, taps))[:, :, 0]
-        chance = x.std(0) * d.std() * len(x) ** 0.5
-        self.delays = np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan)
+    def conditioned(self, x: Array, d: Array) -> tuple[Array, Array]:
+        if self.robust:
+            return self.gains * (without_outliers(x) - self.x_offset), without_outliers(without_baseline(d))
+        return self.gains * (x - self.x_offset), d - self.d_offset
 
 
-def _own_offset(x: Array) -> Array:
-    """Each channel's mean, or zero if the swings of the means of its parts could explain it."""
-    means = np.array([part.mean(0) for part in np.array_split(x, min(len(x), 16))])
-    return np.where(abs(x.mean(0)) > 4 * means.std(0) / len(means) ** 0.5, x.mean(0), 0)
+def _affordable_taps(taps: int | None, references: int, samples: int) -> int:
+    """Those that were asked for, or up to TAPS."""
+    most = samples // (SAMPLES_PER_WEIGHT * references)
+    taps = max(min(TAPS, most), 1) if taps is None else taps
+    check_count("--taps", taps, 1, 4096)
+    if taps > most:
+        weights = "one weight needs" if references * taps == 1 else f"{references * taps:,} weights need"
+        raise ValueError(f"{weights} {SAMPLES_PER_WEIGHT * references * taps:,} samples, but there are {samples:,}")
+    return taps
+
+
+def _strongest_lags(x: Array, d: Array, taps: int, delay: int) -> Array:
+    """Where among the taps each reference correlates best with d's first channel, or NaN if only by chance."""
+    x, d = Record(x - x.mean(0), d[:, :1]).aligned(delay)
+    products = abs(lagged_products(x, d, taps))[:, :, 0]
+    chance = x.std(0) * d.std() * len(x) ** 0.5
+    return np.where(products.max(0) > 5 * chance, products.argmax(0) + delay, np.nan)
 
 
 class Hum(Method):
@@ -179,16 +189,3 @@ class Hum(Method):
             yield hum[:-OVERLAP], (d - hum)[:-OVERLAP]
             before = hum[-OVERLAP:]
         yield before, d[-OVERLAP:] - before
-
-
-def without_hum(x: Array, d: Array) -> tuple[Array, Array, list[float]]:
-    """The references without their tones, the signal without the hum of those, and their frequencies."""
-    rests, found = [], list[float]()
-    for reference in map(without_outliers, x.T):
-        tones, rest = find_tones(reference)
-        rests.append(rest)
-        for tone in tones:
-            if not np.isclose(found, tone, rtol=0.01, atol=0).any():  # three phases of one supply are one tone
-                d = d - hum_in(d, reference, tone)
-                found.append(tone)
-    return np.column_stack(rests), d, found

@@ -21,6 +21,8 @@ from tapwise.runtime.signals import Layout
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192_000
 LONGEST_DELAY = 1.05  # seconds that are searched
+EARLIEST, LATEST = 10, 60  # seconds by which `delay` may advance the reference, and delay it
+TAILS = 0.05, 2  # the shortest and the longest, in seconds
 MOST_PATHS = 64
 
 
@@ -125,10 +127,10 @@ class EchoCanceller(Filter):
 
     def _check(self) -> None:
         check_number("rate", self.rate, LOWEST_RATE, HIGHEST_RATE, "[]")
-        check_number("tail", self.tail, 0.05, 2, "[]")
+        check_number("tail", self.tail, *TAILS, "[]")
         check_choice("activation", self.activation, ("hinges", None))
         check_flag("suppress", self.suppress)
-        check_count("delay", self.delay, -int(10 * self.rate), int(60 * self.rate))
+        check_count("delay", self.delay, -int(EARLIEST * self.rate), int(LATEST * self.rate))
 
     def _build(self, layout: Layout) -> Runner:
         check_count("references x microphones", layout.inputs * layout.outputs, 1, MOST_PATHS)
