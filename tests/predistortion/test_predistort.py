@@ -109,6 +109,9 @@ WIDE = np.random.default_rng(0).normal(size=SAMPLES)
     [
         ((X, amplifier(UNSEEN)), {}, "unrelated"),
         ((WIDE, WIDE[::-1]), {}, "unrelated"),
+        ((X, amplifier(X).conj()), {}, "mirrored"),
+        ((X, amplifier(X) + 1e4 * (np.arange(SAMPLES) == 700)), {}, "came back has outliers.* 700"),
+        ((WIDE + 1e4 * (np.arange(SAMPLES) == 70), np.tanh(WIDE)), {}, "was sent has outliers.* 70"),
         ((amplifier(X), X), {}, "swapped"),
         ((lfilter(firwin(5, 0.8), 1, np.tanh(WIDE)), WIDE), {}, "swapped"),
         ((X, 0 * X), {}, "no gain"),

@@ -51,10 +51,8 @@ class Convolution(Block):
         return inverse(transform(x) * Response(numbers, self.lags[0]).spectrum(x).astype(np.result_type(x, 1j)), x)
 
     def slopes(self, x: Array) -> Array:
-        return (
-            self.basis.astype(x.dtype)
-            @ np.lib.stride_tricks.sliding_window_view(np.r_[x, x], len(x))[-self.lags % len(x)]
-        )
+        delayed = np.lib.stride_tricks.sliding_window_view(np.r_[x, x], len(x))[-self.lags % len(x)]
+        return self.basis.astype(x.dtype) @ delayed
 
     def tangent(self, numbers: Array, x: Array) -> Tangent:
         return lambda changes: self.run(numbers, changes)
@@ -88,7 +86,7 @@ class Bend(Block):
 
 
 def _widely(direct: Array, mirror: Array, changes: Array) -> Array:
-    """A gain on each change, and another on its conjugate."""
+    """The widely linear map: direct * changes + mirror * conj(changes)."""
     if np.isrealobj(changes):
         return (direct + mirror).astype(changes.dtype) * changes
     return direct.astype(changes.dtype) * changes + mirror.astype(changes.dtype) * changes.conj()
@@ -96,7 +94,7 @@ def _widely(direct: Array, mirror: Array, changes: Array) -> Array:
 
 def bend(is_complex: bool) -> Bend:
     """A spline up to an amplitude of 1, which starts straight and passes through zero."""
-    spline = Spline(INTERVALS * (2 - is_complex), 1.0)
+    spline = Spline(INTERVALS if is_complex else 2 * INTERVALS, 1.0)
     points, centres = grid(spline, is_complex), spline.centres(is_complex)
     distances = np.subtract.outer(centres, centres) ** 2
     covariance = 0.3**2 * np.exp(-distances / 0.5) + 0.05**2 * np.exp(-distances / 0.04) + 0.01**2 * (distances == 0)
@@ -108,7 +106,7 @@ def bend(is_complex: bool) -> Bend:
 
 @dataclass(frozen=True, eq=False)
 class Memory(Block):
-    """Small terms beside the signal itself, by which the gain depends on the envelope at other times."""
+    """A generalised memory polynomial: the sum of c x[n - a] e[n - b]^p over terms (a, b, p), for the envelope e."""
 
     terms: Array  # as in `Polynomial`, with lags of either sign
     stride: int
@@ -150,12 +148,18 @@ class Memory(Block):
 
 
 def memory(entering: Array, stride: int) -> Memory:
-    """For a signal like this one. Its slope and its curvature, over `stride` samples, are each multiplied by a curve
-    of the envelope, and the signal by those of such a curve. Farther samples have small terms, and the envelope's
-    longer past enters as decays."""
+    """For a signal like `entering`, with lags in units of `stride`. It starts as y = x, and has these groups of terms:
+
+    - x itself, which is fixed;
+    - the first and second differences of x, times polynomials of the envelope;
+    - x, times those differences of the polynomials;
+    - a few small products of samples farther apart;
+    - x, times exponential averages of the envelope's past.
+    """
     is_complex = np.iscomplexobj(entering)
     differences, powers = np.array([[0.5, 0, -0.5], [0.25, -0.5, 0.25]]), range(1, 6 if is_complex else 4)
-    curves = [Chebyshev.basis(p, [is_complex - 1, 1]).convert(kind=np.polynomial.Polynomial).coef[1:] for p in powers]
+    domain = [0 if is_complex else -1, 1]
+    curves = [Chebyshev.basis(p, domain).convert(kind=np.polynomial.Polynomial).coef[1:] for p in powers]
     shapes = np.array([np.pad(curve, (0, len(powers) - len(curve))) for curve in curves])
     sizes = np.full((2, 1), 0.03)
     if not is_complex:  # a cone's speed and the coil's current are far larger than these differences of its place

@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from tapwise.engine.arrays import Array
 from tapwise.identification.carrier import carrier_offset
 from tapwise.identification.delay import whitened
+from tapwise.identification.outliers import gross
 from tapwise.predistortion.linear import SINC, Response, best_linear
 from tapwise.predistortion.spectra import density, usual
 from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
@@ -17,7 +18,6 @@ from tapwise.runtime.signals import block, channels, check_finite, each_record, 
 FEWEST = 1000  # samples that the two signals must share
 MOST = 1 << 20  # of a signal that are looked at
 RELATED = 0.3  # the least share of what came back that a linear filter must explain
-UNRELATED = "what came back does not follow what was sent: they are unrelated, or their rates differ"
 
 
 class Alignment(NamedTuple):
@@ -69,29 +69,53 @@ def checked(given: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
 
 def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Capture], Response]:
     """The captures, and the first one's linear response, to which the others are aligned."""
-    responses: list[Response] = []
+    response: Response | None = None
 
     def align(x: Array, y: Array) -> Capture:
-        capture = _capture(x, y, responses[0] if responses else None)
-        sent, received = capture.sent, capture.received
-        if not responses:
-            responses.append(best_linear(sent, received, *((16, 96) if np.iscomplexobj(x) else (64, 1024))))
-        error, leak = received - responses[0](sent), capture.leak
-        if np.var(error) > (1 - RELATED) * np.var(received):
-            raise ValueError(UNRELATED)
-        return capture._replace(received=received - leak * np.vdot(leak, error) / len(leak))
+        nonlocal response
+        if not (found := _related(x, y, response)):
+            raise ValueError(f"what came back does not follow what was sent: {_why_unrelated(x, y, response)}")
+        capture, response = found
+        return capture
 
     captures = each_record(align, records)
-    if _swapped(captures[0], responses[0]):
+    assert response is not None
+    if _swapped(captures[0], response):
         raise ValueError(
             "the signals seem swapped, since what was sent is the more distorted: give the drive first, "
             "and begin with a capture that was made without predistortion"
         )
-    return captures, responses[0]
+    return captures, response
 
 
-def _capture(x: Array, y: Array, response: Response | None) -> Capture:
-    reference, y, offset = response(x) if response else x, y - y.mean(), 0.0
+def _related(x: Array, y: Array, response: Response | None) -> tuple[Capture, Response] | None:
+    """The capture without its offset, and the linear response, if that explains enough. It is fitted if not given."""
+    if not (capture := _capture(x, y, response)):
+        return None
+    sent, received, leak = capture.sent, capture.received, capture.leak
+    lead, longest = (16, 96) if np.iscomplexobj(x) else (64, 1024)
+    response = response or best_linear(sent, received, lead, longest)
+    error = received - response(sent)
+    if np.var(error) > (1 - RELATED) * np.var(received):
+        return None
+    return capture._replace(received=received - leak * np.vdot(leak, error) / len(leak)), response
+
+
+def _why_unrelated(x: Array, y: Array, response: Response | None) -> str:
+    """A fault of the bench is named if the two are related without it."""
+    if np.iscomplexobj(x) and _related(x, y.conj(), response):
+        return "its spectrum is mirrored, as when I and Q are exchanged, so give its complex conjugate"
+    bad_x, bad_y = (gross(signal[:, None])[:, 0] for signal in (x, y))
+    if (bad_x.any() or bad_y.any()) and _related(np.where(bad_x, 0, x), np.where(bad_y, y[~bad_y].mean(), y), response):
+        which, bad = ("came back", bad_y) if bad_y.any() else ("was sent", bad_x)
+        return f"what {which} has outliers, the first at sample {bad.argmax():,}"
+    return "they are unrelated, or their rates differ"
+
+
+def _capture(x: Array, y: Array, response: Response | None) -> Capture | None:
+    """In step and at unit gain, or None if the part that the two share has no gain."""
+    reference = response(x) if response else x
+    y, offset = y - y.mean(), 0.0
     if np.iscomplexobj(x):
         sent, received = _overlap(len(x), len(y), _lag(abs(x), abs(y)))  # magnitudes do not turn
         offset = carrier_offset(x[sent, None], y[received, None])
@@ -104,15 +128,15 @@ def _capture(x: Array, y: Array, response: Response | None) -> Capture:
     x, reference, y = (signal[SINC:-SINC] for signal in (x, reference, Response.delay(-fraction)(y)))
     gain = np.sign(np.vdot(reference - reference.mean(), y)) * y.std() / reference.std()
     if not 0 < abs(gain) < np.inf:
-        raise ValueError(UNRELATED)
+        return None
     return Capture(x, y / gain, sent.start + SINC, Alignment(lag + fraction, gain.item(), offset))
 
 
 def _lag(x: Array, y: Array) -> int:
     """By which y follows x, among all that leave them enough samples in common."""
     size, shared = fft.next_fast_len(len(x) + len(y)), FEWEST // 2
-    spectra = (whitened(fft.fft((signal - signal.mean()) / (signal.std() or 1), size)) for signal in (y, x))
-    correlation, lags = fft.ifft(next(spectra) * next(spectra).conj()), np.arange(shared - len(x), len(y) - shared)
+    sent, received = (whitened(fft.fft((each - each.mean()) / (each.std() or 1), size)) for each in (x, y))
+    correlation, lags = fft.ifft(received * sent.conj()), np.arange(shared - len(x), len(y) - shared)
     return int(lags[abs(correlation[lags]).argmax()])
 
 

@@ -35,7 +35,8 @@ class Cascade:
         """Each block with its numbers, the bypass last."""
         start = 0
         for block in (self.before, *self.inner, self.after, self.bypass):
-            yield block, block.numbers(self.parameters[start : (start := start + len(block.basis))])
+            yield block, block.numbers(self.parameters[start : start + len(block.basis)])
+            start += len(block.basis)
 
     def response(self, filter: Convolution) -> Response:
         return Response(dict(self.blocks())[filter], filter.lags[0])
@@ -54,7 +55,7 @@ class Cascade:
 
     def tangent(self, x: Array) -> Tangent:
         """About one period of the input."""
-        *branch, bypass = (block.tangent(numbers, s) for (block, numbers), s in self._meeting(x))
+        *branch, bypass = (block.tangent(numbers, s) for (block, numbers), s in self._with_inputs(x))
 
         def tangent(changes: Array) -> Array:
             passed = bypass(changes)
@@ -68,13 +69,13 @@ class Cascade:
         """The derivative of one period of the output by each real parameter, in single precision."""
         single = np.complex64 if np.iscomplexobj(x) else np.float32
         rows: Array = np.zeros((0, len(x)), single)
-        for (block, numbers), s in self._meeting(x):
+        for (block, numbers), s in self._with_inputs(x):
             if len(rows) and block is not self.bypass:
                 rows = block.tangent(numbers, s)(rows)
             rows = np.concatenate([rows, by_real_parts(block.slopes(s.astype(single)).astype(single))])
         return rows
 
-    def _meeting(self, x: Array) -> Iterator[tuple[tuple[Block, Array], Array]]:
+    def _with_inputs(self, x: Array) -> Iterator[tuple[tuple[Block, Array], Array]]:
         return zip(self.blocks(), [*self.signals(x)[:-1], x], strict=True)
 
 

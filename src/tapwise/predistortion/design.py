@@ -38,7 +38,7 @@ class Brief:
         """A predistorter for this gain, and its weighted error relative to the wanted power."""
         x, weight = self.x, np.where(self.channel.holds(frequencies(self.x)), 1, LEAKAGE_WEIGHT)
         wanted = gain * inverse(self.target.spectrum(x) * transform(x), x)
-        doubt = np.where(self.excitation < 1, DOUBT * (1 - np.minimum(self.excitation, 1)), 0)
+        doubt = DOUBT * np.maximum(1 - self.excitation, 0)
         objective = DriveError(
             start or self._start(gain), LIMITER, self.plant.model, (x, wanted), self.sizes.margin, weight, doubt
         )
@@ -54,7 +54,8 @@ class Brief:
         floor = 1e-4 * abs(whole).max() ** 2
         undone = whole.conj() / (abs(whole) ** 2 + floor)
         linear = gain * (self.target.spectrum(x) * whole.conj() + floor) / (abs(whole) ** 2 + floor)
-        peak = abs(entering := inverse(before * linear * transform(x), x)).max()
+        entering = inverse(before * linear * transform(x), x)
+        peak = abs(entering).max()
         first, second = (Response.of(each, x, sizes.lags) for each in (before * linear / peak, after * undone * peak))
         rest = Response.of(linear - first.spectrum(x) * second.spectrum(x), x, sizes.lags)
         return Cascade.starting(

@@ -24,6 +24,7 @@ from tapwise.predistortion.spectra import Channel, decibels, density, frequencie
 from tapwise.runtime.signals import given_records
 
 BACK_OFF = 0.97  # of the gain at the peaks, which leaves room to correct them too
+QUIETER = 0.85  # each further step of a real signal's gain
 REACH = 1.1  # how far beyond the captured drive, or the output that it gave, a model is trusted
 INAUDIBLE = 3e-5  # a share of error that is not worth any loudness
 SAMPLES = 16_000  # that the predistorter is fitted to
@@ -117,7 +118,8 @@ def predistort(
 
 def _channel(x: Array, bandwidth: float | None, spacing: float | None, rate: float | None) -> Channel:
     sides, unit = 1 if np.iscomplexobj(x) else 2, "Hz" if rate else "cycles a sample, as no rate is known"
-    width, apart = (value and value / (rate or 1) for value in (bandwidth and sides * bandwidth, spacing))
+    width = sides * bandwidth / (rate or 1) if bandwidth else None
+    apart = spacing / (rate or 1) if spacing else None
     if (width or 0) > 1 or (apart or 0) > 1:
         raise ValueError(f"bandwidth and spacing must be at most {(rate or 1) / sides:g} {unit}")
     channel = Channel.of(x, width, apart)
@@ -163,25 +165,25 @@ def _design(brief: Brief, first: Capture, gain: float | None, unit: float, limit
     for _ in range(4):
         if error < max(brief.plant.error, INAUDIBLE):
             break
-        quieter, less = brief.fit(0.85 * aimed, 5)
+        quieter, less = brief.fit(QUIETER * aimed, 5)
         if less > error / 2:
             break
-        predistorter, error, aimed = quieter, less, 0.85 * aimed
+        predistorter, error, aimed = quieter, less, QUIETER * aimed
     return brief.fit(aimed, 4, predistorter)[0], aimed
 
 
 def _model(
     predistorter: Cascade, limit: float, x: Array, samples: int, about: dict[str, Any], rate: float | None
 ) -> FrozenFilter:
-    made = stages(predistorter, limit)
+    lowest, highest = (0, abs(x).max()) if np.iscomplexobj(x) else (x.min(), x.max())
     frozen = FrozenModel(
-        stages=made,
+        stages=stages(predistorter, limit),
         origin=FrozenFilter(),
         parameter_count=predistorter.parameters.view(float).size,
         samples=samples,
         latency=0,
         resting_input=np.zeros(1, x.dtype),
-        input_range=np.array([[0 if np.iscomplexobj(x) else x.min()], [(abs(x) if np.iscomplexobj(x) else x).max()]]),
+        input_range=np.array([[lowest], [highest]]),
     )
     return FrozenFilter.of(frozen, about | ({"rate": float(rate)} if rate else {}))
 

@@ -16,6 +16,7 @@ from tapwise.predistortion.objectives import ModelError, pieces
 from tapwise.predistortion.spectra import Channel, density, frequencies, inverse, transform
 
 SAMPLES = 20_000  # of all the captures, that the model is fitted to
+RACED_SAMPLES = 8000  # of those, on which its starts are raced
 FLAT = 2.0  # the greatest ratio of gains within the band, of a response that counts as flat
 SHORTEST_TAIL = 64  # of the filters, since distortion hides a faint echo from the linear response
 SLOPE = Response(np.array([1, -9, 45, 0, -45, 9, -1]) / 60, -3)  # the derivative by time
@@ -36,7 +37,8 @@ class Sizes(NamedTuple):
         stride = int(np.clip(min(round(0.2 / channel.width), shortest // 1000), 1, 4))
         lags = np.arange(response.first, min(max(response.lags[-1], SHORTEST_TAIL), shortest // 16) + 1)
         margin = min(len(lags) + 40 * stride, shortest // 4)
-        return cls(is_complex, stride, lags, margin, min(max(1 << (6 * margin).bit_length(), 1024), shortest & -2))
+        length = max(2 ** (6 * margin).bit_length(), 1024)
+        return cls(is_complex, stride, lags, margin, min(length, shortest - shortest % 2))
 
     def filter(self, start: Response) -> Convolution:
         """For the branch. An amplifier's filters are brief, and a loudspeaker's ring."""
@@ -67,7 +69,8 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
     inputs, outputs = np.array(x), np.array(y)
     power, gains = density(captures[0].sent, frequencies(inputs))[1], abs(response.spectrum(inputs))
     low, high = np.quantile(gains, [0.02, 0.98], weights=power, method="inverted_cdf")
-    flat, few = bool(high < FLAT * low), slice(None, None, max(len(x) * sizes.length // 8000, 1))
+    flat = bool(high < FLAT * low)
+    few = slice(None, None, max(inputs.size // RACED_SAMPLES, 1))
     rivals = [
         ModelError(start, inputs[few], outputs[few], drifts[few], sizes.margin)
         for start in _starts(inputs, response, sizes, flat)
@@ -89,7 +92,11 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
 def _drifts(capture: Capture, later: bool) -> Array:
     """What small errors of offset and carrier add to a capture. Later ones also have their own gain and delay."""
     y = capture.received
-    rows = [capture.leak, *[y * np.linspace(-1, 1, len(y))] * np.iscomplexobj(y), *[y, SLOPE(y)] * later]
+    rows = [capture.leak]
+    if np.iscomplexobj(y):
+        rows.append(y * np.linspace(-1, 1, len(y)))
+    if later:
+        rows += [y, SLOPE(y)]
     return np.array(rows)
 
 
@@ -97,18 +104,17 @@ def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[
     """Models with the plant's linear response, which differ in how much of it comes before the curve."""
     whole = response.spectrum(x)
     one, root = np.ones_like(whole), minimum_phase_root(whole, x)
-    splits = [(one, one if flat and sizes.is_complex else whole)]
-    if not (flat and sizes.is_complex):
-        splits += [(whole, one), (root, whole / root)]
+    no_filters = flat and sizes.is_complex
+    splits = [(one, one)] if no_filters else [(one, whole), (whole, one), (root, whole / root)]
     if not sizes.is_complex:  # a cone bends with its displacement, which only low frequencies make large
-        for corner in (0.01, 0.05):
-            low = corner / (1 - (1 - corner) * np.exp(-2j * np.pi * frequencies(x)))
-            splits.append((whole * low**2, whole / abs(whole).max()) if corner < 0.02 else (low, whole))
+        delay = np.exp(-2j * np.pi * frequencies(x))
+        lowest, low = (corner / (1 - (1 - corner) * delay) for corner in (0.01, 0.05))  # one-pole low-passes
+        splits += [(whole * lowest**2, whole / abs(whole).max()), (low, whole)]
     for before, after in splits:
-        peak = abs(entering := inverse(before * transform(x), x)).max()
-        rest = 0 * whole if flat and sizes.is_complex else whole - before * after
-        filters = (Response.of(each, x, sizes.lags) for each in (before / peak, after * peak, rest))
-        first, second, bypass = filters
+        entering = inverse(before * transform(x), x)
+        peak = abs(entering).max()
+        rest = 0 * whole if no_filters else whole - before * after
+        first, second, bypass = (Response.of(each, x, sizes.lags) for each in (before / peak, after * peak, rest))
         yield Cascade.starting(
             sizes.filter(first),
             (bend(sizes.is_complex), memory(entering / peak, sizes.stride)),

@@ -28,7 +28,7 @@ def frequencies(like: Array) -> Array:
 
 def density(x: Array, at: Array | None = None) -> tuple[Array, Array]:
     """Rising frequencies from -0.5, or those asked for, and the two-sided power density there."""
-    size = min(LONGEST_WINDOW, 1 << (len(x) // 4).bit_length() - 1)
+    size = min(LONGEST_WINDOW, 2 ** ((len(x) // 4).bit_length() - 1))
     grid, power = fft.fftshift(
         welch(x - x.mean(), window="blackmanharris", nperseg=size, return_onesided=False, detrend=False), axes=1
     )
