@@ -76,6 +76,11 @@ class Canceller(NamedTuple):
         return len(x)
 
     def complete(self) -> None:
+        """Learn from the full block and form its results. Ages count blocks before it.
+
+        Usually only age 0 is played. After the delay has `moved`, all the frames that the rooms span are played
+        again, and the newest `replay` blocks are learned from again. A halt leaves the block to the next call.
+        """
         now, rooms, block = self.status[0], self.rooms, self.block
         resuming, now.suspended = now.suspended, False
         usable = (now.unmasked - self.microphone.wait - 1) // block - 1  # ages at which two blocks are unmasked
@@ -86,7 +91,8 @@ class Canceller(NamedTuple):
         self.playback.set_fraction()
         replay, frames = now.replay, len(self.spectra.ring) // self.spectra.channels + FRAME - 2
         oldest = replay + frames if now.moved else 0
-        now.moved, now.found_backup, now.replay, learned = False, False, 0, False
+        now.moved, now.found_backup, now.replay = False, False, 0
+        learned = False
         for age in range(oldest, -1, -1):
             self.playback.play(age, self.spectra, self.transform)
             rooms.note_reference(self.spectra)
@@ -139,12 +145,12 @@ class Canceller(NamedTuple):
         add(self.heard, (pole - 1) * self.microphone.status[0].offset)
 
     def form_results(self, learned: bool) -> None:
-        now, removed, cleaned, late = self.status[0], row(self.results, 0), row(self.results, 1), 0
+        now, removed, cleaned = self.status[0], row(self.results, 0), row(self.results, 1)
+        late = self.suppressor.tail.size if self.suppressing else 0
         if self.suppressing:
             self.suppressor.describe(self.playback.history, self.mixer.results, self.microphone.status[0].offset)
             self.suppressor.note_misalignment(self.rooms.main.misalignment, learned and self.rooms.status[0].engaged)
             self.suppressor.suppress(cleaned, self.rooms.comparison.shadow_lead(), learned, now.listening, now.blocks)
-            late = self.suppressor.tail.size
         else:
             copy(cleaned, row(self.mixer.results, 1))
         copy(removed, self.microphone.recorded(late, self.block))
@@ -168,6 +174,7 @@ class Canceller(NamedTuple):
             delay[0] = self.longest_delay
 
     def find_delay(self) -> None:
+        """Search until every reference is located and 10 dB is being cancelled."""
         located = True
         for channel in range(self.located.size):
             located &= self.located[channel]
@@ -220,9 +227,9 @@ class Canceller(NamedTuple):
             raise ValueError("its suppressor's lag or its count of blocks is impossible")
 
     def _state(self) -> State:
-        parts = ("playback", "microphone", "spectra", "rooms", "clock", "search", "mixer") + (
-            "suppressor",
-        ) * self.suppressing
+        parts = ["playback", "microphone", "spectra", "rooms", "clock", "search", "mixer"]
+        if self.suppressing:
+            parts.append("suppressor")
         own = {name: getattr(self, name) for name in ("results", "located", "backup_offsets")}
         return {name: getattr(self, name)._state() for name in parts} | own | fields_of(self.status)
 

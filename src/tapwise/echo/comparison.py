@@ -110,12 +110,13 @@ class Comparison(NamedTuple):
         for index in range(sums.size):
             sums[index] = MIX_MEMORY * sums[index] + products[index] + TINY
 
+        # [mm ms; ms ss] (gain - 1, share) = (em, es), for the products of main, shadow and error.
         mm, ms, ss = sums[0] + GAIN_RIDGE, sums[1], sums[2] + SHARE_RIDGE
         em, es = _beyond_chance(sums[3], CHANCE_GAIN * mm), _beyond_chance(sums[4], CHANCE_SHARE * ss)
         now.share = min(max((mm * es - ms * em) / (mm * ss - ms * ms), 0.0), 1.0)
         now.gain = 1 + (em - now.share * ms) / mm
 
-        mm, ms, ss, em, es = products  # of main, shadow and error, in this block alone
+        mm, ms, ss, em, es = products  # in this block alone
         now.lead_cross = LEAD_MEMORY * now.lead_cross + es + TINY
         now.lead_power = LEAD_MEMORY * now.lead_power + ss + TINY
         removed = mm + 2 * em + max(2 * es - ss, 0.0)  # |microphone|^2 - |error|^2, by the better room

@@ -22,7 +22,7 @@ UNBOUNDED = 1e300  # finite, because model files hold no infinity
 HITS = 3  # an extreme value that occurs this often is the converter's full scale
 NEAR_FULL_SCALE = 0.999
 OFFSET_MEMORY = 0.985
-MUTE = 16  # zeros in a row that last for a sixteenth of a block are a mute
+MUTE = 16  # block / MUTE zeros in a row are a mute
 
 
 @lanewise()

@@ -30,7 +30,8 @@ class Mixer(NamedTuple):
         rooms.combine(echo, gain, share)
         for n in range(fade):
             echo[n] = before[n] + (n + 1) / fade * (echo[n] - before[n])
-        now.gain, now.share, now.last = gain, share, de_emphasise(echo, now.last, self.emphasis)
+        now.gain, now.share = gain, share
+        now.last = de_emphasise(echo, now.last, self.emphasis)
 
     def subtract_echo(self, microphone: Microphone, listening: bool) -> None:
         """Unless `listening`, the microphone's samples are only padding."""

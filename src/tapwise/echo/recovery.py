@@ -8,7 +8,8 @@ from tapwise.echo.playback import SINC
 from tapwise.echo.room import taps_of, weights_of
 from tapwise.engine.arrays import Array
 
-FAIR, SURE = 0.25, 0.03  # shares left by a match that needs a second look to agree, and by one that does not
+# The share of a block's energy that a match leaves. A fair one is taken only if the next look finds the same delay.
+FAIR, SURE = 0.25, 0.03
 
 
 def find_backup(canceller: Canceller) -> None:
@@ -40,6 +41,7 @@ def _best_match(canceller: Canceller) -> tuple[float, float]:
     valid = slice(taps.shape[1] - 1, needed - 1)
     total = np.append(0, np.cumsum(np.fft.irfft(spectrum)[valid] ** 2))
     cross = np.fft.irfft(spectrum * np.fft.rfft(heard, size).conj())[valid][: longest + 1]
+    # For each delay, |heard - echo|^2 = |heard|^2 + |echo|^2 - 2 heard . echo
     left: Array = (heard @ heard + total[length:] - total[:-length] - 2 * cross)[::-1]
 
     best = int(left.argmin())

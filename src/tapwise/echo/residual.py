@@ -108,6 +108,7 @@ class Residual(NamedTuple):
         return now.score**4 / (1 + now.score**4)
 
     def follow_leak(self, error: Array, talker: float) -> None:
+        """Raise the leak where the error exceeds its expectation, unless there is a talker; else lower it."""
         powers = self.powers
         for band in range(BANDS):
             expected = powers[RESIDUAL, band] + LEAK_NOISE * powers[NOISE, band]

@@ -43,7 +43,7 @@ GAIN_RATE = 0.1  # at which the main room takes on the gain of the mix
 POWER_RATE = 0.4  # the reference's power is smoothed as a room would smooth it
 LEVEL_MEMORY = 0.91
 PROOF = 0.5  # evidence that there is echo
-DISPROOF = 2.0  # and, negated, that the rooms do harm
+DISPROOF = 2.0  # evidence below -DISPROOF shows that the rooms do harm
 VOUCHING_BLOCKS = 128  # for so long after it worked, a room is better evidence of the delay than the search
 MOST_LOOKS = 8  # attempts to find the backup at another delay, which are costly
 LOOK_RATE = 1 / 16  # they are earned by blocks that are cancelled well
@@ -98,7 +98,8 @@ class Rooms(NamedTuple):
             self.comparison.measure_energies(self.echoes, heard)
             at_once = latest[BACKUP] < min(0.25 * latest[MAIN], 0.5 * latest[SHADOW], 0.1 * latest[MICROPHONE])
             of_late = usual[BACKUP] < 0.5 * min(usual[MAIN], usual[SHADOW])
-            if attempt or not (at_once or (of_late and latest[BACKUP] < 0.5 * min(latest[MAIN], latest[MICROPHONE]))):
+            still = latest[BACKUP] < 0.5 * min(latest[MAIN], latest[MICROPHONE])
+            if attempt or not (at_once or (of_late and still)):
                 break
             self.restore_backup(self.comparison.status[0].backup_gain)
 
@@ -135,6 +136,7 @@ class Rooms(NamedTuple):
                     each.rescale_prior(now.path_gain / before)
 
     def transfer_shadow(self, channels: int) -> None:
+        """main += m shadow and shadow *= 1 - m, for m = TRANSFER * lead. Both rooms' variances grow."""
         main, shadow, gain = self.main, self.shadow, self.status[0].path_gain
         lead, count = self.comparison.shadow_lead(), len(shadow.weights)
         for index in range(len(main.variance) if lead else 0):
@@ -144,13 +146,8 @@ class Rooms(NamedTuple):
         moved = TRANSFER * lead
         kept = (1 - moved) * (1 - SHADOW_LEAK * (1 - self.comparison.status[0].share))
         for index in range(count):
-            rates = (
-                moved,
-                kept,
-                SHADOW_PROCESS_NOISE,
-                SHADOW_FLOOR * gain * shadow.prior[index],
-                SHADOW_CEILING * gain,
-            )
+            floor = SHADOW_FLOOR * gain * shadow.prior[index]
+            rates = (moved, kept, SHADOW_PROCESS_NOISE, floor, SHADOW_CEILING * gain)
             _transfer(row(shadow.weights, index), row(main.weights, index), row(shadow.variance, index), rates)
 
     def supervise(self, turn: int) -> bool:

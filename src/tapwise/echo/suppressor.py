@@ -139,18 +139,16 @@ def suppressor(rate: float, block: int, longest_delay: int, emphasis: float, see
     transform, overlap = fourier(block, float), overlap_length(rate, block)
     analysis, synthesis = _windows(block, overlap)
     longer = fourier(FRAME * block // 2, float)
-    room_bands, response = (
-        bands(longer, rate),
-        abs(1 - emphasis * np.exp(1j * np.sort(abs(longer._frequencies())))) ** 2,
-    )
-    middles = np.minimum(np.cumsum(room_bands.sizes) - (room_bands.sizes + 1) // 2, len(response) - 1)
+    room_bands, frequencies = bands(longer, rate), np.sort(abs(longer._frequencies()))
+    middles = np.minimum(np.cumsum(room_bands.sizes) - (room_bands.sizes + 1) // 2, len(frequencies) - 1)
+    emphasis_gains = abs(1 - emphasis * np.exp(1j * frequencies[middles])) ** 2
     return Suppressor(
         frames=aligned_rows(2, 2 * block),
         tail=aligned_zeros(overlap, float),
         residual=residual(longest_delay // block + 1),
         bands=bands(transform, rate),
         room_bands=room_bands,
-        room_scale=0.25 / response[middles],  # a window of twice the energy, and twice the bins
+        room_scale=0.25 / emphasis_gains,  # a window of twice the energy, and twice the bins
         analysis=analysis,
         synthesis=synthesis,
         noise=np.random.RandomState(seed).normal(0, 0.5**0.5, 2 * block * NOISE_FRAMES),  # the same in every NumPy

@@ -89,8 +89,7 @@ class DrivingFilter(Filter):
         if plant := self._plant:
             if layout.outputs != plant.drives:
                 raise ValueError(f"through takes {plant.drives} drives, but this filter has {layout.outputs} outputs")
-            if (layout.dtype.kind == "c") != np.iscomplexobj(plant.rest) and (
-                layout.dtype.kind != "c" or not plant.is_path
-            ):
+            is_complex = layout.dtype.kind == "c"
+            if is_complex != np.iscomplexobj(plant.rest) and not (is_complex and plant.is_path):
                 raise ValueError("the signals and the model in through must be both real or both complex")
         return super()._open(layout)

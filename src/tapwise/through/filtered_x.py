@@ -185,12 +185,8 @@ class FusedSweep(NamedTuple):
         self, structure: FilteredX, rule: GradientUpdate, meter: Meter, signals: Signals, start: int, stop: int
     ) -> int:
         weights, plant, port, samples = structure.weights, structure.plant, structure.port, stop - start
-        taps, now, d, e = (
-            weights.size,
-            port.status[0],
-            span(signals[1], start, samples),
-            span(signals[3], start, samples),
-        )
+        taps, now = weights.size, port.status[0]
+        d, e = span(signals[1], start, samples), span(signals[3], start, samples)
         inputs, drives = span(port.inputs, now.at, samples), span(port.drives, now.at, samples)
         x, filtered = structure.inner.line.advance(samples), structure.line.advance(samples)
         sent, path = plant.line.advance(samples), row(plant.taps, 0)

@@ -1,4 +1,4 @@
-"""Learners that hear their error behind a plant. They give drives for outputs, and errors by their own reckoning."""
+"""Learners behind a plant. Their outputs are the drives, and their errors may be compensated, as in `Behind`."""
 
 from typing import Any
 
@@ -75,7 +75,8 @@ def driving(learner: Learner, rule: Rule, plant: Plant, scale: Array | float, cu
 class LinearDriving(Driving):
     def __init__(self, inner: Controller, rule: Rule, meter: Meter, plant: Plant) -> None:
         dtype, inputs, descends = inner.weights.dtype, inner.line.channels, isinstance(rule, Gradient)
-        outlet, compensated, driver = port(dtype, plant.gain, meter.guarding), meter.guarding or not descends, None
+        outlet, driver = port(dtype, plant.gain, meter.guarding), None
+        compensated = meter.guarding or not descends
         whole: Any
         if plant.is_path:
             whole = filtered_x(inner, plant, outlet, compensated)

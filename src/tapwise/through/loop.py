@@ -17,7 +17,7 @@ from tapwise.through.plant import Plant
 
 
 class Loop(Runner):
-    """Whichever learner leads, and whatever it reckons, the error here is that of the drives that were given."""
+    """Its error is d less the plant's response to the drives that were given, and not a learner's compensated one."""
 
     def __init__(self, core: Runner, twin: Any, plant: Plant, layout: Layout) -> None:
         """`twin` is a structure into which the learner's own can be copied."""
@@ -53,8 +53,10 @@ class Loop(Runner):
         self.samples += len(x)
 
     def drain(self, x: Array, d: Array, y: Array | None = None) -> tuple[Array, Array]:
+        """The drives and their errors, with nothing learned and no samples counted."""
         self.hear(None)
-        y, e, samples = np.empty((len(x), self.layout.outputs), x.dtype) if y is None else y, d.copy(), self.samples
+        y = np.empty((len(x), self.layout.outputs), x.dtype) if y is None else y
+        e, samples = d.copy(), self.samples
         d = self._late(x, d, np.zeros(len(x), bool))[0]
         self.core.filter(x, y)
         self.plant.filter(y, e)
@@ -83,7 +85,8 @@ class Loop(Runner):
             return
         responses, y = self.responses, np.empty((len(x), self.layout.outputs), x.dtype)
         self._await(0)
-        error, learn = self._late(x, *((0 * responses, np.zeros(len(x), bool)) if error is None else (error, ALWAYS)))
+        learn = np.zeros(len(x), bool) if error is None else ALWAYS
+        error, learn = self._late(x, 0 * responses if error is None else error, learn)
         self.core.adapt(x, error + responses, y, responses, learn, np.zeros((0, self.size), x.dtype), 0)
 
     def _await(self, samples: int) -> None:

@@ -60,7 +60,8 @@ class Plant:
             self.stages, self.limits = (Taps(taps, np.zeros(len(taps), taps.dtype)),), None
             self.rest = np.zeros(taps.shape[1], taps.dtype)
         first: Any = self.stages[0]
-        self.ahead, late = max(-getattr(first, "first_lag", 0), 0), max(getattr(first, "first_lag", 0), 0)
+        lag = getattr(first, "first_lag", 0)
+        self.ahead, late = max(-lag, 0), max(lag, 0)
         self.resting_output = levels(self.stages, self.rest)[-1]
         self.drives, self.targets = len(self.rest), len(self.resting_output)
         check_count("the number of channels of through", max(self.drives, self.targets), 1, MOST_CHANNELS)
