@@ -66,10 +66,9 @@ class ARX:
         for order in self.ORDERS:
             if 3 * order * sum(map(len, self.centres)) < sum(cuts):
                 self._solve([(x[:cut], d[:cut]) for (x, d), cut in zip(records, cuts, strict=True)], order)
-                pairs = zip(records, cuts, strict=True)
-                errors[order] = np.mean(
-                    [(self._run(x, d[:order]) - d)[cut:] ** 2 for (x, d), cut in pairs][-1] / records[0][1].var(0)
-                )
+                x, d = records[-1]
+                with np.errstate(over="ignore"):  # an unstable order loses
+                    errors[order] = np.mean((self._run(x, d[:order]) - d)[cuts[-1] :] ** 2 / records[0][1].var(0))
         self._solve(records, min(errors, key=lambda order: np.nan_to_num(errors[order], nan=np.inf)))
 
     def _solve(self, records, order):

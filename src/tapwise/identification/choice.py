@@ -21,7 +21,7 @@ from tapwise.identification.split import Split
 
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
 NEAR = np.log(1.5)  # of error powers: how near the leader a family must stay
-FREE_STEPS, FREE_SHARE = 4, 0.5  # what a family may take before it has to keep up
+FREE_STEPS, FREE_SHARE, LEAST_SHARE = 4, 0.5, 0.15  # what a family may take before it has to keep up
 FEEDBACK_SAMPLES = 50_000
 
 
@@ -53,10 +53,14 @@ class Contender:
         )
 
     def has_a_chance(self, leader: float) -> bool:
-        """If it is young, or near the leader, or would be after twice the gain of its last two steps."""
-        if self.offers is None:
-            return False
-        if len(self.losses) < 2 or (len(self.losses) < FREE_STEPS and self.spent < FREE_SHARE):
+        """If it is young, or near the leader, or would be after twice the gain of its last two steps.
+
+        The further behind it is, the less of its budget counts as youth.
+        """
+        if self.offers is None or not self.losses:
+            return self.offers is not None
+        free = max(FREE_SHARE * np.exp(leader - self.losses[-1]), LEAST_SHARE)
+        if len(self.losses) < FREE_STEPS and self.spent < free:
             return True
         return self.losses[-1] - 2 * (self.losses[-3:][0] - self.losses[-1]) < leader + NEAR
 

@@ -13,7 +13,7 @@ FINAL_SHARE = 0.1
 
 def scores_text(whole: float | None, final: float | None, decimals: int) -> str:
     stretches = ((whole, "overall"), (final, "over the last tenth"))
-    return ", ".join(f"{score:.{decimals}f} dB {where}" for score, where in stretches if score is not None)
+    return ", ".join(f"{score:z.{decimals}f} dB {where}" for score, where in stretches if score is not None)
 
 
 class LearningCurve:

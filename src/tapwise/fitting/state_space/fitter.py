@@ -14,7 +14,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
 from tapwise.fitting.parallel import in_parallel
 from tapwise.fitting.records import Record
-from tapwise.fitting.simulation import noise_weights
+from tapwise.fitting.simulation import Sketch, noise_weights
 from tapwise.fitting.state_space.curved_starts import even_starts, limiter_starts
 from tapwise.fitting.state_space.curves import DEGREE, STEEPNESS, Proposal, Screen, directions
 from tapwise.fitting.state_space.gauge import free_runs, regauged, sampled_signals, with_safe_ends
@@ -22,7 +22,7 @@ from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, residuals
 from tapwise.fitting.state_space.subspace import subspace
 from tapwise.structures.state_space.starts import random_poles, with_poles
-from tapwise.structures.state_space.system import System
+from tapwise.structures.state_space.system import DENSE, System
 
 EXACT = 1e-20  # an error power below this is rounding
 MOST_REDUNDANCY = 10.0
@@ -119,7 +119,8 @@ class StateSpaceFitter:
     @staticmethod
     def iteration_work(system: System, records: Sequence[Record]) -> float:
         size, rows = len(system.vector()), len(system.matrix)
-        sample = 100 + 15 * rows + 0.02 * size * (system.outputs * size + rows * min(rows, 10))
+        products = system.outputs * size / Sketch(system.outputs * _samples(records), size).fold
+        sample = 100 + 15 * rows + 0.02 * size * (products + rows * min(rows, 10))
         return 3e5 + 0.1 * size**3 + sum(5e4 + sample * len(x) for x, _ in records)
 
     def refine(self, fit: Fit, iterations: int = 40, tolerance: float = 3e-3) -> Fit:
@@ -161,7 +162,9 @@ class StateSpaceFitter:
         blank = self.blank(order)
         width, least = blank.inputs + blank.outputs, -(-order // blank.outputs) + 1
         longest = min(self.longest // (4 * width + 2), self.samples // (8 * width), 1000 // width)
-        for horizon in {min(horizon, longest) for horizon in (least + 1, 2 * least + 6, 4 * least + 30)}:
+        # Many modes lie close together, and only a long horizon tells them apart.
+        horizons = (least + 1, 2 * least + 6, 4 * least + 30, 4 * least + (90 if order > DENSE else 30))
+        for horizon in {min(horizon, longest) for horizon in horizons}:
             if order and horizon >= least:
                 self.work += 2e6 + (2 * horizon * width) ** 3
                 yield subspace(blank, self.records, horizon)

@@ -68,6 +68,7 @@ class Search:
             if not self._pays(wider, best):
                 break
             best = yield from self._grow(wider)
+        yield self._offer(best)  # so that a search which has lost is stopped before it trims
         yield self._offer(best := self._trim())
         if best.first_lag < 0 <= best.shape.anchor and self.options.lookahead is None:
             causal = filter(fitter.allowed, causal_shapes(best.shape, self.options))

@@ -23,7 +23,7 @@ ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
 MOST_CURVES = 8
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
-LADDER = 0.25  # the share of the budget for linear models
+LADDER = 0.25  # the share of the budget for linear models, or twice this while they pay
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 
 
@@ -45,11 +45,8 @@ class Search:
         self.values = self.split.novel(self.split.fitting) * self.split.records[0].d.shape[1]
         self.changes = sum(changes(x) for x, _ in self.split.records)
         self.earliest = min(task.window.first, 0) if task.peak < 0 else 0
-        self.budget = (
-            WORK
-            * self.options.effort
-            * max(self._prepare(self.options.delay or 0)[1].samples + min(self.values, 1e6) / 12, 1000)
-        )
+        samples = self._prepare(self.options.delay or 0)[1].samples + min(self.values, 1e6) / 12
+        self.budget = WORK * self.options.effort * max(samples, 1000) * self.split.records[0].d.shape[1] ** 0.5
 
     @property
     def spent(self) -> float:
@@ -63,7 +60,7 @@ class Search:
         for next_order in () if order else ORDERS[1:]:
             waited = len(ladder) - 1 - next(k for k, each in enumerate(ladder) if each is best)
             size = next_order * sum(signal.shape[1] for signal in self.split.records[0])
-            affordable = (delay, next_order) in self.linear or self._goes_on(best, LADDER)
+            affordable = (delay, next_order) in self.linear or self._goes_on(best, LADDER * (1 + (waited < 2)))
             if waited >= PATIENCE - (next_order > DENSE) or 5 * size > self.values or not affordable:
                 break
             if next_order > 4 and curves != 0 and _candidate(best).fit.error > MOSTLY_CURVED:
@@ -166,7 +163,7 @@ class Search:
         return delay
 
     def _shifted(self, best: Merit) -> Merit:
-        """Move the dead time while that pays."""
+        """Move the dead time while that pays, and give up any looking ahead that does not pay clearly."""
         for direction in (-1, 1):
             step = direction
             while (delay := best.candidate.first_lag + step) >= self.earliest and self._goes_on(best):
@@ -175,7 +172,8 @@ class Search:
                 system = estimation.carried_over(old.fit.system, old.fitter, fitter)
                 other = self._merit(StateSpaceCandidate(signals, fitter, fitter.refine(fitter.with_gains(system), 10)))
                 fitter.reference = fitter.reference or _candidate(other).fit.system
-                if self._pays(other, best) and other.gain(best) >= SLACK:
+                needless = direction > 0 >= delay and not best.beats(other, self.split.in_sample, ahead=True)
+                if needless or (self._pays(other, best) and other.gain(best) >= SLACK):
                     best, step = other, step + direction
                 elif step == direction:
                     break
