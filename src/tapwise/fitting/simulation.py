@@ -19,11 +19,9 @@ SKETCHED_ROWS = 24  # for each unknown. A step then misses about one part in so 
 
 
 @Kernel
-def _linearise(
-    structure: Differentiable, x: Array, d: Array, y: Array, gains: Array, fold: int, rows: Array, products: Array
-) -> None:
-    """Add each `fold` equations, times their `gains`, into one of `rows`, and [J e]'e into `products`."""
-    equations, size, place, folded, total = structure.equations(), rows.shape[1], 0, 0, 0.0
+def _linearise(structure: Differentiable, x: Array, d: Array, y: Array, gains: Array, rows: Array, sums: Array) -> None:
+    """Add the equations' Jacobians, times their `gains`, into the `rows` in turn, and [J e]'e into `sums`."""
+    equations, size, place, total = structure.equations(), rows.shape[1], 0, 0.0
     for n in range(len(x)):
         structure.forward(row(x, n), y)
         for channel in range(y.size):
@@ -33,12 +31,10 @@ def _linearise(
             if gain != 0:
                 jacobian, residual = structure.jacobian(index), gain * structure.residual(y, index)
                 add_scaled(row(rows, place), gain, jacobian)
-                add_scaled(span(products, 0, size), gain * residual, jacobian)
+                add_scaled(span(sums, 0, size), gain * residual, jacobian)
                 total += residual * residual
-            folded += 1
-            if folded == fold:
-                place, folded = place + 1, 0
-    products[size] += total
+            place = place + 1 if place + 1 < len(rows) else 0
+    sums[size] += total
 
 
 def response(structure: Structure, x: Array, outputs: int) -> Array:
@@ -64,6 +60,7 @@ class Sketch:
 
     J'J is most of a long fit's work, yet it only steers the steps. The gradient stays exact, and so does the optimum.
     Unlike a sample of the rows, the sums miss no rare one, such as the only row that reaches a spline's end.
+    Neighbouring rows go to different sums, since a first state may show in no more than a few of them.
     """
 
     def __init__(self, rows: int, unknowns: int) -> None:
@@ -86,13 +83,13 @@ def jacobian_products(
     length = min(max(JACOBIAN_NUMBERS // size, 512, 4 * size) * fold // (parts * outputs) + 1, BLOCK, len(x))
     rows, y = np.empty((length * parts * outputs // fold + 1, size)), np.empty(outputs, dtype)
     products = np.zeros((size + 1, size + 1))
-    fill = _linearise.bind(structure, y[None], y[None], y, rows, fold, rows, products[-1])
+    fill = _linearise.bind(structure, y[None], y[None], y, rows, rows, products[-1])
     for at in range(0, len(x), length):
         inputs, target = (np.ascontiguousarray(signal[at : at + length], dtype) for signal in (x, d))
         gains = sketch.signs((len(target), parts, outputs)) * ~np.isnan(target)[:, None]
         gains *= 1 if weights is None else weights
         (used := rows[: -(-gains.size // fold)]).fill(0)
-        fill(structure, inputs, target, y, gains.reshape(len(target), -1), fold, used, products[-1])
+        fill(structure, inputs, target, y, gains.reshape(len(target), -1), used, products[-1])
         products[:-1, :-1] += used.T @ used
     products[:, -1] = products[-1]
     return products

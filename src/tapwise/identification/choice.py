@@ -21,7 +21,7 @@ from tapwise.identification.split import Split
 
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
 NEAR = np.log(1.5)  # of error powers: how near the leader a family must stay
-FREE_STEPS, FREE_SHARE, LEAST_SHARE = 4, 0.5, 0.15  # what a family may take before it has to keep up
+FREE_STEPS, FREE_SHARE = 4, 0.5  # what a family may take before it has to keep up
 FEEDBACK_SAMPLES = 50_000
 
 
@@ -52,15 +52,15 @@ class Contender:
             min(merit.loss + float(np.log(split.penalty(merit.candidate.size))) for merit in self.merits.values())
         )
 
-    def has_a_chance(self, leader: float) -> bool:
+    def has_a_chance(self, leader: float, linear: float) -> bool:
         """If it is young, or near the leader, or would be after twice the gain of its last two steps.
 
-        The further behind it is, the less of its budget counts as youth.
+        Youth is no excuse for being well behind a linear model: then the form is wrong.
         """
         if self.offers is None or not self.losses:
             return self.offers is not None
-        free = max(FREE_SHARE * np.exp(leader - self.losses[-1]), LEAST_SHARE)
-        if len(self.losses) < FREE_STEPS and self.spent < free:
+        young = len(self.losses) < 2 or (len(self.losses) < FREE_STEPS and self.spent < FREE_SHARE)
+        if young and self.losses[-1] < linear + 2 * NEAR:
             return True
         return self.losses[-1] - 2 * (self.losses[-3:][0] - self.losses[-1]) < leader + NEAR
 
@@ -85,7 +85,8 @@ def choose(
     ]
     while True:  # the one that has spent least goes next
         leader = min((each.losses[-1] for each in contenders if each.losses), default=np.inf)
-        if not (running := [each for each in contenders if each.has_a_chance(leader)]):
+        plain = min((each.losses[0] for each in contenders if "linear" in each.merits), default=np.inf)
+        if not (running := [each for each in contenders if each.has_a_chance(leader, plain)]):
             break
         min(running, key=lambda each: (bool(each.losses), each.spent)).advance(split)
         report(min(max(each.spent for each in contenders), 1.0))

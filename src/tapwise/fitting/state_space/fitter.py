@@ -22,6 +22,7 @@ from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, residuals
 from tapwise.fitting.state_space.subspace import subspace
 from tapwise.structures.state_space.starts import random_poles, with_poles
+from tapwise.structures.state_space.structure import SLOW
 from tapwise.structures.state_space.system import DENSE, System
 
 EXACT = 1e-20  # an error power below this is rounding
@@ -72,6 +73,12 @@ class StateSpaceFitter:
         self.samples, self.longest = _samples(records), max(len(x) for x, _ in records)
         self.generator, self.work = np.random.default_rng(seed), 0.0
         self.reference: System | None = None  # the first linear model, which says how large an output is due
+
+    @property
+    def integrates(self) -> bool:
+        """Whether the first linear model has a mode that outlasts the records."""
+        poles = np.linalg.eigvals(self.reference.transition) if self.reference else np.zeros(0)
+        return bool((abs(1 - poles) * self.longest < SLOW).any())
 
     def fork(self) -> "StateSpaceFitter":
         """One that another thread can use, with its own count of work and its own random numbers."""

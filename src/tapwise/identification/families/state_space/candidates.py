@@ -87,14 +87,17 @@ class StateSpaceCandidate:
         return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(openings))
 
     def response(self, part: Array) -> Array:
-        """Each stretch is run on to from the last fitted piece that began before it, whose first state is known."""
+        """From each record's start, so that a slow state cannot pass for a clock that each fitted piece sets anew.
+
+        But where the plant integrates, old errors never fade. There a run begins at the last fitted piece.
+        """
         system, whole, level, responses = self.fit.system, self.whole(), self.signals.levels[1], []
-        for (x, _), first, mask in zip(
-            self.signals.records, whole.first_states, self.signals.split.by_record(part), strict=True
-        ):
+        pieces = list(zip(self.fitter.records, system.first_states, strict=True)) if self.fitter.integrates else []
+        masks = self.signals.split.by_record(part)
+        for (x, _), first, mask in zip(self.signals.records, whole.first_states, masks, strict=True):
             known = {0: first} | {
                 (piece.ctypes.data - x.ctypes.data) // x.strides[0]: state
-                for (piece, _), state in zip(self.fitter.records, system.first_states, strict=True)
+                for (piece, _), state in pieces
                 if np.may_share_memory(piece, x)
             }
             for start, stop in itertools.pairwise([*sorted(known), len(x)]):
