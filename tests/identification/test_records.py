@@ -320,3 +320,15 @@ def test_a_model_that_fails_only_on_the_scored_samples_is_not_said_to_have_no_ri
     found = tw.identify(x, x + 2 * (x**2 - 1) * (np.arange(3000) < 2540), effort=0.1)
     assert not found.learned and found.linear_error_db < -5
     assert found.notes[0].startswith("The model failed on the scored samples")
+
+
+def test_each_piece_of_an_excerpt_may_not_set_a_slow_state_for_itself():
+    """The gain follows the input's envelope, which a slow state could be told at the start of each piece."""
+
+    def plant(seed):
+        x = noise(60_000, seed) * np.exp(np.sin(2 * np.pi * np.arange(60_000) / 23_000 + seed))
+        return x, np.tanh(lfilter([0.5], [1, -0.5], x) - lfilter([1e-3], [1, -0.999], abs(x))) + 1e-3 * noise(60_000, 9)
+
+    found, (x, d) = tw.identify(*plant(0), family="state-space", effort=0.3), plant(1)
+    true = tw.compare(found.model, x[5000:], d[5000:]).error_db
+    assert true < -20 and true < found.error_db + 10

@@ -107,7 +107,7 @@ def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], effort
     """Take a fit further on whole records, where a drift or a mode that an excerpt hid has its full effect."""
     whole = StateSpaceFitter(records, source.activation, regularisation=source.regularisation)
     whole.reference = source.reference and carried_over(source.reference, source, whole)
-    start = replace(fit, system=carried_over(fit.system, source, whole))
+    start = replace(fit, system=carried_over(fit.system, source, whole), held=())
     iterations = int(np.clip(effort * FINISHING / whole.iteration_work(start.system, records), 3, 6 + 34 * effort))
     for strength in (1, 30):  # a stronger prior may tame a fit
         whole.regularisation = strength * source.regularisation

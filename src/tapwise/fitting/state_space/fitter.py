@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
@@ -13,7 +13,7 @@ from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import FIRST_DAMPING, minimise, successive_halving
 from tapwise.fitting.parallel import in_parallel
-from tapwise.fitting.records import Record
+from tapwise.fitting.records import Record, filled
 from tapwise.fitting.simulation import Sketch, noise_weights
 from tapwise.fitting.state_space.curved_starts import even_starts, limiter_starts
 from tapwise.fitting.state_space.curves import DEGREE, STEEPNESS, Proposal, Screen, directions
@@ -22,7 +22,6 @@ from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, residuals
 from tapwise.fitting.state_space.subspace import subspace
 from tapwise.structures.state_space.starts import random_poles, with_poles
-from tapwise.structures.state_space.structure import SLOW
 from tapwise.structures.state_space.system import DENSE, System
 
 EXACT = 1e-20  # an error power below this is rounding
@@ -30,6 +29,7 @@ MOST_REDUNDANCY = 10.0
 ROWS_TO_RACE, SHORTEST_OPENING = 40, 400  # samples for each parameter, and of each record
 MOSTLY_CURVED = 0.05  # a linear model that leaves more than this share may have missed the poles
 MISLED = 10.0  # a race on the openings has misled if its winner's error on all the records is so many times larger
+WANDERING = 0.1  # the share of the targets' variance that is between quarters of the records
 RACERS, EVEN_STARTS = 4, 48
 NEW_POLES = (0.0, 0.7, 0.95, 0.995)
 LONGEST_PROBE, SHUFFLED = 50_000, 16
@@ -52,6 +52,7 @@ class Fit:
     damping: float = FIRST_DAMPING
     redundancy: float = 1.0  # the samples over which its error is alike, each of which tells that much less
     brief: bool = True  # whether its successors may race on the openings alone
+    held: tuple[int, ...] = ()  # the records whose first states are given
 
     @property
     def error(self) -> float:
@@ -74,11 +75,12 @@ class StateSpaceFitter:
         self.generator, self.work = np.random.default_rng(seed), 0.0
         self.reference: System | None = None  # the first linear model, which says how large an output is due
 
-    @property
-    def integrates(self) -> bool:
-        """Whether the first linear model has a mode that outlasts the records."""
-        poles = np.linalg.eigvals(self.reference.transition) if self.reference else np.zeros(0)
-        return bool((abs(1 - poles) * self.longest < SLOW).any())
+    @cached_property
+    def wanders(self) -> bool:
+        """Whether the targets move on the scale of the records, as an integrator's do."""
+        targets = [filled(d) for _, d in self.records if len(d) >= 4]
+        means = np.array([quarter.mean(0) for d in targets for quarter in np.array_split(d, 4)])
+        return not targets or bool((means.var(0) > WANDERING * np.concatenate(targets).var(0)).any())
 
     def fork(self) -> "StateSpaceFitter":
         """One that another thread can use, with its own count of work and its own random numbers."""
@@ -113,6 +115,7 @@ class StateSpaceFitter:
         """Change the fit in place: all of its parameters, or only those at some places."""
         objective = FreeRun(fit.system, records or self.records, fit.weights, self.regularisation * fit.redundancy)
         objective.constrain()
+        objective.free[objective.places.first_states[list(fit.held)]] = False
         if only:
             objective.only(*only)
         _, damping, done = minimise(objective, iterations, tolerance, 1e-10 if only else fit.damping)

@@ -1,5 +1,6 @@
 """Choosing, among the many systems with one response, the one in which a fit is well conditioned."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,16 @@ def free_runs(system: System, inputs: Sequence[Array], stride: int = 1) -> Itera
         structure._start_at(first)
         blocks = (x[at : at + BLOCK] for at in range(0, len(x), BLOCK))
         yield np.concatenate([response(structure, block, system.outputs)[::stride].copy() for block in blocks])
+
+
+def states_at(system: System, x: Array, first: Array, samples: Sequence[int]) -> Iterator[Array]:
+    """Before each of these samples, which rise, in a run from the state `first`."""
+    structure = recursion(system)
+    structure._start_at(first)
+    for start, stop in itertools.pairwise([0, *samples]):
+        for at in range(start, stop, BLOCK):
+            response(structure, x[at : min(at + BLOCK, stop)], system.outputs)
+        yield structure._state_view().copy()
 
 
 def signals(system: System, records: Sequence[Record], stride: int = 1) -> list[Array]:

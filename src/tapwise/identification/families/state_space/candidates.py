@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from tapwise.fitting.records import Record
 from tapwise.fitting.state_space import estimation
 from tapwise.fitting.state_space.feedback import open_loop_plant, without_disturbance
 from tapwise.fitting.state_space.fitter import Fit, StateSpaceFitter
-from tapwise.fitting.state_space.gauge import free_runs
+from tapwise.fitting.state_space.gauge import free_runs, states_at
 from tapwise.identification.families.base import Task, complete_records
 from tapwise.identification.split import opening
 from tapwise.structures.state_space.system import System
+
+CLOCKED = 2.0  # how many times the fitted error a free run may leave on the same pieces
 
 
 class Signals:
@@ -32,6 +35,14 @@ class Signals:
         self.activation = Spline(task.options.intervals or 20)
         # The first targets answer input from before the record. Only a short record must trust that it was held.
         self.lead = 0 if self.split.in_sample else max(delay, 0)
+
+    @cached_property
+    def openings(self) -> list[Record]:
+        """Each record's first samples, as far as they are never judged."""
+        fitting = self.split.by_record(self.split.fitting & ~self.split.choosing)
+        fitted = (int(np.argmin(np.r_[mask[: estimation.OPENING], False])) for mask in fitting)
+        ends = [max(opening(len(x)), count, 2) for (x, _), count in zip(self.records, fitted, strict=True)]
+        return [Record(x[:end], d[:end]) for (x, d), end in zip(self.records, ends, strict=True)]
 
     def pieces(self, part: Array) -> list[Record]:
         stretches = self.split.stretches(part & self.split.usable)
@@ -83,23 +94,45 @@ class StateSpaceCandidate:
 
     def whole(self) -> System:
         """With a first state for each whole record. One that was not fitted gets it from its opening."""
-        openings = [Record(x[: max(opening(len(x)), 2)], d[: max(opening(len(x)), 2)]) for x, d in self.signals.records]
-        return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(openings))
+        return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(self.signals.openings))
+
+    def starts(self, x: Array) -> dict[int, int]:
+        """The fitted pieces of this record's input: where each begins, and its place among the fitter's records."""
+        pieces = enumerate(piece for piece, _ in self.fitter.records)
+        return {(p.ctypes.data - x.ctypes.data) // x.strides[0]: k for k, p in pieces if np.may_share_memory(p, x)}
+
+    def anchored(self, fitter: StateSpaceFitter) -> Fit:
+        """The fit with the first states that a run from each record's start leaves to its pieces."""
+        system, held = self.fit.system, list[int]()
+        states = system.first_states.copy()
+        for (x, _), first in zip(self.signals.records, self.whole().first_states, strict=True):
+            later = {start: k for start, k in self.starts(x).items() if start > self.signals.lead}
+            for k, state in zip(later.values(), states_at(system, x, first, list(later)), strict=True):
+                states[k] = state
+            held += later.values()
+        return fitter.descend(replace(self.fit, system=replace(system, first_states=states), held=tuple(held)), 0)
+
+    def without_clocks(self, fitter: StateSpaceFitter) -> "StateSpaceCandidate":
+        """A slow state can serve as a number that each piece sets for itself, which no free run can do.
+
+        If it does, the pieces' first states are taken from a free run from then on. `fitter` counts the work.
+        """
+        if self.fitter.wanders or len(self.fitter.records) <= len(self.signals.records):
+            return self
+        fit = self.anchored(fitter)
+        if not self.fit.held:
+            if fit.error < CLOCKED * self.fit.error:
+                return self
+            fit = replace(self, fit=fitter.best([fit])).anchored(fitter)
+        return replace(self, fit=fit)
 
     def response(self, part: Array) -> Array:
-        """From each record's start, so that a slow state cannot pass for a clock that each fitted piece sets anew.
-
-        But where the plant integrates, old errors never fade. There a run begins at the last fitted piece.
-        """
+        """From each record's start. But an integrator's old errors never fade, so its runs begin at fitted pieces."""
         system, whole, level, responses = self.fit.system, self.whole(), self.signals.levels[1], []
-        pieces = list(zip(self.fitter.records, system.first_states, strict=True)) if self.fitter.integrates else []
         masks = self.signals.split.by_record(part)
         for (x, _), first, mask in zip(self.signals.records, whole.first_states, masks, strict=True):
-            known = {0: first} | {
-                (piece.ctypes.data - x.ctypes.data) // x.strides[0]: state
-                for (piece, _), state in pieces
-                if np.may_share_memory(piece, x)
-            }
+            starts = self.starts(x) if self.fitter.wanders else {}
+            known = {0: first} | {start: system.first_states[k] for start, k in starts.items()}
             for start, stop in itertools.pairwise([*sorted(known), len(x)]):
                 if len(wanted := np.flatnonzero(mask[start:stop])):
                     begun = replace(system, first_states=known[start][None])

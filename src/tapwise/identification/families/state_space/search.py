@@ -139,7 +139,7 @@ class Search:
 
     def _try(self, moves: list[Move]) -> list[Merit]:
         def attempt(start: StateSpaceCandidate, step: Step, fitter: StateSpaceFitter) -> Merit:
-            return self._merit(replace(start, fit=step(fitter, start.fit)))
+            return self._merit(replace(start, fit=step(fitter, start.fit)).without_clocks(fitter))
 
         forks = [start.fitter.fork() for start, _ in moves]
         self.fitters += forks
