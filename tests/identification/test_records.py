@@ -8,6 +8,9 @@ from signals import cascade, nmse_db, noise
 
 import tapwise as tw
 from tapwise.fitting.records import Record
+from tapwise.identification.choice import _task
+from tapwise.identification.families.state_space.candidates import Signals, StateSpaceCandidate
+from tapwise.identification.options import Options
 from tapwise.identification.repeats import find_repeats
 
 X, NEW = 0.6 * noise(3000), 0.6 * noise(3000, 1)
@@ -322,13 +325,12 @@ def test_a_model_that_fails_only_on_the_scored_samples_is_not_said_to_have_no_ri
     assert found.notes[0].startswith("The model failed on the scored samples")
 
 
-def test_each_piece_of_an_excerpt_may_not_set_a_slow_state_for_itself():
-    """The gain follows the input's envelope, which a slow state could be told at the start of each piece."""
-
-    def plant(seed):
-        x = noise(60_000, seed) * np.exp(np.sin(2 * np.pi * np.arange(60_000) / 23_000 + seed))
-        return x, np.tanh(lfilter([0.5], [1, -0.5], x) - lfilter([1e-3], [1, -0.999], abs(x))) + 1e-3 * noise(60_000, 9)
-
-    found, (x, d) = tw.identify(*plant(0), family="state-space", effort=0.3), plant(1)
-    true = tw.compare(found.model, x[5000:], d[5000:]).error_db
-    assert true < -20 and true < found.error_db + 10
+def test_the_pieces_of_an_excerpt_may_not_each_set_a_slow_state():
+    """An offset that follows no input. A linear model can fit it only by a state that each piece sets anew."""
+    x, offset = noise((80_000, 1)), 0.2 * np.sin(np.arange(80_000) / 9000)[:, None]
+    records = [Record(x, x + offset)]
+    signals = Signals(_task(records, find_repeats(records), Options(), True), 0)
+    fitter = signals.searcher()
+    free = StateSpaceCandidate(signals, fitter, fitter.linear(1))
+    assert free.fitted_error < 0.3 * offset.var()
+    assert free.without_clocks(fitter).fitted_error > 0.5 * offset.var()

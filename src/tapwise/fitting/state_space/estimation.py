@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record, Records, filled, levels_of
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.state_space.feedback import open_loop_plant, shows_feedback, without_disturbance
-from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.fitter import EXACT, MISLED, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.fitting.state_space.gauge import free_runs, with_safe_ends
 from tapwise.fitting.state_space.objective import FreeRun
 from tapwise.fitting.state_space.residuals import correlation_time, linear_share, residuals
@@ -112,11 +112,23 @@ def finish(fit: Fit, source: StateSpaceFitter, records: Sequence[Record], effort
     for strength in (1, 30):  # a stronger prior may tame a fit
         whole.regularisation = strength * source.regularisation
         further = whole.descend(replace(start), iterations, 3e-3)
+        if source.wanders and further.error > MISLED * fit.error:
+            further = min(further, _led_along(start, whole, iterations), key=lambda each: each.error)
         further.system = with_safe_ends(further.system)
         if whole.tame(further.system):
             return whole.descend(further, 0)
     # A start that is far off on these records has shown itself no safer.
     return start if whole.descend(start, 0).error < 2 * further.error else further
+
+
+def _led_along(start: Fit, whole: StateSpaceFitter, iterations: int) -> Fit:
+    """On ever longer openings. An integrator that has strayed from the record gives no gradient that leads back."""
+    fit = replace(start)
+    for share in np.geomspace(1 / 8, 1, 13)[:-1]:
+        openings = [Record(*(signal[: int(share * len(x)) + 2] for signal in (x, d))) for x, d in whole.records]
+        if whole.descend(replace(fit), 0, 0, openings).error > MISLED * start.error:
+            whole.descend(fit, iterations // 2, 3e-3, openings)
+    return whole.descend(fit, iterations, 3e-3)
 
 
 def estimate(system: System, records: Sequence[Record], levels: tuple[Level, Level]) -> Estimate:

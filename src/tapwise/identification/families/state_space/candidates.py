@@ -92,6 +92,10 @@ class StateSpaceCandidate:
     def first_lag(self) -> int:
         return self.signals.delay
 
+    @property
+    def is_in_pieces(self) -> bool:
+        return len(self.fitter.records) > len(self.signals.records)
+
     def whole(self) -> System:
         """With a first state for each whole record. One that was not fitted gets it from its opening."""
         return estimation.carried_over(self.fit.system, self.fitter, self.signals.fitter(self.signals.openings))
@@ -117,7 +121,7 @@ class StateSpaceCandidate:
 
         If it does, the pieces' first states are taken from a free run from then on. `fitter` counts the work.
         """
-        if self.fitter.wanders or len(self.fitter.records) <= len(self.signals.records):
+        if self.fitter.wanders or not self.is_in_pieces:
             return self
         fit = self.anchored(fitter)
         if not self.fit.held:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapwise.fitting.parallel import in_parallel
 from tapwise.fitting.state_space import estimation
-from tapwise.fitting.state_space.fitter import EXACT, MOSTLY_CURVED, Fit, StateSpaceFitter
+from tapwise.fitting.state_space.fitter import EXACT, MISLED, MOSTLY_CURVED, Fit, StateSpaceFitter
 from tapwise.identification.excitation import changes
 from tapwise.identification.families.base import Candidate, Offer, Task
 from tapwise.identification.families.dead_time import likely_dead_times
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
-MOST_CURVES = 8
+MOST_CURVES, RIVALS = 8, 5
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
 LADDER = 0.25  # the share of the budget for linear models, or twice this while they pay
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
@@ -108,10 +108,30 @@ class Search:
                 yield Offer("curved" if _sizes(best)[1] else "linear", best.candidate, self.spent)
             waiting = [each for each in self.curved.values() if each.candidate not in explored]
             if not waiting or (best and 2 * self.spent - before > 1.2):  # the next step costs about as much
-                return
+                break
             latest = min(waiting, key=lambda each: (-min(_sizes(each)[1], wanted), self._evidence(each)))
             explored.add(latest.candidate)
             moves = [(_candidate(latest), step) for step in self._steps(latest)]
+        if best and _sizes(best)[1] and _candidate(best).fitter.wanders and _candidate(best).is_in_pieces:
+            yield Offer("curved", self._steadiest(best).candidate, self.spent)
+
+    def _steadiest(self, best: Merit) -> Merit:
+        """An integrator that fits its pieces may still fail on whole records, and a large one does so more often.
+
+        If the best does far worse there, a few rivals are refitted too, and the smallest that is not far behind wins.
+        """
+
+        def error(merit: Merit) -> float:
+            return merit.candidate.refitted(self.split.known, 0.5).fitted_error
+
+        if (own := error(best)) < MISLED * best.candidate.fitted_error:
+            return best
+        rivals = [each for each in self.curved.values() if each.candidate.size < best.candidate.size]
+        rivals = [each for each in rivals if _sizes(each)[1] >= (self.options.curves or 0)]
+        rivals = sorted(rivals, key=lambda each: each.loss)[:RIVALS]
+        errors = [own, *in_parallel(partial(error, each) for each in rivals)]
+        near = [each for each, found in zip([best, *rivals], errors, strict=True) if found <= MISLED * min(errors)]
+        return min(near, key=lambda each: each.candidate.size)
 
     def _steps(self, merit: Merit) -> list[Step]:
         (order, curves), options, room = _sizes(merit), self.options, 3 * merit.candidate.size <= self.values
