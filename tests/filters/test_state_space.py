@@ -243,3 +243,19 @@ def test_the_figure_shows_the_plant():
     np.testing.assert_allclose(lines[""][1], np.degrees(np.unwrap(np.angle(response))), atol=1e-3)
     times, step = lines["Step response"]
     np.testing.assert_allclose(step, 2 * (1 - 0.9 ** np.maximum(times - 4, 0)), atol=1e-5)
+
+
+def test_a_smooth_error_in_the_fit_does_not_hide_the_speed_with_which_a_record_begins():
+    x, new = (lfilter([0.1], [1, -0.99], noise(8000, seed)) for seed in (0, 1))
+    d, due = (lfilter([1e-4], np.poly([1, 0.99]), u) for u in (x, new))
+    f = tw.StateSpace(2).fit(x, d + 0.05 * d.std() * np.sin(np.arange(8000) / 300))
+    start = int(abs(np.diff(due))[:6000].argmax())
+    y, coasting = f.predict(new[start:], measured=due[start : start + 20]), 100 * abs(np.diff(due)[start])
+    assert abs(y - due[start:])[:300].max() < 0.2 * coasting
+
+
+def test_a_mass_that_is_pushed_from_standstill_starts_there():
+    """Its opening looks steady, but under that force it would never rest."""
+    x = np.cos(np.arange(6000) / 150) + 0.3 * np.cos(np.arange(6000) / 70)
+    d = 5 + lfilter([1e-4], np.poly([1, 0.99]), x)
+    assert abs(tw.StateSpace(2).fit(x, d).predict(x) - d).max() < 0.01 * d.std()

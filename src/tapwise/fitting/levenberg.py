@@ -11,7 +11,6 @@ from tapwise.fitting.parallel import in_parallel
 
 ROUNDING = 1e-26  # an error power at which nothing is left to fit
 FIRST_DAMPING = 1e-3
-TRUSTED = 1.15  # a gain this near its promise has kept it, since a sketched J'J promises a little too much
 
 Start = TypeVar("Start")
 
@@ -69,7 +68,7 @@ def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, dam
             gain = cost - tried - theta[free] @ penalty @ theta[free]
             if gain > 0:  # Nielsen's rule: the better the quadratic model held, the less damping
                 promised = step @ (2 * gradient - curvature @ step)
-                damping *= max(0.2, 1 - (2 * min(TRUSTED * gain / promised, 1) - 1) ** 3)
+                damping *= max(0.2, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
                 break
             damping *= 4
         else:

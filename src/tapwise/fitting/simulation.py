@@ -65,6 +65,8 @@ class Sketch:
 
     def __init__(self, rows: int, unknowns: int) -> None:
         self.fold = max(rows // (SKETCHED_ROWS * max(unknowns, 64)), 1)
+        # The inverse of a sketch is too large on average. This makes a step gain what it promises.
+        self.inflation = (1 - unknowns * self.fold / rows) ** -2 if self.fold > 1 else 1.0
         self.generator = np.random.default_rng(0)
 
     def signs(self, shape: tuple[int, ...]) -> Array:
@@ -91,6 +93,7 @@ def jacobian_products(
         (used := rows[: -(-gains.size // fold)]).fill(0)
         fill(structure, inputs, target, y, gains.reshape(len(target), -1), used, products[-1])
         products[:-1, :-1] += used.T @ used
+    products[:-1, :-1] *= sketch.inflation
     products[:, -1] = products[-1]
     return products
 

@@ -138,7 +138,8 @@ def estimate(system: System, records: Sequence[Record], levels: tuple[Level, Lev
     powers = sum(np.sum(e**2, axis=0) for e in errors) / samples
     structure._set_levels(*levels)
     structure.status["horizon"] = max(map(len, errors))
-    structure.status["noise"] = (np.mean(powers) + EXACT) * correlation_time(errors)
+    structure.status["noise"] = (np.mean(powers) + EXACT) * (alike := correlation_time(errors))
+    structure.status["error_pole"] = (alike - 1) / (alike + 1)
     next_state = system.with_outputs(system.matrix[system.state_rows])
     last = replace(next_state, first_states=system.first_states[-1:])
     structure._start_at(next(free_runs(last, [records[-1].x]))[-1])

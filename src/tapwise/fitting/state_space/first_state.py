@@ -4,31 +4,38 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.levenberg import minimise
-from tapwise.fitting.simulation import error_energy, jacobian_products
+from tapwise.fitting.simulation import response
 from tapwise.structures.state_space.structure import Recursion
+
+NUDGE = 1e-6  # of a state, for its derivative
 
 
 class FirstState:
-    """An `Objective`: the error, and a pull towards rest. States have unit variance, so its weight is the noise."""
+    """An `Objective`: the error, and a pull towards rest. States have unit variance, so its weight is the noise.
+
+    The error is whitened, as a first-order process. A smooth one then hides the output's level but not its slope.
+    """
 
     def __init__(self, structure: Recursion, x: Array, d: Array) -> None:
         structure._rest()
         self.structure, self.x, self.d, self.rest = structure, x, d, structure._state_view().copy()
         self.parameters, self.free, self.values = self.rest.copy(), np.ones(self.rest.size, bool), d.size
-        self.pull = float(structure.status["noise"][0])
+        self.known, self.pole = ~np.isnan(d).any(1), float(structure.status["error_pole"][0])
+        self.pull = (1 - self.pole) * float(structure.status["noise"][0]) ** 0.5  # the innovation's rms
+
+    def residuals(self, state: Array) -> Array:
+        self.structure._start_at(state)
+        e = (self.d - response(self.structure, self.x, self.d.shape[1]))[self.known] / self.structure.scale
+        white = np.concatenate([(1 - self.pole**2) ** 0.5 * e[:1], e[1:] - self.pole * e[:-1]])
+        return np.append(white, self.pull * (self.rest - state))
 
     def error(self) -> float:
-        self.structure._start_at(self.parameters)
-        energy = error_energy(self.structure, self.x, self.d) / self.structure.scale**2
-        return energy.sum() + self.pull * np.sum((self.parameters - self.rest) ** 2)
+        return float(np.sum(self.residuals(self.parameters) ** 2))
 
     def linearise(self) -> tuple[Array, Array]:
-        self.structure._start_at(self.parameters, estimated=True)
-        order = self.rest.size
-        products = jacobian_products(self.structure, self.x, self.d)[-order - 1 :, -order - 1 :]
-        return products[:-1, :-1] + self.pull * np.eye(order), products[:-1, -1] - self.pull * (
-            self.parameters - self.rest
-        )
+        now, nudged = self.residuals(self.parameters), self.parameters + NUDGE * np.eye(self.rest.size)
+        slopes = np.array([now - self.residuals(state) for state in nudged]) / NUDGE
+        return slopes @ slopes.T, slopes @ now
 
     def prior(self) -> Array:
         return np.zeros((self.rest.size, self.rest.size))

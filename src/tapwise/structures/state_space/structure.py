@@ -24,6 +24,7 @@ TINY, HUGE = 1e-50, 1e15
 QUIET, POWER_MEMORY = 3e-4, 32  # a pause is an input below this share of its usual power, over so many samples
 WEIGHT_VARIANCE = 0.1
 SLOW = 3.0  # a mode is an integrator if the record is shorter than so many of its time constants
+SWEPT = 10.0  # standard deviations of the state, in the length of the record
 LONGEST_SETTLING = 1 << 17
 AT, FIRST_STATE, STATES, CURVES = range(4)
 
@@ -227,7 +228,11 @@ class Recursion(_Fields, Differentiable):
             moved = run(int(min(100 + 40 / max(1 - slowest, 1e-9), LONGEST_SETTLING)))
         else:
             moved = np.linalg.solve(np.eye(count) - settling, run(1))
-        self._start_at(first + basis @ moved)
+        self._start_at(rest := first + basis @ moved)
+        run(1)
+        # An input that sweeps an integrator along gives no rest, and then all starts as the record did.
+        is_swept = count < len(a) and np.linalg.norm(state - rest) * self.status["horizon"][0] > SWEPT
+        self._start_at(first if is_swept else rest)
         self.status["input_power"] = 0
 
     def _offset(self) -> Array:
@@ -248,7 +253,8 @@ class Recursion(_Fields, Differentiable):
     def _model(self) -> State:
         status = fields_of(self.status)
         names = ("weights", "steepness", "input_offset", "input_gain", "offset", "scale")
-        return {name: getattr(self, name) for name in names} | {k: status[k] for k in ("quiet", "horizon", "noise")}
+        own = {name: status[name] for name in ("quiet", "horizon", "noise", "error_pole")}
+        return {name: getattr(self, name) for name in names} | own
 
     def _state(self) -> State:
         past = {"state": self._state_view(), "sensitivities": self.slopes[: self.order, : self.weights.size]}
@@ -270,6 +276,7 @@ def recursion(system: System) -> Recursion:
         quiet=float,  # the power below which nothing is learned
         horizon=float,  # the length of the record that was fitted
         noise=float,  # the error power of that fit, times the samples over which its error is alike
+        error_pole=float,  # the correlation of that error's neighbouring samples
         adaptive=bool,  # whether the curves' parameters are learned
     )
     status["adaptive"], status["horizon"], status["noise"] = system.activation.adaptive, LONGEST_SETTLING, 1e-3
