@@ -432,6 +432,9 @@ def start():
         example = Path(__file__).parents[1] / "examples" / "amplifier.csv"
         cold = least_times(python("-m", "tapwise", "identify", example), rounds=1)[0]
         row("`identify` on the example, first run", cold, "the allowance", 20, 1, "s")
+        for name, call, allowance in (("`NLMS`", "NLMS(8)", 5), ("`EchoCanceller`", "EchoCanceller(16000)", 6.5)):
+            cold = least_times(python("-c", f"import tapwise as tw; tw.{call}.adapt(0.1, 0.1)"), rounds=1)[0]
+            row(f"{name}, first use", cold, "the allowance", allowance, 1, "s")
         imports = python("-c", "import numba, scipy.linalg")
         for name, arguments, target in (
             ("--help", ["--help"], None),

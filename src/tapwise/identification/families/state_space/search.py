@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 40)
 PATIENCE = 3  # steps that do not pay
-MOST_CURVES, RIVALS = 8, 5
+MOST_CURVES, RIVALS = 8, 7
+FEW = 10  # independent errors
 WORK = 1e6  # for each sample that is searched, at effort 1, as `StateSpaceFitter` counts it
+OVERTIME = 4e10  # the work up to which a search that still gains may take twice its budget
 LADDER = 0.25  # the share of the budget for linear models, or twice this while they pay
 PRICE = 0.1  # a step must cut the error by the growth in parameters to this power
 
@@ -98,7 +100,8 @@ class Search:
         Growing alone keeps its early mistakes. A curve that is dropped again need not be the one that was added.
         """
         best, waited, explored, wanted = linear, 0, set[Candidate](), self.options.curves or 0
-        while best is None or (waited < PATIENCE and self._goes_on(best)):
+        overtime = float(np.clip(OVERTIME * self.options.effort / self.budget, 1, 2))
+        while best is None or (waited < PATIENCE and self._goes_on(best, 1 if waited > 1 else overtime)):
             before = self.spent
             for merit in self._try(moves):
                 self.curved[_sizes(merit)] = min(self.curved.get(_sizes(merit), merit), merit, key=self._evidence)
@@ -107,30 +110,23 @@ class Search:
                 waited = 0 if previous is None or self._pays(best, previous) else waited + 1
                 yield Offer("curved" if _sizes(best)[1] else "linear", best.candidate, self.spent)
             waiting = [each for each in self.curved.values() if each.candidate not in explored]
-            if not waiting or (best and 2 * self.spent - before > 1.2):  # the next step costs about as much
+            if not waiting or (best and 2 * self.spent - before > overtime + 0.2):  # the next step costs about as much
                 break
             latest = min(waiting, key=lambda each: (-min(_sizes(each)[1], wanted), self._evidence(each)))
             explored.add(latest.candidate)
             moves = [(_candidate(latest), step) for step in self._steps(latest)]
-        if best and _sizes(best)[1] and _candidate(best).fitter.wanders and _candidate(best).is_in_pieces:
-            yield Offer("curved", self._steadiest(best).candidate, self.spent)
+        if best and best.independent < FEW and _candidate(best).fitter.wanders and _candidate(best).is_in_pieces:
+            winner = self._steadiest(best).candidate
+            yield from (Offer(kind, winner, self.spent) for kind in ("curved", "linear"))  # in place of both
 
     def _steadiest(self, best: Merit) -> Merit:
-        """An integrator that fits its pieces may still fail on whole records, and a large one does so more often.
-
-        If the best does far worse there, a few rivals are refitted too, and the smallest that is not far behind wins.
-        """
-
-        def error(merit: Merit) -> float:
-            return merit.candidate.refitted(self.split.known, 0.5).fitted_error
-
-        if (own := error(best)) < MISLED * best.candidate.fitted_error:
-            return best
-        rivals = [each for each in self.curved.values() if each.candidate.size < best.candidate.size]
-        rivals = [each for each in rivals if _sizes(each)[1] >= (self.options.curves or 0)]
-        rivals = sorted(rivals, key=lambda each: each.loss)[:RIVALS]
-        errors = [own, *in_parallel(partial(error, each) for each in rivals)]
-        near = [each for each, found in zip([best, *rivals], errors, strict=True) if found <= MISLED * min(errors)]
+        """An integrator's error on the choosing part is little more than one random number, and a fit to its pieces
+        may fail on whole records. So the best few are refitted there, and the smallest that is not far behind wins."""
+        rivals = [each for (_, curves), each in self.curved.items() if curves >= (self.options.curves or 0)]
+        rivals = [best, *sorted((each for each in rivals if each is not best), key=self._evidence)[:RIVALS]]
+        refits = in_parallel(partial(each.candidate.refitted, self.split.known, 0.5) for each in rivals)
+        bar = MISLED * min(refit.fitted_error for refit in refits)
+        near = [each for each, refit in zip(rivals, refits, strict=True) if refit.fitted_error <= bar]
         return min(near, key=lambda each: each.candidate.size)
 
     def _steps(self, merit: Merit) -> list[Step]:
