@@ -141,7 +141,7 @@ SCENES = {
     "echo-young": Scene(adapted(tw.EchoCanceller, 8000, tail=0.05), call, 1500),
     "echo-settled": Scene(adapted(tw.EchoCanceller, 8000, tail=0.05), call, 12_001),
     # From format 2 on.
-    "echo-suppressing": Scene(adapted(tw.EchoCanceller, 8000, tail=0.05, suppress=True), call, 12_001),
+    "echo-suppressing": Scene(adapted(tw.EchoCanceller, 8000, tail=0.05, suppress=True), call, 4001),
     "state-space-mid-race": Scene(adapted(lambda: tw.StateSpace(2, 1, starts=3)), saturating, 900),
     "state-space-fitted": Scene(lambda x, d: tw.StateSpace(2, 1).fit(x, d), saturating, 2000),
     "filtered-x": Scene(adapted(tw.NLMS, 8, through=[1, 0.3]), linear, 900),

@@ -16,6 +16,7 @@ from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System, block_size
 
 MOST_SAMPLES = 1 << 17  # from which statistics are taken
+RUN_IN = 1 << 15  # samples after which a state is taken to have forgotten how it began
 
 
 def free_runs(system: System, inputs: Sequence[Array], stride: int = 1) -> Iterator[Array]:
@@ -28,11 +29,11 @@ def free_runs(system: System, inputs: Sequence[Array], stride: int = 1) -> Itera
 
 
 def states_at(system: System, x: Array, first: Array, samples: Sequence[int]) -> Iterator[Array]:
-    """Before each of these samples, which rise, in a run from the state `first`."""
+    """Before each of these samples, which rise, in a run from the state `first` that skips the start of long gaps."""
     structure = recursion(system)
     structure._start_at(first)
     for start, stop in itertools.pairwise([0, *samples]):
-        for at in range(start, stop, BLOCK):
+        for at in range(max(start, stop - RUN_IN), stop, BLOCK):
             response(structure, x[at : min(at + BLOCK, stop)], system.outputs)
         yield structure._state_view().copy()
 

@@ -140,7 +140,8 @@ class ShapeFitter:
     def branch(self, source: BranchCandidate, ways: Sequence[str]) -> BranchCandidate:
         shape = replace(source.shape, branches=source.shape.branches + 1)
         fitter = self._fitter(shape)
-        return self._judge(shape, fitter.finish(fitter.add_branch(source.fit, ways), 6))
+        # A new branch begins near a saddle, and gains little until it has left it.
+        return self._judge(shape, fitter.add_branch(source.fit, ways).descend(fitter.records, 16, 2e-4))
 
     def _judge(self, shape: Shape, fit: NetworkFit) -> BranchCandidate:
         records = self.chosen(shape.delay, shape.memory).excerpt(2 * EQUATIONS)

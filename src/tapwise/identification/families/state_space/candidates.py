@@ -14,7 +14,7 @@ from tapwise.fitting.records import Record
 from tapwise.fitting.state_space import estimation
 from tapwise.fitting.state_space.feedback import open_loop_plant, without_disturbance
 from tapwise.fitting.state_space.fitter import Fit, StateSpaceFitter
-from tapwise.fitting.state_space.gauge import free_runs, states_at
+from tapwise.fitting.state_space.gauge import RUN_IN, free_runs, states_at
 from tapwise.identification.families.base import Task, complete_records
 from tapwise.identification.split import opening
 from tapwise.structures.state_space.system import System
@@ -140,7 +140,9 @@ class StateSpaceCandidate:
             for start, stop in itertools.pairwise([*sorted(known), len(x)]):
                 if len(wanted := np.flatnonzero(mask[start:stop])):
                     begun = replace(system, first_states=known[start][None])
-                    responses.append(next(free_runs(begun, [x[start : start + wanted[-1] + 1]]))[wanted])
+                    skipped = 0 if self.fitter.wanders else max(wanted[0] - RUN_IN, 0)
+                    y = next(free_runs(begun, [x[start + skipped : start + wanted[-1] + 1]]))
+                    responses.append(y[wanted - skipped])
         return np.concatenate(responses) * level.scale + level.offset
 
     def refitted(self, part: Array, effort: float) -> "StateSpaceCandidate":
