@@ -26,7 +26,7 @@ from tapwise.structures.state_space.system import DENSE, System
 
 EXACT = 1e-20  # an error power below this is rounding
 MOST_REDUNDANCY = 10.0
-ROWS_TO_RACE, SHORTEST_OPENING = 40, 400  # samples for each parameter, and of each record
+ROWS_TO_RACE, SHORTEST_OPENING = 80, 400  # samples for each parameter, and of each record
 MOSTLY_CURVED = 0.05  # a linear model that leaves more than this share may have missed the poles
 MISLED = 10.0  # a race on the openings has misled if its winner's error on all the records is so many times larger
 WANDERING = 0.1  # the share of the targets' variance that is between quarters of the records
