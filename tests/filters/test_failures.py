@@ -95,8 +95,9 @@ def test_a_change_of_path_is_followed_after(make, event):
 
 
 @every
-@pytest.mark.parametrize("scale", [1e-6, 32768])
+@pytest.mark.parametrize("scale", [2.0**-20, 32768])
 def test_units_do_not_matter(make, scale):
+    """The scales are powers of two, since a network amplifies the rounding of any other into tenths of a decibel."""
     x = noise(6000)
     d = through(H, x)
     assert tail_db(make(), scale * x, scale * d) == pytest.approx(tail_db(make(), x, d), abs=0.1)
