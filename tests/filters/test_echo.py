@@ -89,6 +89,12 @@ def test_a_jump_in_delay_costs_no_relearning(jump):
         assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + after, HALF + RATE // 2)) < bound
 
 
+@pytest.mark.parametrize(("before", "after"), [(500, 14_000), (15_000, 900)])
+def test_a_jump_across_the_whole_range_takes_a_few_more_looks(before, after):
+    d = np.r_[echo(X, room(before))[:HALF], echo(X, room(after))[HALF:]]
+    assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 4, HALF + RATE // 2)) < -30
+
+
 def test_splits_and_copies_go_through_a_jump_alike():
     d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(6000))[HALF:]]
     f = tw.EchoCanceller(RATE)

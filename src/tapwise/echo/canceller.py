@@ -11,7 +11,8 @@ from tapwise.echo.emphasis import de_emphasise, emphasise
 from tapwise.echo.microphone import Microphone, microphone
 from tapwise.echo.mixer import Mixer, mixer
 from tapwise.echo.playback import SINC, Playback, playback
-from tapwise.echo.room import FRAME, PARTITION
+from tapwise.echo.recovery import Recovery, recovery
+from tapwise.echo.room import FRAME, PARTITION, advance_taps
 from tapwise.echo.rooms import Rooms, rooms
 from tapwise.echo.search import NOWHERE, Search, search
 from tapwise.echo.suppressor import Suppressor, suppressor
@@ -25,10 +26,8 @@ from tapwise.structures.frequency.partitioned import Partitions, partitions
 EMPHASIS_HZ = 100
 SPEECH_HZ = 4000  # decisions, the clock and the search rest on the band below this
 REPLAY = 32  # blocks that are learned from again after the delay is found
+CATCH_UP = 12  # and how many of them in each new block, so that none takes long
 SLIP = 0.3  # the clock's extra process noise while the shadow leads, relative to the share of echo left
-
-# Rare work, for which the process halts.
-FIND_BACKUP, SHIFT_TAPS = 1, 2
 
 
 def block_length(rate: float) -> int:
@@ -49,6 +48,7 @@ class Canceller(NamedTuple):
     rooms: Rooms
     clock: Clock
     search: Search
+    recovery: Recovery
     mixer: Mixer
     suppressor: Suppressor
     transform: Fourier
@@ -76,49 +76,85 @@ class Canceller(NamedTuple):
         return len(x)
 
     def complete(self) -> None:
-        """Learn from the full block and form its results. Ages count blocks before it.
-
-        Usually only age 0 is played. After the delay has `moved`, all the frames that the rooms span are played
-        again, and the newest `replay` blocks are learned from again. A halt leaves the block to the next call.
-        """
-        now, rooms, block = self.status[0], self.rooms, self.block
-        resuming, now.suspended = now.suspended, False
+        """Learn from the full block and form its results."""
+        now, block = self.status[0], self.block
         usable = (now.unmasked - self.microphone.wait - 1) // block - 1  # ages at which two blocks are unmasked
-        if not resuming:
-            self.take_block(usable > 0)
-        if now.found_backup:
-            rooms.restore_backup(1.0)
-        self.playback.set_fraction()
-        replay, frames = now.replay, len(self.spectra.ring) // self.spectra.channels + FRAME - 2
-        oldest = replay + frames if now.moved else 0
-        now.moved, now.found_backup, now.replay = False, False, 0
-        learned = False
-        for age in range(oldest, -1, -1):
-            self.playback.play(age, self.spectra, self.transform)
-            rooms.note_reference(self.spectra)
-            if age > replay:
-                continue
-            rooms.estimate_echoes(self.spectra, self.transform)
-            learned = age < usable and energy(self.microphone.recorded(age * block, block)) > 0
-            if learned:
-                self.prepare_target(age * block)
-                rooms.compare(self.heard)
-                if not (age or resuming) and rooms.worth_a_look():
-                    self.progress[0].halt = FIND_BACKUP
-                    return
-                rooms.learn_from(self.heard, self.spectra, self.transform, now.blocks + age)
-                if rooms.supervise(now.blocks):
-                    for channel in range(self.spectra.channels):
-                        self.backup_offsets[channel] = self.playback.offsets[channel]
-
-        self.mixer.mix_echo(rooms, learned)
+        self.take_block(usable > 0)
+        audible = usable >= 0 and energy(self.microphone.recorded(0, block)) > 0
+        learning = audible and usable > 0
+        self.run_rooms(usable)
+        behind = now.replay > 0
+        if behind:
+            self.estimate_ahead()
+        self.mixer.mix_echo(self.rooms, learning)
         self.mixer.subtract_echo(self.microphone, now.listening)
-        if usable >= 0 and energy(self.microphone.recorded(0, block)) > 0:
+        if audible:
             self.microphone.follow_offset(row(self.mixer.results, 1))
-        self.form_results(learned)
-        if learned:
+        self.form_results(learning)
+        if learning and not behind:
             self.refine_playback()
             self.find_delay()
+
+    def run_rooms(self, usable: int) -> None:
+        """Estimate the echo, and learn from blocks whose age is below `usable`. The newest has age 0.
+
+        Usually that is the only one. After the delay has `moved`, all the frames that the rooms span are played
+        again. Learning then resumes at the age `replay`, and catches up over the next few blocks.
+        """
+        now, rooms, block = self.status[0], self.rooms, self.block
+        frames = len(self.spectra.ring) // self.spectra.channels + FRAME - 2
+        age, youngest = now.replay + 1, max(now.replay - CATCH_UP + 1, 0)
+        may_look = not now.replay
+        self.playback.set_fraction()
+        while age > youngest:
+            age = now.replay + frames if now.moved else age - 1
+            now.moved = False
+            self.playback.play(age, self.spectra, self.transform)
+            rooms.note_reference(self.spectra)
+            if age > now.replay:
+                continue
+            rooms.estimate_echoes(self.spectra, self.transform)
+            if age >= usable or not energy(self.microphone.recorded(age * block, block)) > 0:
+                continue
+            self.prepare_target(age * block)
+            rooms.compare(self.heard)
+            if may_look and rooms.worth_a_look() and self.find_backup():
+                age, may_look = 1, False  # take this block again, at the new delay
+                continue
+            rooms.learn_from(self.heard, self.spectra, self.transform, now.blocks + age)
+            if rooms.supervise(now.blocks):
+                for channel in range(self.spectra.channels):
+                    self.backup_offsets[channel] = self.playback.offsets[channel]
+        now.replay = youngest
+
+    def estimate_ahead(self) -> None:
+        """The echo in the newest block, while the rooms are still learning from older ones."""
+        playback, rooms = self.playback, self.rooms
+        for which in (MAIN, SHADOW):
+            echo = span(row(rooms.echoes, which), PARTITION * self.block, PARTITION * self.block)
+            weights = rooms.main.weights if which == MAIN else rooms.shadow.weights
+            self.recovery.echo_at(echo, playback, weights, playback.offsets, int(playback.delay[0]), self.transform)
+
+    def find_backup(self) -> bool:
+        """If the backup fits at another delay, go to that delay and restore it."""
+        now, playback, rooms = self.status[0], self.playback, self.rooms
+        heard, attempt = span(self.heard, self.block, self.block), rooms.status[0].attempts - 1
+        shortest = self.recovery.range_to_search(playback.delay[0], attempt, self.longest_delay)
+        self.recovery.echo_at(
+            self.recovery.echo, playback, rooms.backup_weights, self.backup_offsets, shortest, self.transform
+        )
+        self.recovery.score_delays(heard, self.transform)
+        delay = self.recovery.matching_delay(heard, shortest)
+        if delay < 0:
+            return False
+        playback.delay[0], now.moved = delay, True
+        for channel in range(self.spectra.channels):
+            playback.offsets[channel] = self.backup_offsets[channel]
+        playback.set_fraction()
+        self.clock.estimate[0].delay_variance += 0.1
+        self.search.forget_lags()
+        rooms.restore_backup(1.0)
+        return True
 
     def take_block(self, learning: bool) -> None:
         history = self.playback.history
@@ -169,16 +205,29 @@ class Canceller(NamedTuple):
         if working:
             delay[0] += self.clock.correct_delay(row(scores.spectra, MAIN), scores.main_error(), scores.precision)
         if delay[0] < 0:
-            self.progress[0].halt = SHIFT_TAPS
+            self.shift_taps()
         elif not delay[0] <= self.longest_delay:
             delay[0] = self.longest_delay
+
+    def shift_taps(self) -> None:
+        """Drift has used up the delay. Start each room's taps sooner instead, which costs only the first few."""
+        playback, rooms, channels = self.playback, self.rooms, self.spectra.channels
+        shift = min(self.block // 64 + int(-playback.delay[0]), self.block)
+        for channel in range(channels):
+            spare = min(playback.offsets[channel], shift)
+            for weights in (rooms.main.weights, rooms.shadow.weights, rooms.backup_weights):
+                advance_taps(weights, channel, channels, shift - spare, self.transform)
+            playback.offsets[channel] -= spare
+            self.backup_offsets[channel] = max(self.backup_offsets[channel] - spare, 0)
+        playback.delay[0] = max(playback.delay[0] + shift, 0)
+        self.status[0].moved = True
 
     def find_delay(self) -> None:
         """Search until every reference is located and 10 dB is being cancelled."""
         located = True
         for channel in range(self.located.size):
             located &= self.located[channel]
-        if not (self.progress[0].halt or (located and self.rooms.comparison.leaves(0.1))):
+        if not (located and self.rooms.comparison.leaves(0.1)):
             self.search.correlate_with(self.microphone.recorded(0, 2 * self.block + 1))
             if self.status[0].blocks % 4 == 0:
                 self.align_references()
@@ -213,7 +262,7 @@ class Canceller(NamedTuple):
             signal[:] = 0
         self.spectra.ring[:] = self.search.phases.ring[:] = self.results[:] = 0
         self.mixer.status["last"] = self.rooms.status["reference_power"] = self.progress["filled"] = 0
-        self.status["unmasked"], self.status["suspended"] = 0, False
+        self.status["unmasked"] = self.status["replay"] = 0
         self.suppressor._rest()
 
     def _verify(self) -> None:
@@ -231,6 +280,7 @@ class Canceller(NamedTuple):
         if self.suppressing:
             parts.append("suppressor")
         own = {name: getattr(self, name) for name in ("results", "located", "backup_offsets")}
+        own["candidate"] = self.recovery.candidate.reshape(())
         return {name: getattr(self, name)._state() for name in parts} | own | fields_of(self.status)
 
 
@@ -250,12 +300,8 @@ def canceller(
         has_microphone=bool,  # set by the runner: this call's target is real, and not the padding of `filter`
         listening=bool,  # the same, for the newest sample
         moved=bool,  # the delay has jumped, so the frames must be played again
-        replay=int,  # and so many of them learned from again
-        suspended=bool,  # the last block was left unfinished for `recovery`
-        found_backup=bool,  # which found that the backup fits at the new delay
-        candidate=float,  # where it fitted at the last look, or -1
+        replay=int,  # the age of the oldest block that is still to be learned from again
     )
-    status["candidate"] = -1
     return Canceller(
         playback=playback(references, 2 * longest_delay + (frames + FRAME + REPLAY) * block, block, emphasis),
         microphone=microphone((REPLAY + 3) * block, block, waiting_time(block)),
@@ -263,6 +309,7 @@ def canceller(
         rooms=estimates,
         clock=clock(block, estimates.comparison.transform._frequencies(), highest),
         search=search(references, longest_delay, block, highest, emphasis),
+        recovery=recovery(count, references, block, rate),
         mixer=mixer(block, emphasis),
         suppressor=suppressor(rate, block, longest_delay, emphasis, index),
         transform=transform,

@@ -36,9 +36,6 @@ class History(NamedTuple):
         """The `count` samples that ended `age` samples ago."""
         return span(row(self.samples, channel), self.end[0] - age - count, count)
 
-    def _segment(self, channel: int, age: int, count: int) -> Array:
-        return self.samples[channel, : self.end[0] - age][-count:]
-
     def _state(self) -> Array:
         return self.samples[:, self.end[0] - self.length : self.end[0] + self.block]
 

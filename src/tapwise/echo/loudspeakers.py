@@ -114,12 +114,6 @@ class Loudspeakers(NamedTuple):
             add_scaled(slopes, INDEPENDENT_SHARE * dot(row(self.jacobian, k), error), row(covariance, k))
         self.peaks[channel] *= RELEASE
 
-    def _distort(self, channel: int, x: Array) -> Array:
-        """`distort` for Python. The curve is straight between its knots."""
-        knots = np.append(self.knots[channel], max(abs(x).max(), self.knots[channel, -1]))
-        values = np.maximum(knots[:, None] - knots[:-1], 0) @ self.slopes[channel]
-        return np.sign(x) * np.interp(abs(x), knots, values)
-
     def _state(self) -> State:
         return {name: getattr(self, name) for name in ("peaks", "knots", "slopes", "covariances")}
 

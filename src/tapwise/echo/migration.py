@@ -12,6 +12,7 @@ import numpy as np
 
 from tapwise.echo.canceller import Canceller
 from tapwise.echo.comparison import BACKUP, MAIN, MICROPHONE, SHADOW
+from tapwise.echo.loudspeakers import Loudspeakers
 from tapwise.echo.microphone import RECORDED
 from tapwise.echo.room import PARTITION, taps_of, weights_of
 from tapwise.echo.rooms import MOST_LOOKS
@@ -39,9 +40,10 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     microphone.extremes[:] = microphone.status["peak"] = abs(microphone.history.samples[RECORDED]).max()
     canceller.results[:], canceller.located[:] = old["mixer"]["results"], old["placed"]
     canceller.backup_offsets[:] = old["kept_offsets"]
-    for name in ("blocks", "replay", "candidate"):
+    canceller.recovery.candidate[:] = old["candidate"]
+    for name in ("blocks", "replay"):
         canceller.status[name] = old[name]
-    canceller.status["unmasked"], canceller.status["suspended"] = old["trusted"], old["repeating"]
+    canceller.status["unmasked"] = old["trusted"]
     microphone.status["offset"] = old["offset"]
     canceller.status["moved"] = canceller.status["listening"] = True  # the frames are formed again from the history
     canceller.mixer.status["last"] = old["mixer"]["memory"]
@@ -111,11 +113,16 @@ class WithWrappedTaps(Runner):
         for index, taps in enumerate(self.inner.wrapped_taps):
             age, channel = divmod(index, channels)
             late = (age + 2) * block + int(playback.delay[0]) + playback.offsets[channel]
-            x = np.pad(playback.speakers._distort(channel, self.x[:, channel]), (late, block))
+            x = np.pad(_distorted(playback.speakers, channel, self.x[:, channel]), (late, block))
             played = lfilter(playback.interpolator[::-1], 1, x)[: (blocks + 1) * block].reshape(-1, block)
             full = fftconvolve(np.hstack([played[:-1], played[1:]]), np.append(taps, 0)[None], axes=1)
             echo += full[:, block : 2 * block] - full[:, 3 * block :]  # what wraps round changes sign
         return lfilter([1], [1, -playback.emphasis], echo.ravel())
+
+
+def _distorted(speakers: Loudspeakers, channel: int, x: Array) -> Array:
+    hinges = zip(speakers.slopes[channel], speakers.knots[channel], strict=True)
+    return np.sum([slope * (x - x.clip(-knot, knot)) for slope, knot in hinges], axis=0)
 
 
 def for_predicting(runner: EchoRunner) -> Runner:

@@ -24,7 +24,7 @@ from tapwise.engine.compiler import inline, part
 from tapwise.engine.fourier import Bins, Fourier, add_product, binwise
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import fill, row, set_scaled, span
+from tapwise.engine.vectors import copy, fill, row, set_scaled, span
 from tapwise.structures.frequency.partitioned import Partitions
 
 PARTITION, FRAME = 2, 4  # in blocks
@@ -90,6 +90,21 @@ def convolve(frame: Array, weights: Array, inputs: Partitions, transform: Fourie
     for index in range(len(weights)):
         add_product(frame, row(weights, index), spectrum_for(inputs, index))
     transform.synthesise(frame, frame)
+
+
+@inline
+def advance_taps(weights: Array, channel: int, channels: int, shift: int, transform: Fourier) -> None:
+    """Drop the first `shift` taps of one reference's response, so that the others come sooner."""
+    length = weights.shape[1] // 2
+    for index in range(channel, len(weights), channels):
+        transform.synthesise(row(weights, index), row(weights, index))
+    for index in range(channel, len(weights), channels):
+        taps = row(weights, index)
+        copy(span(taps, 0, length - shift), span(taps, shift, length - shift))
+        fill(span(taps, length - shift, length + shift), 0)
+        if index + channels < len(weights):
+            copy(span(taps, length - shift, shift), row(weights, index + channels))
+        transform.analyse(taps, taps)
 
 
 @part

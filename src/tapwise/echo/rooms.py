@@ -45,7 +45,7 @@ LEVEL_MEMORY = 0.91
 PROOF = 0.5  # evidence that there is echo
 DISPROOF = 2.0  # evidence below -DISPROOF shows that the rooms do harm
 VOUCHING_BLOCKS = 128  # for so long after it worked, a room is better evidence of the delay than the search
-MOST_LOOKS = 8  # attempts to find the backup at another delay, which are costly
+MOST_LOOKS = 16  # attempts to find the backup at another delay, which are costly
 LOOK_RATE = 1 / 16  # they are earned by blocks that are cancelled well
 
 
@@ -177,9 +177,10 @@ class Rooms(NamedTuple):
         now, latest, usual = self.status[0], self.comparison.latest, self.comparison.usual
         audible = latest[MICROPHONE] > 0.1 * usual[MICROPHONE]
         unexplained = now.backed_up and audible and min(latest[MAIN], latest[BACKUP]) > 0.25 * latest[MICROPHONE]
+        now.attempts *= now.lost
         now.lost |= unexplained and latest[MAIN] > max(latest[MICROPHONE], 3 * usual[MAIN])
         if now.lost and unexplained and now.looks >= 1:
-            now.looks -= 1
+            now.looks, now.attempts = now.looks - 1, now.attempts + 1
             return True
         return False
 
@@ -229,7 +230,8 @@ def rooms(partitions: int, channels: int, block: int, rate: float, corner: float
         backed_up=bool,
         lost=bool,  # a room that worked no longer does
         vouched=int,  # blocks that remain of VOUCHING_BLOCKS
-        looks=float,
+        looks=float,  # that may still be taken
+        attempts=int,  # looks since the room was lost
     )
     return Rooms(
         main=main,

@@ -1,9 +1,8 @@
-"""Runs the canceller's kernel, and does the rare work for which it halts."""
+"""Runs the canceller's kernel, which does all of the work and never halts."""
 
 import numpy as np
 
-from tapwise.echo import recovery
-from tapwise.echo.canceller import FIND_BACKUP, Canceller
+from tapwise.echo.canceller import Canceller
 from tapwise.echo.room import taps_of
 from tapwise.engine.arrays import Array, State
 from tapwise.runtime.blocks import BlockRunner
@@ -26,6 +25,7 @@ class EchoRunner(BlockRunner[Canceller]):
     def expect(self, saved: State) -> None:
         if "wrapped_taps" in saved:
             self.wrapped_taps = np.zeros((len(saved["wrapped_taps"]), 2 * self.process.block))
+        saved["rooms"].setdefault("attempts", 0)  # format 2 lacks it
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         self.has_microphone[0], self.wrapped_taps = True, NO_TAPS
@@ -42,9 +42,6 @@ class EchoRunner(BlockRunner[Canceller]):
             output, error = np.empty((2, *y.shape))
             super().run(x.astype(float), d.astype(float), output, error, learn)
             y[:], e[:] = output, error
-
-    def attend(self, halt: int, x: Array, d: Array) -> None:
-        (recovery.find_backup if halt == FIND_BACKUP else recovery.shift_taps)(self.process)
 
     def taps(self) -> Array:
         """The response to small signals, (references, taps)."""

@@ -103,8 +103,10 @@ class Search(NamedTuple):
             peak = max(peak, around[n])
         return peak
 
-    def _forget(self) -> None:
-        self.cross[:], self.last_lags[:] = 0, NOWHERE
+    def forget_lags(self) -> None:
+        fill(self.cross, 0)
+        for channel in range(self.last_lags.size):
+            self.last_lags[channel] = NOWHERE
 
     def _state(self) -> State:
         own = {"cross": self.cross, "last_lags": self.last_lags, "blocks": self.blocks}

@@ -143,6 +143,8 @@ class EchoCanceller(Filter):
         return banked([for_predicting(each) for each in each_output(super()._frozen(runner, layout))])
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        if version > 1:
+            return state
         runner, old = self._build(layout), state["learned"]
         for index, each in enumerate(each_output(runner)):
             from_format_1(old[f"output {index}"] if layout.outputs > 1 else old, each)
