@@ -25,7 +25,7 @@ from tapwise.structures.frequency.partitioned import Partitions, partitions
 
 EMPHASIS_HZ = 100
 SPEECH_HZ = 4000  # decisions, the clock and the search rest on the band below this
-REPLAY = 32  # blocks that are learned from again after the delay is found
+REPLAY = 32  # the most blocks that are learned from again after the delay is found
 CATCH_UP = 12  # and how many of them in each new block, so that none takes long
 SLIP = 0.3  # the clock's extra process noise while the shadow leads, relative to the share of echo left
 
@@ -134,6 +134,7 @@ class Canceller(NamedTuple):
             echo = span(row(rooms.echoes, which), PARTITION * self.block, PARTITION * self.block)
             weights = rooms.main.weights if which == MAIN else rooms.shadow.weights
             self.recovery.echo_at(echo, playback, weights, playback.offsets, int(playback.delay[0]), self.transform)
+        rooms.comparison.status[0].gain = 1.0  # the one that was fitted belongs to an older block
 
     def find_backup(self) -> bool:
         """If the backup fits at another delay, go to that delay and restore it."""
@@ -236,7 +237,7 @@ class Canceller(NamedTuple):
         """Move those whose echo starts before the room's first tap or too far after it, and learn anew."""
         playback, block, delays, longest = self.playback, self.block, self.scratch, self.longest_delay
         half_tail = len(self.rooms.main.weights) // self.located.size * PARTITION / 2
-        misplaced, least = False, math.inf
+        now, misplaced, least = self.status[0], False, math.inf
         for channel in range(self.located.size):
             lag, delay = self.search.find_onset(channel), playback.delay[0] + playback.offsets[channel]
             if lag != NOWHERE:
@@ -253,7 +254,7 @@ class Canceller(NamedTuple):
             playback.delay[0] = min(least, longest)
             for channel in range(self.located.size):
                 playback.offsets[channel] = min(delays[channel] - least, longest) if self.located[channel] else 0
-            self.status[0].moved, self.status[0].replay = True, REPLAY
+            now.moved, now.replay = True, min(max(now.unmasked - int(least), 0) // block, REPLAY)
             self.clock.reset_clock()
             self.rooms.start_again()
 

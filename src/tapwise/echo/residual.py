@@ -18,7 +18,7 @@ from tapwise.echo.bands import BANDS, SPEECH_BANDS
 from tapwise.echo.resemblance import Resemblance, resemblance
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
 from tapwise.engine.compiler import part
-from tapwise.engine.vectors import dot, fill, row
+from tapwise.engine.vectors import dot, fill, row, total
 
 SMOOTHED, NOISE, NEXT_NOISE, ECHO, LEAK, RESIDUAL, ABOVE_NOISE = range(7)  # the rows of `powers`
 
@@ -64,7 +64,9 @@ class Residual(NamedTuple):
         now, powers, (error, echo, misalignment) = self.status[0], self.powers, bands
         if learning:
             self.follow_background(error)
-            self.resemblance.add_error(row(powers, ABOVE_NOISE), harmonics)
+        for band in range(BANDS):
+            powers[ABOVE_NOISE, band] = max(error[band] - NOISE_MARGIN * powers[NOISE, band], 0.0)
+        self.resemblance.add_error(row(powers, ABOVE_NOISE), harmonics)
         now.moving = max(MOVING_MEMORY * now.moving, MOVING * lead, TINY)
         for band in range(BANDS):
             powers[ECHO, band] = echo[band] + ECHO_DECAY * powers[ECHO, band] + TINY
@@ -76,7 +78,7 @@ class Residual(NamedTuple):
             self.gains[band] = wanted / (wanted + (MILD + (1 - talker) ** 2 * FIRM) * powers[RESIDUAL, band])
         if not now.frames:  # nothing has been learned from
             fill(self.gains, 1)
-        if learning:
+        elif total(error) > 0:  # the leak changes from word to word, so a mask does not hold it
             self.follow_leak(error, talker)
 
     def follow_background(self, error: Array) -> None:
@@ -91,7 +93,6 @@ class Residual(NamedTuple):
             powers[SMOOTHED, band] = level
             for index in (NOISE, NEXT_NOISE):
                 powers[index, band] = min(powers[index, band], level)
-            powers[ABOVE_NOISE, band] = max(error[band] - NOISE_MARGIN * powers[NOISE, band], 0.0)
         now.frames += 1
 
     def weigh_talker(self, error: Array) -> float:
