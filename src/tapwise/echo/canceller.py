@@ -20,7 +20,7 @@ from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fie
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Fourier, fourier
-from tapwise.engine.vectors import add, add_scaled, copy, energy, row, span
+from tapwise.engine.vectors import add, add_scaled, copy, energy, row, set_scaled, span
 from tapwise.structures.frequency.partitioned import Partitions, partitions
 
 EMPHASIS_HZ = 100
@@ -257,6 +257,19 @@ class Canceller(NamedTuple):
             now.moved, now.replay = True, min(max(now.unmasked - int(least), 0) // block, REPLAY)
             self.clock.reset_clock()
             self.rooms.start_again()
+
+    def near_end_talking(self) -> bool:
+        return self.suppressor.residual.hears_speech()
+
+    def read_taps(self, taps: Array) -> None:
+        """Fill (references, taps) with the response to small signals."""
+        weights, frame = self.rooms.main.weights, row(self.recovery.spectra, 0)
+        length = PARTITION * self.block
+        for index in range(len(weights)):
+            partition, channel = divmod(index, len(taps))
+            self.transform.synthesise(frame, row(weights, index))
+            target = span(row(taps, channel), partition * length, length)
+            set_scaled(target, self.playback.speakers.slopes[channel, 0], frame)
 
     def _rest(self) -> None:
         for signal in (self.playback.history.samples, self.playback.played, self.microphone.history.samples):

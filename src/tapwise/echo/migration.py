@@ -41,9 +41,9 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     canceller.results[:], canceller.located[:] = old["mixer"]["results"], old["placed"]
     canceller.backup_offsets[:] = old["kept_offsets"]
     canceller.recovery.candidate[:] = old["candidate"]
-    canceller.status["blocks"] = old["blocks"]
-    canceller.status["replay"] = min(old["replay"], max(old["samples"] - int(playback.delay[0]), 0) // canceller.block)
-    canceller.status["unmasked"] = old["trusted"]
+    for name in ("blocks", "replay"):
+        canceller.status[name] = old[name]
+    canceller.status["unmasked"] = min(old["trusted"], old["samples"])
     microphone.status["offset"] = old["offset"]
     canceller.status["moved"] = canceller.status["listening"] = True  # the frames are formed again from the history
     canceller.mixer.status["last"] = old["mixer"]["memory"]

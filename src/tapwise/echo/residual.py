@@ -118,8 +118,8 @@ class Residual(NamedTuple):
             leak = powers[LEAK, band] * (1 + step * powers[LEAK, band] * powers[ECHO, band] / expected)
             powers[LEAK, band] = min(max(leak, LEAK_RANGE[0]), LEAK_RANGE[1])
 
-    def _talking(self) -> bool:
-        return bool(self.status["speech_blocks"][0] >= SPEECH_BLOCKS)
+    def hears_speech(self) -> bool:
+        return bool(self.status[0]["speech_blocks"] >= SPEECH_BLOCKS)
 
     def _rest(self) -> None:
         self.powers[ECHO] = self.resemblance.references.ring[:] = self.resemblance.reverberant[:] = 0

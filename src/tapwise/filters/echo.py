@@ -104,7 +104,7 @@ class EchoCanceller(Filter):
         """
         if not self.suppress:
             raise AttributeError("near_end_talking needs suppress=True")
-        talking = [runner.process.suppressor.residual._talking() for runner in self._runners()]
+        talking = [runner.process.near_end_talking() for runner in self._runners()]
         return talking[0] if len(talking) == 1 else np.array(talking)
 
     @property
