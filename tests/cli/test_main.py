@@ -88,14 +88,12 @@ def test_the_machine_s_faults_are_one_line(tapwise, monkeypatch, error, cause):
     assert cause in tapwise("show f.json").fault
 
 
-@pytest.mark.parametrize(
-    "about", [{"identification": "mine"}, {"identification": {"nmse_db": 1}}, {"curve_ranges": [1]}]
-)
-def test_a_damaged_about_is_named(tapwise, about):
+@pytest.mark.parametrize("findings", [{"identification": "mine"}, {"identification": {"nmse_db": 1}}])
+def test_damaged_findings_are_named(tapwise, findings):
     model = tw.NLMS(2)
-    model.about = about
+    model.findings = findings
     model.save("f.json")
-    assert "'about'" in tapwise("show f.json").fault
+    assert "findings" in tapwise("show f.json").fault
 
 
 def test_names_cannot_steer_the_terminal(tapwise):

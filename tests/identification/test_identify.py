@@ -34,9 +34,9 @@ def test_it_reaches_the_noise_floor_with_a_small_model_and_says_so():
     assert found.model.parameter_count < 50
     assert found.nmse_db == pytest.approx(nmse_db(found.measured - found.predicted, found.measured))
     assert "refitted on all" in found.notes[-1]
-    assert json.loads(json.dumps(found.summary())) == found.model.about["identification"]
+    assert json.loads(json.dumps(found.summary())) == found.model.findings["identification"]
     found.model.adapt(0.0, 0.0)
-    assert not found.model.about
+    assert not found.model.findings
 
 
 def test_the_scored_stretch_has_no_say_in_the_prediction_for_it():

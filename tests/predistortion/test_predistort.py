@@ -6,7 +6,7 @@ from compiling import built, mismatch_db, needs_compiler
 from scipy.signal import butter, firwin, lfilter, welch
 
 import tapwise as tw
-from tapwise.model.playback import played, players
+from tapwise.model.playback import Series
 from tapwise.model.stages import Polynomial, interleaved
 
 SAMPLES = 3600
@@ -132,9 +132,9 @@ def test_refusals(signals, options, cause):
 def test_a_polynomial_stage_is_its_formula_and_has_its_slopes(level):
     stage = Polynomial(np.array([[1, 1, 0], [0, 2, 1], [2, 0, 3]]), np.array([1, 0.5, -0.3]))
     rest, x = np.array([level]), X[:40] if np.iscomplexobj(level) else X[:40].real
-    e, y = abs(x) if np.iscomplexobj(x) else x, played(players([stage], 0 * rest), x[:, None])
+    e, y = abs(x) if np.iscomplexobj(x) else x, Series([stage], 0 * rest).play(x[:, None])
     np.testing.assert_allclose(y[2:, 0], x[1:-1] + 0.5 * x[2:] * e[:-2] - 0.3 * x[:-2] * e[2:] ** 3)
-    change = interleaved(played(players([stage], rest), rest + 1e-7 * x[:, None]) - stage.held(rest)) / 1e-7
+    change = interleaved(Series([stage], rest).play(rest + 1e-7 * x[:, None]) - stage.held(rest)) / 1e-7
     paths, small = stage.small_signal(rest), interleaved(x[:, None]).T
     expected = [sum(lfilter(taps, 1, signal) for taps, signal in zip(row, small, strict=True)) for row in paths]
     np.testing.assert_allclose(change.T, expected, atol=1e-5)

@@ -58,7 +58,7 @@ def _open_input(file: Path, names: list[str] | None, model: "Filter", reading: "
     from tapwise.model.about import kept_names
 
     source = open_source(file, reading)
-    kept = None if names else if_held(source, kept_names(model.about, "input"))
+    kept = None if names else if_held(source, kept_names(model.labels, "input"))
     signal = choose_signal(source, names or kept, "--input", model.layout.inputs if model.layout else None)
     if kept and len(kept) < len(source.channels):
         signal.remarks.append(f"using {signal}; --input chooses another signal")

@@ -95,7 +95,7 @@ def identify(
         causal=causal,
         effort=effort,
     )
-    found.model.about |= provenance(pair)
+    found.model.labels |= provenance(pair)
     with Delivery() as delivery:
         delivery.save(found.model, save)
         present(found.model, plot, as_json, delivery)

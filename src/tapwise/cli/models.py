@@ -13,7 +13,7 @@ from tapwise.io.source import Source, rates_differ
 
 
 def provenance(pair: Pair) -> dict[str, Any]:
-    """What a model keeps in `about` of the signals that it learned from."""
+    """What a model keeps in `labels` of the signals that it learned from."""
     return {"input": pair.input.names, "target": pair.target.names} | ({"rate": pair.rate} if pair.rate else {})
 
 

@@ -75,7 +75,7 @@ def predistort(
         equalise=equalise,
         rate=pairs[0].rate,
     )
-    found.model.about["input"] = pairs[0].input.names
+    found.model.labels["input"] = pairs[0].input.names
     with Delivery() as delivery:
         delivery.save(found.model, save)
         if output:

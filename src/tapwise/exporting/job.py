@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ def export(
     if suffix == ".c":
         return _write_c(frozen, path, precision, self_test)
     if suffix == ".json":
-        FrozenFilter.write(path, frozen, _about(frozen, model.about if isinstance(model, Filter) else {}))
+        FrozenFilter.write(path, frozen, model.about if isinstance(model, Filter) else {})
     else:
         _write_matrices(frozen, path, at)
     return [path]
@@ -84,7 +84,8 @@ def _frozen(model: Filter | FrozenModel, rate: float | None) -> FrozenModel:
     if rate is not None:
         check_number("rate", rate, 0, ends="()")
     checked = restored(described(model), model.origin)
-    return replace(checked, rate=float(rate) if rate else model.rate, inputs=model.inputs, targets=model.targets)
+    rate = float(rate) if rate else model.rate
+    return replace(checked, rate=rate, inputs=model.inputs, targets=model.targets, findings=model.findings)
 
 
 def _write_c(model: FrozenModel, path: Path, precision: str | None, self_test: bool) -> list[Path]:
@@ -94,13 +95,6 @@ def _write_c(model: FrozenModel, path: Path, precision: str | None, self_test: b
         new_source.write_text(source, encoding="utf-8")
         new_header.write_text(header, encoding="utf-8")
     return paths
-
-
-def _about(model: FrozenModel, about: dict[str, Any]) -> dict[str, Any]:
-    """Without the excerpts and spectra for the figure, which would outweigh the model."""
-    names = {"input": list(model.inputs), "target": list(model.targets)}
-    kept = {key: value for key, value in about.items() if key != "evidence"}
-    return {key: value for key, value in names.items() if value} | kept | ({"rate": model.rate} if model.rate else {})
 
 
 def _write_matrices(model: FrozenModel, path: Path, at: ArrayLike | None) -> None:

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.exporting.probes import HOLDS, probe
+from tapwise.exporting.probes import HOLDS, probe, with_chain
 from tapwise.exporting.syntax import Dialect
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.playback import Recurrence
-from tapwise.model.stages import StateEquations
+from tapwise.model.playback import Series
+from tapwise.model.stages import StateEquations, Sum
 
 TOLERANCE_DB = -86.0  # of the estimate, which leaves a margin to the -80 dB that is promised
 SAMPLES = 1 << 16  # in each probe
@@ -26,7 +26,8 @@ def increments(stage: StateEquations, level: Array, c: Dialect) -> tuple[Array, 
     from scipy.linalg import schur
 
     rows, columns = stage.state_rows, stage.state_columns
-    v, matrix = stage.signals(level - stage.input_offset)[0], stage.matrix.copy()
+    v = np.r_[1, level - stage.input_offset, stage.resting_state, stage.step(level).w]
+    matrix = stage.matrix.copy()
     matrix[rows, columns] -= np.eye(len(stage.resting_state))
     matrix[:, 0] = matrix @ v
     matrix[rows.stop :, 0] = 0
@@ -42,6 +43,8 @@ def increments(stage: StateEquations, level: Array, c: Dialect) -> tuple[Array, 
 def rounding_error_db(model: FrozenModel, single: Dialect) -> float:
     """The worst NMSE that single precision is likely to leave in any output. Only feedback magnifies it much."""
     stage = model.stages[0]
+    if isinstance(stage, Sum):
+        return max(rounding_error_db(with_chain(model, member), single) for member in stage.members)
     if not isinstance(stage, StateEquations):
         return -np.inf
     matrix, resting = increments(stage, model.resting_input, single)
@@ -75,4 +78,4 @@ def _run(stage: StateEquations, matrix: Array, resting: Array, u: Array) -> Arra
     plain = replace(stage, matrix=matrix.copy(), **origin)  # type: ignore[arg-type]
     plain.matrix[:, 0] -= matrix[:, plain.state_columns.stop :] @ resting
     plain.matrix[plain.state_rows, plain.state_columns] += np.eye(len(stage.resting_state))
-    return Recurrence(plain, plain.input_offset).play(u)
+    return Series([plain], plain.input_offset).play(u)

@@ -1,12 +1,20 @@
 """Inputs that stand in for the record, which a model does not keep."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.playback import played, players
+from tapwise.model.playback import Series
+from tapwise.model.stages import Chain
 
 HOLDS = (1, 16, 256)  # samples between a probe's new values: white noise, and two that reach slow poles
+
+
+def with_chain(model: FrozenModel, chain: Chain) -> FrozenModel:
+    """A part of a model, which is probed over the range of the whole."""
+    return replace(model, stages=chain.stages, resting_input=chain.resting_input)
 
 
 def probe(model: FrozenModel, samples: int, hold: int = 1) -> Array:
@@ -20,11 +28,11 @@ def probe(model: FrozenModel, samples: int, hold: int = 1) -> Array:
     return rest + noise[..., 0] * np.where(noise[..., 0] > 0, high - rest, rest - low)
 
 
-def response(model: FrozenModel, x: Array, stages: int | None = None) -> Array:
-    """Of the first so many stages, from rest and without the bulk delay."""
-    return played(players(model.stages[:stages], model.resting_input), x)
+def response(model: FrozenModel, x: Array) -> Array:
+    """From rest and without the bulk delay."""
+    return Series(model.stages, model.resting_input).play(x)
 
 
-def peaks(model: FrozenModel, stages: int) -> Array:
-    """The greatest magnitude of each signal that the first so many stages make of the probes."""
-    return np.max([abs(response(model, probe(model, 4096, hold), stages)).max(0) for hold in HOLDS], axis=0)
+def peaks(model: FrozenModel) -> Array:
+    """The greatest magnitude of each signal that the stages make of the probes."""
+    return np.max([abs(response(model, probe(model, 4096, hold))).max(0) for hold in HOLDS], axis=0)

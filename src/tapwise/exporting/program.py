@@ -14,11 +14,12 @@ import tapwise
 from tapwise.engine.arrays import Array
 from tapwise.engine.warning import warn
 from tapwise.exporting.precision import TOLERANCE_DB, rounding_error_db
+from tapwise.exporting.probes import with_chain
 from tapwise.exporting.self_test import self_test_code
-from tapwise.exporting.stages import WRITERS, Place, write_delay
+from tapwise.exporting.stages import write_chain
 from tapwise.exporting.syntax import WIDTH, Code, Dialect, comment, counted, identifier, indented
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import interleaved, levels
+from tapwise.model.stages import Chain, interleaved
 
 # With its folder on the include path, a header of such a name would hide the system's.
 SYSTEM_HEADERS = re.compile(
@@ -39,12 +40,8 @@ def program(model: FrozenModel, name: str, precision: str | None, self_test: boo
     c = samples if precision else _arithmetic(model, samples, code)
 
     rest = c.rounded(interleaved(model.resting_input)).astype(float).view(model.resting_input.dtype)
-    resting = levels(model.stages, rest)
-    widths = [len(interleaved(level)) for level in resting]
-    if model.first_lag > 0:
-        write_delay(code, c, model.first_lag, widths[0])
-    for number, stage in enumerate(model.stages, 1):
-        WRITERS[type(stage)](code, c, stage, Place(model, number, resting[number - 1]))
+    causal = with_chain(model, Chain(model.causal(), rest))
+    last = write_chain(code, c, causal, code.new_signals(len(interleaved(rest))))
 
     test = self_test_code(model, samples) if self_test else ""
     common = {"name": name, "kind": model.kind, "version": tapwise.__version__}
@@ -53,19 +50,19 @@ def program(model: FrozenModel, name: str, precision: str | None, self_test: boo
         **common,
         definitions="\n\n".join([*map(c.filled, dict.fromkeys(code.helpers)), *code.definitions]),
         resting_input=c.array("resting_input", interleaved(rest)),
-        resting_output=c.array("resting_output", interleaved(resting[-1])),
-        signals=", ".join(f"x{number}[{width}]" for number, width in enumerate(widths)),
+        resting_output=c.array("resting_output", interleaved(causal.resting_output)),
+        signals=", ".join(f"x{number}[{width}]" for number, width in enumerate(code.widths)),
         calls=indented(code.calls, 2),
-        last=len(model.stages),
+        last=last,
     )
     header = c.filled(
         "header.h",
         **common,
         facts="\n".join(_facts(model, code)),
-        inputs=widths[0],
-        outputs=widths[-1],
+        inputs=code.widths[0],
+        outputs=code.widths[last],
         rate=float(model.rate or 0),
-        delay=max(model.first_lag, 0),
+        delay=max(min(member.first_lag for member in model.members), 0),
         latency=model.lookahead,
         multiplications=code.cost["multiplication"],
         limits=_limits(model.input_range, np.iscomplexobj(rest), samples),
@@ -89,7 +86,7 @@ def _arithmetic(model: FrozenModel, single: Dialect, code: Code) -> Dialect:
 def _facts(model: FrozenModel, code: Code) -> Iterator[str]:
     is_complex = np.iscomplexobj(model.resting_input)
     facts = [
-        ("Structure", comment(model.structure)),
+        ("Structure", " + ".join(map(comment, model.structure.split(" + ")))),
         ("Input", ", ".join(map(comment, model.inputs))),
         ("Output", ", ".join(map(comment, model.targets))),
         ("Signals", "complex: each channel is two numbers, I before Q" * is_complex),

@@ -1,7 +1,8 @@
-"""The C for each kind of stage. Stage n reads the signals x<n-1> and writes x<n>, all as departures from rest."""
+"""The C for each kind of stage. Stage n writes the signals x<n>, as departures from rest."""
 
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,27 +11,56 @@ from tapwise.activations.warping import LIMIT, warped
 from tapwise.engine.arrays import Array
 from tapwise.exporting.curves import curve, gain, is_tabulated
 from tapwise.exporting.precision import increments
-from tapwise.exporting.probes import peaks
+from tapwise.exporting.probes import peaks, with_chain
 from tapwise.exporting.syntax import INDENT, Code, Dialect, counted, indented
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Curves, Polynomial, StateEquations, Taps, interleaved
+from tapwise.model.stages import Chain, Curves, Delay, Polynomial, StateEquations, Sum, Taps, interleaved, levels
 
 HEADROOM = 16  # how far a table reaches, over the most that the trained range was seen to drive its curve
 
 
 class Place(NamedTuple):
-    model: FrozenModel
+    model: FrozenModel  # the stages before this one
     number: int  # from 1
+    source: int  # the number of the signals that it reads
     level: Array  # what enters the stage at rest
 
     def call(self, stateful: bool = True) -> str:
-        return f"stage{self.number}({'state, ' * stateful}x{self.number - 1}, x{self.number});"
+        return f"stage{self.number}({'state, ' * stateful}x{self.source}, x{self.number});"
 
 
-def write_delay(code: Code, c: Dialect, samples: int, width: int) -> None:
-    code.definitions.append(c.filled("delay.c"))
-    code.members += [f"{c.type} delayed[{samples}][{width}];", "size_t oldest;"]
-    code.calls.append("delay(state, x0);")
+def write_chain(code: Code, c: Dialect, model: FrozenModel, source: int) -> int:
+    """The stages as they are, from the signals of number `source`. Returns the number of their result."""
+    resting = levels(model.stages, model.resting_input)
+    for at, stage in enumerate(model.stages):
+        number = code.new_signals(len(interleaved(resting[at + 1])))
+        WRITERS[type(stage)](
+            code, c, stage, Place(replace(model, stages=model.stages[:at]), number, source, resting[at])
+        )
+        source = number
+    return source
+
+
+def write_sum(code: Code, c: Dialect, stage: Sum, place: Place) -> None:
+    """Each member works in departures from its own rest, which need not be that of the sum."""
+    results, resting = [], -stage.held(place.level)
+    for branch in stage.branches():
+        rest = c.rounded(interleaved(branch.resting_input)).astype(float).view(place.level.dtype)
+        source = place.source
+        if (shift := interleaved(place.level - rest)).any():
+            source = code.new_signals(len(shift))
+            code.calls += [f"x{source}[{i}] = {c.plus(f'x{place.source}[{i}]', s)};" for i, s in enumerate(shift)]
+        results.append(write_chain(code, c, with_chain(place.model, Chain(branch.stages, rest)), source))
+        resting += levels(branch.stages, rest)[-1]
+    for j, constant in enumerate(interleaved(resting)):
+        code.calls.append(f"x{place.number}[{j}] = {c.plus(' + '.join(f'x{n}[{j}]' for n in results), constant)};")
+
+
+def write_delay(code: Code, c: Dialect, stage: Delay, place: Place) -> None:
+    n, width = place.number, len(interleaved(place.level))
+    code.definitions.append(c.filled("delay.c", n=n, width=width, samples=stage.samples))
+    code.members += [f"{c.type} delayed{n}[{stage.samples}][{width}];", f"size_t oldest{n};"]
+    code.calls.append(place.call())
 
 
 def write_taps(code: Code, c: Dialect, stage: Taps, place: Place) -> None:
@@ -48,7 +78,7 @@ def write_taps(code: Code, c: Dialect, stage: Taps, place: Place) -> None:
 
 def write_curves(code: Code, c: Dialect, stage: Curves, place: Place) -> None:
     n, resting, lines = place.number, stage.held(place.level), []
-    reaches = HEADROOM * peaks(place.model, n - 1) if is_tabulated(stage.activation) else np.zeros(len(resting))
+    reaches = HEADROOM * peaks(place.model) if is_tabulated(stage.activation) else np.zeros(len(resting))
     for j, (s, y) in enumerate(zip(place.level, resting, strict=True)):
         unit = code, c, stage.activation, stage.parameters[j], f"curve{n}_{j}", reaches[j]
         if np.isrealobj(s):
@@ -109,14 +139,14 @@ def write_state_equations(code: Code, c: Dialect, stage: StateEquations, place: 
     lines = []
     for k, steepness in enumerate(stage.steepness):
         reach = float(warped(np.array(np.inf), steepness, stage.span))
-        unit = code, c, stage.curves.activation, stage.curves.parameters[k], f"curve{k}", reach
+        unit = code, c, stage.curves.activation, stage.curves.parameters[k], f"curve{place.number}_{k}", reach
         w = curve(*unit, _warp(code, c, f"z{k}", steepness, stage.span))
         lines += [equation(f"const real z{k}", matrix[k]), f"{INDENT}const real w{k} = {c.plus(w, -resting[k])};", ""]
     lines += [equation(f"y[{j}]", row, whole=True) for j, row in enumerate(matrix[count + order :])]
     lines += ["", *(equation(f"change[{i}]", row) for i, row in enumerate(matrix[stage.state_rows]))]
     code.helpers.append("accumulate.c")
     code.definitions.append(c.filled("state_equations.c", n=place.number, order=order, body="\n".join(lines)))
-    code.members += [f"{c.type} s[{order}];", f"{c.type} carry[{order}];"]
+    code.members += [f"{c.type} s{place.number}[{order}];", f"{c.type} carry{place.number}[{order}];"]
     code.calls.append(place.call())
 
 
@@ -132,6 +162,8 @@ def _warp(code: Code, c: Dialect, z: str, steepness: float, span: float) -> str:
 
 WRITERS: dict[type, Callable[[Code, Dialect, Any, Place], None]] = {
     Taps: write_taps,
+    Delay: write_delay,
+    Sum: write_sum,
     Curves: write_curves,
     Polynomial: write_polynomial,
     StateEquations: write_state_equations,

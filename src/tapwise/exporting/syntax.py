@@ -27,6 +27,11 @@ class Code:
     calls: list[str] = field(default_factory=list)  # in the loop over samples
     remarks: list[str] = field(default_factory=list)  # for the header
     cost: Counter[str] = field(default_factory=Counter)  # of a sample: multiplications, and the library's functions
+    widths: list[int] = field(default_factory=list)  # of the signals x0, x1 ... that pass between stages
+
+    def new_signals(self, width: int) -> int:
+        self.widths.append(width)
+        return len(self.widths) - 1
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,18 @@ from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_count
 from tapwise.engine.masks import ALWAYS
 from tapwise.engine.settings import Settings
-from tapwise.engine.warning import warn
 from tapwise.filters.results import DivergenceError, Result, ResultWithHistory, Traits
 from tapwise.fitting.records import Record
-from tapwise.model.about import FINDINGS, kept_names, kept_rate
+from tapwise.model.about import kept_names, kept_rate
 from tapwise.model.encoding import decode
+from tapwise.model.findings import Findings, decoded, encoded
 from tapwise.model.frames import by_name, is_labelled, labelled_like, labels_of, places, unlabelled
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.ranges import OutOfRangeWarning, RangeWatch
-from tapwise.model.stages import Stage
+from tapwise.model.playback import response
+from tapwise.model.ranges import warn_of_range
+from tapwise.model.stages import Chain, Stage
 from tapwise.runtime import model_file
+from tapwise.runtime.migration import upgraded_contents
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import Diverged, Runner
 from tapwise.runtime.signals import (
@@ -36,6 +38,7 @@ from tapwise.runtime.signals import (
     each_record,
     given_records,
     learning_mask,
+    measured_targets,
     numbers,
     precision,
 )
@@ -59,7 +62,7 @@ def _taking_tables(fit: Any) -> Any:
     def fit_by_name(self: "Filter", x: Any = None, d: Any = None, *, records: Any = None, **options: Any) -> Any:
         x, d, records, labels = unlabelled(x, d, records)
         fitted = fit(self, x, d, records=records, **options)
-        self.about |= labels
+        self.labels |= labels
         return fitted
 
     return fit_by_name
@@ -80,6 +83,7 @@ class Filter(Settings):
     _plant: "Plant | None" = None  # behind which the error is taken
     _range_warned = False  # a stream warns once
     about: dict[str, Any]  # JSON values of the user's own, which are saved with the model
+    findings: Findings  # what tapwise has found out about these weights, as `tapwise.model.findings` explains
     _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
 
     # What a kind of filter supplies.
@@ -119,8 +123,9 @@ class Filter(Settings):
         """A runner fitted to aligned records, whose state is that at the end of the last."""
         raise NotImplementedError
 
-    def _begin_at(self, runner: Runner, x: Array, d: Array) -> None:
-        """Set the state of a `_frozen` runner to that from which x gives d. A target of NaN is unknown."""
+    def _found_by_fit(self, records: list[Record]) -> Findings:
+        """What is worth keeping of the aligned records that it has just been fitted to."""
+        return {}
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
         """A state that was saved in an earlier format, in the present one."""
@@ -133,7 +138,7 @@ class Filter(Settings):
         return Layout(precision(x, d), channels(x), channels(d), d.ndim < 2)
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        """A copy that need only `rest` and `filter`."""
+        """A copy that need only `rest` and `filter`. `predict` runs it if the stages are not the whole model."""
         twin = self._build(layout)
         twin.expect(runner.state())
         model_file.restore(twin.state(), runner.state())
@@ -164,13 +169,22 @@ class Filter(Settings):
         from tapwise.report.notebook import view_html
         from tapwise.report.view import View
 
-        return view_html(View.of(self.freeze(), self.about)) if self.samples and self._freezable else None
+        return view_html(View.of(self.freeze())) if self.samples and self._freezable else None
 
     def __post_init__(self) -> None:
         check_count("delay", self.delay, -LONGEST_DELAY, LONGEST_DELAY)
         self._check()
-        self.about = {}
+        self.about, self.findings = {}, {}
         self._stream: Stream | None = None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The names of the signals and their rate in hertz, where known: "input", "target" and "rate"."""
+        return self.about
+
+    @labels.setter
+    def labels(self, labels: dict[str, Any]) -> None:
+        self.about = labels
 
     @property
     def latency(self) -> int:
@@ -213,7 +227,7 @@ class Filter(Settings):
         stream = self._stream
         try:
             if stream and learn is None and not history and (quick := stream.adapt_quickly(x, d)):
-                if self._fitted or self.about:
+                if self._fitted or self.findings:
                     self._forget_findings()
                 return _new_tuple(Result, quick)
             return self._adapt_checked(x, d, learn, history)
@@ -242,7 +256,7 @@ class Filter(Settings):
 
     def filter(self, x: ArrayLike) -> Array:
         """Continue the stream without learning, and return the output."""
-        signal = numbers("x", x if type(x) is np.ndarray else by_name(x, self.about, "input"))
+        signal = numbers("x", x if type(x) is np.ndarray else by_name(x, self.labels, "input"))
         stream, x, _ = self._admit(signal, None)
         self._keep(stream, len(x))
         self._range_warned = self._range_warned or self._warn_of_range(x)
@@ -262,25 +276,15 @@ class Filter(Settings):
 
         Args:
             measured: The first few targets. A model with poles starts in the state that explains them. Other
-                models have no state but their past input, and start from rest as usual.
+                models have no state but their past input, and start from rest as usual. NaN is unknown.
         """
-        given, measured = x, by_name(measured, self.about, "target")
-        signal = numbers("x", by_name(x, self.about, "input"))
-        stream, x, _ = self._admit(signal, None)
-        self._warn_of_range(x)
-        twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay)
-        twin.rest()
-        if measured is not None and len(d := self._admit_measured(measured, x, stream.layout)):
-            # The signals as the runner meets them: before the record the input is at rest, and the target unknown.
-            resting = np.full((abs(self.delay), x.shape[1]), twin.runner.offset(), x.dtype)
-            d = np.concatenate([np.full((max(-self.delay, 0), d.shape[1]), np.nan, d.dtype), d])
-            self._begin_at(
-                twin.runner, np.concatenate([resting[: max(self.delay, 0)], x[: len(d)], resting])[: len(d)], d
-            )
-        y = twin.filter(x)
-        if self.latency:
-            y = np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :]
-        return labelled_like(given, stream.shaped(y, signal.ndim), self._about_outputs)
+        signal = numbers("x", by_name(x, self.labels, "input"))
+        stream, inputs, _ = self._admit(signal, None)
+        if measured is not None:
+            measured = measured_targets(by_name(measured, self.labels, "target"), inputs, stream.layout.outputs)
+        self._warn_of_range(inputs)
+        y = self._response(stream, inputs, measured)
+        return labelled_like(x, stream.shaped(y, signal.ndim), self._output_labels)
 
     def fit(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None) -> Self:
         """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end.
@@ -312,18 +316,18 @@ class Filter(Settings):
         """A copy of the model as plain stages in the signals' units."""
         stream = self._opened()
         return FrozenModel(
-            stages=tuple(self._stages()),
+            **vars(self._chain(stream)),
             origin=dataclasses.replace(self),  # type: ignore[type-var]
             parameter_count=self.parameter_count,
             samples=self.samples,
             latency=self.latency,
-            resting_input=np.full(stream.layout.inputs, stream.runner.offset(), stream.layout.dtype),
             input_range=self.input_range,
-            rate=kept_rate(self.about),
-            inputs=kept_names(self.about, "input"),
-            targets=kept_names(self._about_outputs, "target"),
+            rate=kept_rate(self.labels),
+            inputs=kept_names(self.labels, "input"),
+            targets=kept_names(self._output_labels, "target"),
             fitted=self._fitted,
             flat=stream.layout.flat,
+            findings=copy.deepcopy(self.findings),
         )
 
     def linearise(
@@ -370,17 +374,17 @@ class Filter(Settings):
         return type(self)._stages is not Filter._stages
 
     @property
-    def _about_outputs(self) -> dict[str, Any]:
+    def _output_labels(self) -> dict[str, Any]:
         """A plant's drives do not take the names of its targets."""
-        return {key: value for key, value in self.about.items() if key != "target"} if self._plant else self.about
+        return {key: value for key, value in self.labels.items() if key != "target"} if self._plant else self.labels
 
     def _adapt_by_name(self, x: Any, d: Any, learn: ArrayLike | None, history: int) -> Any:
         """The results are arrays, with the columns in the order that `d` has them."""
-        labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.about)}
-        about = self.about | labels
+        labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.labels)}
+        about = self.labels | labels
         signals = by_name(x, about, "input"), by_name(d, about, "target")
         result = self._adapt_checked(*signals, learn, history)
-        self.about |= labels
+        self.labels |= labels
         if not is_labelled(d) or np.ndim(d) < 2:
             return result
         order = np.argsort(places(d, about, "target"))
@@ -398,14 +402,20 @@ class Filter(Settings):
         check_finite(x, d)
         return stream, x, d
 
-    @staticmethod
-    def _admit_measured(measured: ArrayLike, x: Array, layout: Layout) -> Array:
-        d = block("measured", numbers("measured", measured), layout.dtype, layout.outputs)
-        if len(d) > len(x):
-            raise ValueError(f"measured has {len(d)} samples, but x has only {len(x)}")
-        if not np.isfinite(d).all():
-            raise ValueError(f"measured[{np.argwhere(~np.isfinite(d))[0, 0]}] is not finite")
-        return d
+    def _chain(self, stream: Stream) -> Chain:
+        return Chain(tuple(self._stages()), np.full(stream.layout.inputs, stream.runner.offset(), stream.layout.dtype))
+
+    def _response(self, stream: Stream, x: Array, measured: Array | None) -> Array:
+        if self._freezable and type(self)._frozen is Filter._frozen:
+            asked = self
+            if stream is not self._stream:  # before the first call, x decides the channels
+                asked = copy.deepcopy(self)
+                asked._stream = stream
+            return response(asked._chain(stream), x, measured)
+        twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay)
+        twin.rest()
+        y = twin.filter(x)
+        return np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :] if self.latency else y
 
     def _fit_by(self, method: Callable[[list[Record], Layout], Runner], given: list[tuple[Array, Array]]) -> Self:
         if not self.traits.batch_fit:
@@ -414,28 +424,22 @@ class Filter(Settings):
         widest = precision(*(signal for record in given for signal in record))
         stream = self._stream or self._open(self._layout(np.zeros((0, channels(x)), widest), np.atleast_1d(d)))
         records = each_record(lambda x, d: Record(*self._admit(x, d, stream)[1:]), given)
-        runner = method([record.aligned(self.delay) for record in records], stream.layout)
+        aligned = [record.aligned(self.delay) for record in records]
+        runner = method(aligned, stream.layout)
         self._stream = Stream(runner, stream.layout, self.delay)
         self._stream.skip_to_end(records)
         self._forget_findings()
-        self._fitted = True
+        self._fitted, self.findings = True, self._found_by_fit(aligned)
         return self
 
     def _divergence(self) -> DivergenceError:
         return DivergenceError(f"the filter diverged at sample {self.samples - 1}: {self._advice()}")
 
     def _warn_of_range(self, x: Array) -> bool:
-        if (limits := self.input_range) is None:
-            return False
-        (watch := RangeWatch(limits, x.dtype.kind == "c")).see(x)
-        if watch.matters:
-            warn(next(watch.notes(kept_names(self.about, "input"))), OutOfRangeWarning)
-        return watch.matters
+        return (limits := self.input_range) is not None and warn_of_range(x, limits, kept_names(self.labels, "input"))
 
     def _forget_findings(self) -> None:
-        self.__dict__["_fitted"] = False  # `_assign` would slow a short call
-        for name in FINDINGS:
-            self.about.pop(name, None)
+        self.__dict__.update(_fitted=False, findings={})  # `_assign` would slow a short call
 
     def _keep(self, stream: Stream, samples: int) -> None:
         if samples and stream is not self._stream:  # an empty call fixes nothing
@@ -461,7 +465,7 @@ class Filter(Settings):
             raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made")
         elif isinstance(member := getattr(type(self), name, None), property) and member.fset:
             member.fset(self, value)
-        elif "_stream" in self.__dict__ and name != "about" and not name.startswith("_"):
+        elif "_stream" in self.__dict__ and name not in ("about", "findings") and not name.startswith("_"):
             tunable = ", ".join(self.tunable) or "nothing"
             fault = f"'s {name} cannot be assigned" if member else f" has no {name}"
             raise AttributeError(f"{type(self).__name__}{fault}; it can change {tunable}")
@@ -487,6 +491,8 @@ class Filter(Settings):
         contents: dict[str, Any] = {"filter": dataclasses.replace(self), "about": copy.deepcopy(self.about)}  # type: ignore[type-var]
         if self._fitted:
             contents["fitted"] = True
+        if self.findings:
+            contents["findings"] = encoded(self.findings)
         if self._stream:
             layout = self._stream.layout
             contents["layout"] = {**layout._asdict(), "dtype": layout.dtype.name}
@@ -496,7 +502,7 @@ class Filter(Settings):
     def _import(self, contents: dict[str, Any]) -> None:
         """Take what `_export` gave, other than the stream."""
         self.about = dict(contents["about"])
-        self._fitted = bool(contents.get("fitted")) or "identification" in self.about
+        self._fitted, self.findings = bool(contents.get("fitted")), decoded(dict(contents.get("findings", {})))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _unpickle, (type(self), self.settings(), {**self._export(), "filter": None})
@@ -538,7 +544,9 @@ def load(path: str | os.PathLike[str]) -> Filter:
     """
     contents = model_file.read(path)
     try:
-        return _revive({**decode({**contents, "about": None}), "about": contents["about"]})
+        contents = upgraded_contents(contents)
+        plain = {name: contents.pop(name) for name in ("about", "findings") if name in contents}
+        return _revive(decode(contents) | plain)
     except KeyError as error:
         raise ValueError(f"cannot load {path}: it lacks {error}") from error
     except (

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, State
 from tapwise.filters.base import Filter
 from tapwise.model.frozen import FrozenModel
 from tapwise.rules import Rule
@@ -16,6 +16,7 @@ from tapwise.runtime.signals import Layout, block, numbers
 from tapwise.runtime.stream import Stream
 from tapwise.through.learners import check_rule
 from tapwise.through.loop import Loop
+from tapwise.through.migration import upgraded_loop
 from tapwise.through.plant import FrozenPlant, Plant, as_setting
 
 PlantLike: TypeAlias = ArrayLike | Filter | FrozenModel | FrozenPlant
@@ -77,6 +78,9 @@ class DrivingFilter(Filter):
             settings.step = step
         elif isinstance(getattr(getattr(self, "rule", None), "step", None), Usual):
             settings.rule = dataclasses.replace(settings.rule, step=step)
+
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        return {**state, "learned": upgraded_loop(state["learned"], self._plant)} if self._plant else state
 
     def _layout(self, x: Array, d: Array | None) -> Layout:
         layout = super()._layout(x, d)

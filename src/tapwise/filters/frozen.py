@@ -5,13 +5,15 @@ import dataclasses
 import os
 from typing import TYPE_CHECKING, Any, Self
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, State
 from tapwise.filters.base import Filter
 from tapwise.filters.results import Traits
 from tapwise.model.description import described, restored
+from tapwise.model.findings import encoded
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Stage, StateEquations, Taps, levels
+from tapwise.model.stages import Chain, Stage, StateEquations, Sum, Taps
 from tapwise.runtime import model_file
+from tapwise.runtime.migration import upgraded_playback
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
 from tapwise.runtime.signals import Layout
@@ -24,15 +26,20 @@ class FrozenFilter(Filter):
     delay: int = 0
 
     @classmethod
-    def write(cls, path: str | os.PathLike[str], model: FrozenModel, about: dict[str, Any]) -> None:
-        model_file.write(path, {"filter": cls(model.first_lag), "about": about, "model": described(model)})
+    def of(cls, model: FrozenModel, about: dict[str, Any] | None = None) -> Self:
+        """With the model's labels and findings, and the user's `about`."""
+        made = cls(model.first_lag)
+        made._import(
+            {"about": (about or {}) | model.labels, "findings": encoded(model.findings), "model": described(model)}
+        )
+        return made
 
     @classmethod
-    def of(cls, model: FrozenModel, about: dict[str, Any]) -> Self:
-        """The filter that `load` would make of what `write` wrote."""
-        made = cls(model.first_lag)
-        made._import({"about": about, "model": described(model)})
-        return made
+    def write(cls, path: str | os.PathLike[str], model: FrozenModel, about: dict[str, Any]) -> None:
+        """It opens at rest, so it has no state. The excerpts and spectra for the figure would outweigh the model."""
+        findings = {name: item for name, item in model.findings.items() if name != "evidence"}
+        contents = cls.of(dataclasses.replace(model, findings=findings), about)._export()
+        model_file.write(path, {name: item for name, item in contents.items() if name not in ("layout", "state")})
 
     @property
     def traits(self) -> Traits:
@@ -40,12 +47,9 @@ class FrozenFilter(Filter):
 
     @property
     def weights(self) -> Any:
-        """As the filter that was exported had them."""
-        if isinstance(first := self._model.stages[0], StateEquations):
-            return first.matrix.copy()
-        layers = [stage.taps.copy() for stage in self._model.stages if isinstance(stage, Taps)]
-        layers = [taps[0, 0] if taps.shape[:2] == (1, 1) else taps for taps in layers]
-        return tuple(layers) if self._model.stages[1:] else layers[0]
+        """As the filter that was exported had them. An average has those of each member."""
+        weights = tuple(map(_weights, self._model.members))
+        return weights if isinstance(self._model.stages[0], Sum) else weights[0]
 
     @property
     def parameter_count(self) -> int:
@@ -72,14 +76,16 @@ class FrozenFilter(Filter):
         return copy.deepcopy(list(self._model.stages))
 
     def _layout(self, x: Array, d: Array | None) -> Layout:
-        first, *_, last = levels(self._model.stages, self._model.resting_input)
-        return Layout(first.dtype, len(first), len(last), self._model.flat)
+        model = self._model
+        return Layout(model.resting_input.dtype, len(model.resting_input), len(model.resting_output), model.flat)
 
     def _build(self, layout: Layout) -> Runner:
-        return Playback(self._model.stages, self._model.resting_input, self.parameter_count, self._model.samples)
+        runner = Playback(self._model.stages, self._model.resting_input, layout.dtype, self.parameter_count)
+        runner.samples = self._model.samples
+        return runner
 
-    def _begin_at(self, runner: Any, x: Array, d: Array) -> None:
-        runner.players[0].begin_at(x, d)
+    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        return {**state, "learned": upgraded_playback(state.get("learned", {}), self._model.stages)}
 
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"model": described(self._model)}
@@ -91,3 +97,11 @@ class FrozenFilter(Filter):
             raise ValueError("its delay is not its first stage's")
         self._stream = self._opened()
         self._stream.rest()
+
+
+def _weights(chain: Chain) -> Any:
+    if isinstance(first := chain.stages[0], StateEquations):
+        return first.matrix.copy()
+    layers = [stage.taps.copy() for stage in chain.stages if isinstance(stage, Taps)]
+    layers = [taps[0, 0] if taps.shape[:2] == (1, 1) else taps for taps in layers]
+    return tuple(layers) if chain.stages[1:] else layers[0]

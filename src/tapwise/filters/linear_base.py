@@ -18,7 +18,6 @@ from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
-from tapwise.runtime.convolver import Convolver
 from tapwise.runtime.joint import JointLearner
 from tapwise.runtime.migration import upgraded_linear
 from tapwise.runtime.rescaling import Rescaling, Scaled
@@ -192,9 +191,6 @@ class LinearFilter(DrivingFilter):
         driver = block_sweep(layout.dtype, layout.inputs) if isinstance(rule, Gradient) else None
         return Learner(structure, compiled, levels, rule.cost(size), driver)
 
-    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        return Convolver(*runner.response(), runner.offset())
-
     def _fit(self, records: list[Record], layout: Layout, ridge: float = 0.0) -> Runner:
         if self._plant:
             return self._fit_loop(self._plant, records, layout, ridge)
@@ -243,7 +239,9 @@ class LinearFilter(DrivingFilter):
         return loop
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
-        return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
+        if version == 1:
+            state = {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
+        return super()._upgraded(state, version, layout)
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         width = self.taps * layout.inputs + self.bias

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tapwise.activations import Activation, Spline
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, double
 from tapwise.engine.checks import check_count, check_flag
 from tapwise.engine.meter import meter
 from tapwise.filters.results import Traits
@@ -17,7 +17,6 @@ from tapwise.filters.structured import RacingFilter
 from tapwise.fitting.network.fitter import fit_network
 from tapwise.fitting.records import Record
 from tapwise.fitting.simulation import Estimate
-from tapwise.model.about import kept_ranges
 from tapwise.model.stages import Curves, Stage, Taps
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
@@ -73,11 +72,17 @@ class NetworkFilter(RacingFilter):
         return Traits(scale_free=self.scale == "auto" and self._shape(self._plainest())[2][-1] is None)
 
     def _stages(self) -> list[Stage]:
-        stages: list[Stage] = []
-        for number, (taps, biases, activation, parameters) in enumerate(self.layers):
+        """In double precision: folding a large offset into single-precision biases would lose digits."""
+        design, stages = self._design(self._opened().layout), list[Stage]()
+        network = self._leader().structure
+        layers = to_signal_units(
+            design, network._replace(weights=network.weights.astype(double(network.weights.dtype)))
+        )
+        ranges = np.array(self.findings["curve_ranges"], float) if "curve_ranges" in self.findings else None
+        for number, ((taps, biases, parameters), activation) in enumerate(zip(layers, design.activations, strict=True)):
             stages.append(Taps(taps, biases) if number else Taps(taps, biases, self.delay, self.conjugate))
             if activation:
-                stages.append(Curves(activation, parameters, None if number else kept_ranges(self.about, len(taps))))
+                stages.append(Curves(activation, parameters, None if number else ranges))
         return stages
 
     def _plainest(self) -> Layout:

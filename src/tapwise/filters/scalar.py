@@ -126,6 +126,8 @@ class ScalarFilter(Filter):
         )
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
+        if version > 1:
+            return state
         return {**state, "learned": upgraded_learner(state["learned"])}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:

@@ -1,5 +1,6 @@
 """The filter with poles and feedback."""
 
+import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -14,10 +15,13 @@ from tapwise.filters.structured import RacingFilter
 from tapwise.fitting.records import Record, require_samples
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.threads import one_blas_thread
+from tapwise.model.findings import Findings
+from tapwise.model.first_state import state_covariance
 from tapwise.model.stages import Curves, Stage, StateEquations
 from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
-from tapwise.runtime.runner import Learner, Runner
+from tapwise.runtime import model_file
+from tapwise.runtime.runner import Learner
 from tapwise.runtime.signals import Layout
 from tapwise.structures.levels import Level
 from tapwise.structures.state_space.starts import live_start
@@ -142,24 +146,25 @@ class StateSpace(RacingFilter):
         learner.structure.status["input_power"] = 1
         return x[:0]
 
-    def _begin_at(self, runner: Runner, x: Array, d: Array) -> None:
-        from tapwise.fitting.state_space.first_state import first_state
-
-        structure = self._leader(runner).structure
-        structure._start_at(first_state(structure, x, d))
+    def _found_by_fit(self, records: list[Record]) -> Findings:
+        inputs = [x for x, _ in records]
+        return {} if self._plant else {"state_covariance": state_covariance(self._equations(), inputs)}
 
     def _stages(self) -> list[Stage]:
         return [self._equations()]
 
     def _equations(self) -> StateEquations:
         stream = self._opened()
-        structure = self._leader(self._frozen(stream.runner, stream.layout)).structure
+        structure = self._structure(stream.layout)
+        model_file.restore(structure._model(), self._leader().structure._model())
         structure._rest()
         system = self._system(stream.layout).with_vector(structure.weights)
         matrix = system.matrix
         matrix[:, 1 : 1 + system.inputs] *= structure.input_gain
         matrix[system.output_rows] *= structure.scale[:, None]
         matrix[system.output_rows, 0] += structure.offset
+        pole = float(structure.status["error_pole"][0])
+        noise = np.sqrt(structure.status["noise"][0] * (1 - pole) / (1 + pole))
         return StateEquations(
             matrix=matrix,
             input_offset=structure.input_offset,
@@ -168,4 +173,7 @@ class StateSpace(RacingFilter):
             steepness=structure.steepness,
             span=system.span,
             first_lag=self.delay,
+            state_covariance=copy.copy(self.findings.get("state_covariance")),
+            noise=structure.scale * noise,
+            noise_pole=pole,
         )

@@ -21,7 +21,7 @@ from tapwise.rules.base import Problem
 from tapwise.runtime import model_file
 from tapwise.runtime.migration import upgraded_learner, upgraded_race
 from tapwise.runtime.race import Race
-from tapwise.runtime.runner import Learner, Runner, Simulator
+from tapwise.runtime.runner import Learner, Runner
 from tapwise.runtime.signals import Layout, given_records
 from tapwise.structures.levels import Level
 from tapwise.through.learners import driving
@@ -99,13 +99,13 @@ class StructuredFilter(DrivingFilter):
         """The learner whose model is the filter's."""
         return learner_of(runner or self._opened().runner)
 
-    def _frozen(self, runner: Runner, layout: Layout) -> Runner:
-        structure = self._structure(layout)
-        model_file.restore(structure._model(), self._leader(runner).structure._model())
-        return Simulator(structure)
-
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
-        return {**state, "learned": upgraded_learner(state["learned"])}
+        if version == 1:
+            state = {**state, "learned": self._from_format_1(state["learned"], layout)}
+        return super()._upgraded(state, version, layout)
+
+    def _from_format_1(self, learned: State, layout: Layout) -> State:
+        return upgraded_learner(learned)
 
     def _fit(self, records: list[Record], layout: Layout) -> Runner:
         estimate = functools.partial(self._estimate, layout=layout)
@@ -163,9 +163,8 @@ class RacingFilter(StructuredFilter):
         """Starts near a champion that may have stalled, to which no gradient leads."""
         return []
 
-    def _upgraded(self, state: State, version: int, layout: Layout) -> State:
-        unknowns = self._structure(layout).unknowns().size
-        return {**state, "learned": upgraded_race(state["learned"], self._memory(layout), unknowns)}
+    def _from_format_1(self, learned: State, layout: Layout) -> State:
+        return upgraded_race(learned, self._memory(layout), self._structure(layout).unknowns().size)
 
     def _start_count(self, layout: Layout) -> int:
         return int(self.starts)

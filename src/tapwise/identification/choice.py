@@ -8,7 +8,6 @@ import numpy as np
 
 from tapwise.fitting.records import Record, filled
 from tapwise.fitting.state_space.feedback import shows_feedback
-from tapwise.identification.delay import likely_lags
 from tapwise.identification.families.base import Candidate, Family, Offer, Task, Window
 from tapwise.identification.families.fir.search import SLACK, search_branches
 from tapwise.identification.families.linear import LinearCandidate, search_windows, smallest
@@ -18,6 +17,7 @@ from tapwise.identification.families.state_space.search import search_state_spac
 from tapwise.identification.options import Options
 from tapwise.identification.repeats import Repeats
 from tapwise.identification.split import Split
+from tapwise.signals.lags import likely_lags
 
 FAMILIES: dict[str, Family] = {"state-space": search_state_space, "fir": search_branches}
 NEAR = np.log(1.5)  # of error powers: how near the leader a family must stay

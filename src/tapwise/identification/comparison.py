@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter, Pairs
-from tapwise.fitting.records import Record, filled
+from tapwise.filters.frozen import FrozenFilter
+from tapwise.fitting.records import Record
 from tapwise.identification.scores import Residuals, Scores, nmse_db
 from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, where
 from tapwise.identification.split import opening
 from tapwise.model.about import kept_names
 from tapwise.model.frames import by_name
+from tapwise.model.frozen import FrozenModel
 from tapwise.model.ranges import RangeWatch, without_range_warnings
-from tapwise.model.stages import Taps
 from tapwise.runtime.signals import given_records
 
 VERDICTS = {
@@ -110,10 +111,9 @@ class Run(NamedTuple):
 def scorable(models: Sequence[Filter], length: int) -> Array:
     """A mask of the samples of a record for which all these models have their inputs and their state."""
     start, stop = 0, length
-    for model in models:
-        taps = [stage.taps.shape[2] - 1 for stage in model.freeze().stages if isinstance(stage, Taps)]
-        start = max(start, model.delay + (sum(taps) if taps else opening(length)))
-        stop = min(stop, length + model.delay)
+    for member in (member for model in models for member in model.freeze().members):
+        start = max(start, member.first_lag + (opening(length) if member.has_poles else member.memory))
+        stop = min(stop, length + member.first_lag)
     nearest = max(models[0].delay, 0)
     if stop - nearest < 8:
         raise ValueError(f"a record of {length} samples is too short for a delay of {models[0].delay}")
@@ -124,20 +124,21 @@ def scorable(models: Sequence[Filter], length: int) -> Array:
 def free_run(model: Filter, record: Record, scored: Array) -> Array:
     """The response, from the state that explains the targets before the first that is scored."""
     x, d = record
+    dead_time = max(max(member.first_lag for member in model.freeze().members), 0)
     with without_range_warnings():
-        y = model.predict(x, measured=filled(d[: min(int(scored.argmax()), max(model.delay, 0) + opening(len(x)))]))
+        y = model.predict(x, measured=d[: min(int(scored.argmax()), dead_time + opening(len(x)))])
     return y.reshape(len(x), -1)
 
 
 def compare(
-    model: Filter, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None
+    model: Filter | FrozenModel, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None
 ) -> Comparison:
     """Score a model's free run on a record, and test what it leaves.
 
     The first few samples of each record only set the model's state. The model is untouched.
 
     Args:
-        model: Any filter that has learned or been fitted.
+        model: Any filter that has learned or been fitted, or what its `freeze` gave.
         x, d: Input and target. NaN in the target is a missing sample, and NaN in the input cuts the record in two.
         records: Instead of those, a list of pairs (x, d).
 
@@ -150,11 +151,15 @@ def compare(
     [50.] unmodelled dynamics
     [90.] white noise
     """
+    if isinstance(model, FrozenModel):
+        model = FrozenFilter.of(model)
     if not isinstance(model, Filter):
-        raise ValueError(f"model must be a filter, such as identify(...).model, not {type(model).__name__}")
+        raise ValueError(
+            f"model must be a filter or a frozen model, such as identify(...).model, not {type(model).__name__}"
+        )
     if isinstance(records, list | tuple) and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in records):
-        records = [(by_name(x, model.about, "input"), by_name(d, model.about, "target")) for x, d in records]
-    given = given_records(by_name(x, model.about, "input"), by_name(d, model.about, "target"), records)
+        records = [(by_name(x, model.labels, "input"), by_name(d, model.labels, "target")) for x, d in records]
+    given = given_records(by_name(x, model.labels, "input"), by_name(d, model.labels, "target"), records)
     model = model.in_double_precision()
     layout = model.layout
     like = Record(*(np.zeros((0, n), layout.dtype) for n in (layout.inputs, layout.outputs))) if layout else None
@@ -171,7 +176,7 @@ def range_notes(model: Filter, records: Sequence[Record]) -> list[str]:
     watch = RangeWatch(model.input_range, np.iscomplexobj(records[0].x))
     for x, _ in records:
         watch.see(x)
-    return [f"{note[0].upper()}{note[1:]}." for note in watch.notes(kept_names(model.about, "input")) if watch.matters]
+    return [f"{note[0].upper()}{note[1:]}." for note in watch.notes(kept_names(model.labels, "input")) if watch.matters]
 
 
 def run_of(model: Filter, pieces: Sequence[Record], masks: Sequence[Array], places: Sequence[Samples]) -> Run:

@@ -167,7 +167,7 @@ def _result(
     split = choice.task.split
     linear = choice.linear.refitted(split.everything, 1.0).as_filter(flat)
     model = linear if choice.model is choice.linear else final.as_filter(flat)
-    model.about, linear.about = about | model.about, about | linear.about
+    model.labels, linear.labels = dict(about), dict(about)
     scored = scored or on_test(model, linear, prepared)
     fields, measured = scored.run.fields(flat, scored.independent), scored.run.measured
     constant = np.nanmean(split.targets(split.known), axis=0)
@@ -206,7 +206,7 @@ def _result(
         scored=None if prepared.tests else scored.run.places[0][1:],
         linear_predicted=_shaped(scored.linear_predicted, flat),
     )
-    model.about |= found.findings()
+    model.findings |= found.findings()
     return found
 
 

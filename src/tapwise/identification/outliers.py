@@ -8,8 +8,8 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, filled, joined
-from tapwise.identification.delay import likely_lags
 from tapwise.identification.signals import Samples, in_words, runs
+from tapwise.signals.lags import likely_lags
 
 GAP, MOST_SHARE = 3.0, 0.25  # gross values lie so many times as far out as all the others, and are at most this share
 DEVIATIONS, NOTICEABLE = 10.0, 0.2  # an outlier's error, in usual errors and in the target's standard deviations

@@ -7,9 +7,9 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record
-from tapwise.identification.carrier import without_carrier_offset
 from tapwise.identification.outliers import note_on, without_gross_values
 from tapwise.identification.signals import Samples, cut_at_gaps, in_words, rows_with, where
+from tapwise.signals.carrier import without_carrier_offsets
 
 FEWEST_SAMPLES = 24
 
@@ -35,7 +35,8 @@ class Prepared:
         test_pieces, test_places = _cleaned([test], "test ", notes) if test else ([], [])
         prepared = cls(pieces + test_pieces, places + test_places, len(test_pieces), len(records) > 1, notes)
         if np.iscomplexobj(pieces[0].x):
-            prepared.pieces, offsets = without_carrier_offset(prepared.pieces)
+            targets, offsets = without_carrier_offsets(prepared.pieces)
+            prepared.pieces = [piece._replace(d=d) for piece, d in zip(prepared.pieces, targets, strict=True)]
             if offset := max(offsets, key=abs):
                 amount = f"{offset * rate:.4g} Hz" if rate else f"{offset:.4g} cycles a sample"
                 notes.append(

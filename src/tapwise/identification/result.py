@@ -78,7 +78,7 @@ class Identification(Comparison):
         }
 
     def findings(self) -> dict[str, Any]:
-        """The entries of the model's `about` from which the scores and the upper half of the figure are drawn."""
+        """The entries of the model's `findings` from which the scores and the upper half of the figure are drawn."""
         measured = filled(self.measured.reshape(len(self.measured), -1))
         evidence = Evidence.of(measured, self.predicted, self.linear_predicted, self.scored_samples[0].start)
         return {"identification": self.summary(), "evidence": evidence.packed()}
@@ -86,7 +86,7 @@ class Identification(Comparison):
     def _repr_html_(self) -> str:
         from tapwise.report.notebook import view_html
 
-        return view_html(View.of(self.model.freeze(), self.findings()))
+        return view_html(View.of(replace(self.model.freeze(), findings=self.findings())))
 
     def plot(self, path: str | os.PathLike[str] | None = None, rate: float | None = None) -> Any:
         """The report as a Matplotlib `Figure`: prediction, error spectra, and what the model is made of.
@@ -101,4 +101,4 @@ class Identification(Comparison):
         if rate is not None:
             check_number("rate", rate, 0, ends="()")
             model = replace(model, rate=float(rate))
-        return saved(model_figure(View.of(model, self.findings())), path)
+        return saved(model_figure(View.of(replace(model, findings=self.findings()))), path)

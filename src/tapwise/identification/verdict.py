@@ -7,10 +7,10 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import filled
 from tapwise.identification.choice import Choice
-from tapwise.identification.delay import likely_lags
 from tapwise.identification.families.linear import search_windows, smallest
 from tapwise.identification.options import Options
 from tapwise.identification.split import Split
+from tapwise.signals.lags import likely_lags
 
 FAILED = (
     "The model failed on the scored samples: unlike the linear FIR model, it did no better than a constant. "

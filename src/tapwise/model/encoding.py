@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.settings import Settings
 
 LONGEST_LIST = 4096  # numbers; a model file packs a longer array
-PACKED_TYPES = {np.dtype(name).name: np.dtype(name).newbyteorder("<") for name in "?qfdFD"}
+PACKED_TYPES = {np.dtype(name).name: np.dtype(name).newbyteorder("<") for name in "?bBhiqfdFD"}
 
 
 def encode(value: Any, pack: bool = False) -> Any:
@@ -24,7 +24,7 @@ def encode(value: Any, pack: bool = False) -> Any:
     if isinstance(value, np.ndarray | np.generic | complex):
         array = np.asarray(value)
         if pack and array.size > LONGEST_LIST:
-            return _packed(array)
+            return packed(array)
         return {"real": array.real.tolist(), "imag": array.imag.tolist()} if np.iscomplexobj(array) else array.tolist()
     return value
 
@@ -37,7 +37,7 @@ def decode(value: Any) -> Any:
     if value.keys() == {"real", "imag"}:
         return (np.array(value["real"], float) + 1j * np.array(value["imag"], float))[()]
     if value.keys() == {"dtype", "shape", "hermitian", "base64"}:
-        return _unpacked(value)
+        return unpacked(value)
     if value.keys() == {"class", "settings"}:
         if value["class"] not in Settings.known:
             raise ValueError(f"it needs the class {value['class']!r}, which is not defined")
@@ -45,7 +45,7 @@ def decode(value: Any) -> Any:
     return {name: decode(item) for name, item in value.items()}
 
 
-def _packed(array: Array) -> dict[str, Any]:
+def packed(array: Array) -> dict[str, Any]:
     """Of a Hermitian matrix, such as a covariance, only the lower triangle is kept."""
     hermitian = array.ndim == 2 and np.array_equal(array, array.conj().T)
     numbers = array[np.tri(len(array), dtype=bool)] if hermitian else array
@@ -53,12 +53,12 @@ def _packed(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": list(array.shape), "hermitian": hermitian, "base64": text}
 
 
-def _unpacked(packed: dict[str, Any]) -> Array:
-    numbers, shape = np.frombuffer(base64.b64decode(packed["base64"]), PACKED_TYPES[packed["dtype"]]), packed["shape"]
-    if numbers.size != (shape[0] * (shape[0] + 1) // 2 if packed["hermitian"] and shape else math.prod(shape)):
+def unpacked(entry: dict[str, Any]) -> Array:
+    numbers, shape = np.frombuffer(base64.b64decode(entry["base64"]), PACKED_TYPES[entry["dtype"]]), entry["shape"]
+    if numbers.size != (shape[0] * (shape[0] + 1) // 2 if entry["hermitian"] and shape else math.prod(shape)):
         raise ValueError(f"an array of shape {shape} has {numbers.size:,} numbers")
-    if not packed["hermitian"]:
+    if not entry["hermitian"]:
         return numbers.reshape(shape)
     lower = np.zeros((shape[0], shape[0]), numbers.dtype)
     lower[np.tri(shape[0], dtype=bool)] = numbers
-    return lower + np.tril(lower, -1).conj().T
+    return np.where(np.tri(shape[0], dtype=bool), lower, lower.conj().T)

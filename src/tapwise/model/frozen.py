@@ -1,7 +1,7 @@
 """What a filter has learned, without the means of learning."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +10,24 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
 from tapwise.engine.warning import warn
+from tapwise.model.frames import by_name, labelled_like
 from tapwise.model.linearisation import linearised
-from tapwise.model.stages import Curves, Polynomial, Stage, StateEquations, Taps
+from tapwise.model.playback import response
+from tapwise.model.ranges import warn_of_range
+from tapwise.model.stages import Chain, Curves, Polynomial, StateEquations, Sum, Taps
+from tapwise.signals.checks import block, check_finite, measured_targets, numbers, precision, shaped
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FrozenModel:
+class FrozenModel(Chain):
     """A copy of a filter's model in the signals' units, from `Filter.freeze`.
 
     Attributes:
         stages: In the signal's order: `Taps`, `Curves`, `Polynomial` and `StateEquations`, from
-            `tapwise.model.stages`.
+            `tapwise.model.stages`. Or one `Sum` of such chains.
         origin: A filter with the same settings that has learned nothing.
         resting_input: (inputs,) the input in the state of rest.
         input_range: (2, inputs) the least and greatest input learned from, if the model is nonlinear.
@@ -32,14 +36,13 @@ class FrozenModel:
         remarks: What else this kind of filter has to say, by name.
         fitted: Whether the weights owe nothing to the origin's rule and step, as after `fit`.
         flat: Whether the one output comes as (samples,) rather than (samples, 1).
+        findings: As `Filter.findings`.
     """
 
-    stages: tuple[Stage, ...]
     origin: Settings
     parameter_count: int
     samples: int
     latency: int
-    resting_input: Array
     input_range: Array | None = None
     rate: float | None = None
     inputs: tuple[str, ...] = ()
@@ -47,45 +50,36 @@ class FrozenModel:
     remarks: dict[str, str] = field(default_factory=dict)
     fitted: bool = False
     flat: bool = True
+    findings: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
-    def first_lag(self) -> int:
-        """The dead time in samples, which is negative if the model looks ahead."""
-        return int(getattr(self.stages[0], "first_lag", 0))
-
-    @property
-    def lookahead(self) -> int:
-        """The least latency that makes the model causal."""
-        return max(-self.first_lag, 0)
+    def labels(self) -> dict[str, Any]:
+        """As `Filter.labels`."""
+        labels = {"input": list(self.inputs), "target": list(self.targets), "rate": self.rate}
+        return {name: value for name, value in labels.items() if value}
 
     @property
     def kind(self) -> str:
         """What the model is, however it was learned."""
-        kinds = [type(stage) for stage in self.stages]
-        if isinstance(first := self.stages[0], StateEquations):
-            return "State-space model" if len(first.steepness) else "Linear state-space model"
-        if Polynomial in kinds:
-            return "Predistorter"
-        if kinds == [Taps, Curves, Taps]:
-            return "Wiener-Hammerstein model"
-        return "FIR filter" if kinds == [Taps] else "FIR network"
+        return kind_of(self)
 
     @property
     def structure(self) -> str:
         """Its sizes, in the words of the filters' settings."""
-        loops = [stage for stage in self.stages if isinstance(stage, StateEquations)]
-        filters = [stage for stage in self.stages if isinstance(stage, Taps)]
-        curves = [stage for stage in self.stages if isinstance(stage, Curves)]
-        curves += [loop.curves for loop in loops if len(loop.steepness)]
-        sizes: dict[str, list] = {
-            "order": [len(loop.resting_state) for loop in loops],
-            "taps": [stage.taps.shape[2] for stage in filters],
-            "curves": [len(stage.parameters) for stage in curves],
-            "activation": list(dict.fromkeys(type(stage.activation).__name__ for stage in curves)),
-            "conjugate": [True for stage in filters if stage.conjugate],
-            "delay": [self.first_lag] if self.first_lag else [],
-        }
-        return " ".join(f"{name}={','.join(map(str, values))}" for name, values in sizes.items() if values)
+        return structure_of(self)
+
+    def predict(self, x: ArrayLike, *, measured: ArrayLike | None = None) -> Array:
+        """As `Filter.predict`."""
+        signal = numbers("x", by_name(x, self.labels, "input"))
+        if np.iscomplexobj(signal) and np.isrealobj(self.resting_input):
+            raise ValueError("x is complex, but the model is real")
+        inputs = block("x", signal, precision(signal, self.resting_input), len(self.resting_input))
+        check_finite(inputs, inputs[:0])
+        if measured is not None:
+            outputs = len(self.resting_output)
+            measured = measured_targets(by_name(measured, self.labels, "target"), inputs, outputs)
+        warn_of_range(inputs, self.input_range, self.inputs)
+        return labelled_like(x, shaped(response(self, inputs, measured), self.flat, signal.ndim), self.labels)
 
     def linearise(
         self, at: ArrayLike | None = None, *, latency: int | None = None, rate: float | None = None
@@ -103,7 +97,7 @@ class FrozenModel:
         check_count("latency", latency, 0, 1 << 31)
         if latency < self.lookahead:
             raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
-        matrices = linearised(self.stages, self.resting_input, self._level(at), self.first_lag + latency, self.samples)
+        matrices = linearised(self, self._level(at), latency, self.samples)
         rate = rate or self.rate
         return StateSpace(*matrices, dt=1 / rate if rate else True)
 
@@ -119,3 +113,37 @@ class FrozenModel:
             each = f", or one for each of the {len(rest)} inputs" if len(rest) > 1 else ""
             raise ValueError(f"at must be a finite {'real ' * np.isrealobj(rest)}number{each}, not {at!r}")
         return np.full(len(rest), level, np.result_type(rest, float))
+
+
+def kind_of(chain: Chain) -> str:
+    kinds, first = [type(stage) for stage in chain.stages], chain.stages[0]
+    if isinstance(first, Sum):
+        return f"Average of {len(first.members)} models"
+    if isinstance(first, StateEquations):
+        return "State-space model" if len(first.steepness) else "Linear state-space model"
+    if Polynomial in kinds:
+        return "Predistorter"
+    if kinds == [Taps, Curves, Taps]:
+        return "Wiener-Hammerstein model"
+    return "FIR filter" if kinds == [Taps] else "FIR network"
+
+
+def structure_of(chain: Chain) -> str:
+    if isinstance(first := chain.stages[0], Sum):
+        shares = first.weights.reshape(len(first.members), -1).mean(1)
+        return " + ".join(
+            f"{share:.2g} ({structure_of(each)})" for share, each in zip(shares, first.members, strict=True)
+        )
+    loops = [stage for stage in chain.stages if isinstance(stage, StateEquations)]
+    filters = [stage for stage in chain.stages if isinstance(stage, Taps)]
+    curves = [stage for stage in chain.stages if isinstance(stage, Curves)]
+    curves += [loop.curves for loop in loops if len(loop.steepness)]
+    sizes: dict[str, list] = {
+        "order": [len(loop.resting_state) for loop in loops],
+        "taps": [stage.taps.shape[2] for stage in filters],
+        "curves": [len(stage.parameters) for stage in curves],
+        "activation": list(dict.fromkeys(type(stage.activation).__name__ for stage in curves)),
+        "conjugate": [True for stage in filters if stage.conjugate],
+        "delay": [chain.first_lag] if chain.first_lag else [],
+    }
+    return " ".join(f"{name}={','.join(map(str, values))}" for name, values in sizes.items() if values)

@@ -1,58 +1,63 @@
-"""Running a frozen model's stages in double precision. The bulk delay is left to the caller."""
+"""Running a frozen model. A player is a stage with its memory, which begins at rest under the input `level`."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tapwise.activations.warping import warp
-from tapwise.engine.arrays import Array
-from tapwise.engine.kernel import Kernel
-from tapwise.engine.protocols import Nonlinearity
-from tapwise.engine.vectors import dot, row
-from tapwise.model.stages import Curves, Polynomial, Stage, StateEquations, Taps, levels
+from tapwise.engine.arrays import Array, State, double
+from tapwise.model.convolver import Convolver
+from tapwise.model.first_state import first_state
+from tapwise.model.kernels import carry_samples
+from tapwise.model.stages import Chain, Curves, Delay, Polynomial, Stage, StateEquations, Sum, Taps, compiled, levels
 
-TINY = 1e-100  # keeps a decaying state clear of subnormal numbers, which are slow
-PULL = 0.01  # towards rest, on a first state that is being estimated: the noise that is assumed in the target
+BLOCK = 1 << 14  # samples that pass through all the stages together, so that they stay in the cache
+LINEAR_WORK = 1 << 24  # samples times paths: a lone FIR filter is fastest on longer blocks
 
 
 class Player:
-    """A stage and its memory, which begins at rest under the input `level`. Curves need no more than this."""
-
-    def __init__(self, stage: Any, level: Array) -> None:
-        self.stage, self.resting = stage, self._resting(stage, level)
-        self.memory = self.resting.copy()
-
-    @staticmethod
-    def _resting(stage: Any, level: Array) -> Array:
-        return np.zeros(0)
-
     def play(self, x: Array) -> Array:
-        """The response to the next samples, (samples, channels)."""
-        return self.stage.held(x)
+        """The response to the next samples, which are contiguous, (samples, channels), and in its precision."""
+        raise NotImplementedError
+
+    def state(self) -> Any:
+        """Live views of its memory."""
+        return {}
 
     def begin_at(self, x: Array, d: Array) -> None:
         """Take the state from which x gives d, if there is any state but past input. A target of NaN is unknown."""
 
 
 class Convolution(Player):
-    @staticmethod
-    def _resting(stage: Taps, level: Array) -> Array:
-        return np.tile(level, (stage.taps.shape[2] - 1, 1))
+    def __init__(self, stage: Taps, level: Array, dtype: np.dtype) -> None:
+        self.stage = stage
+        self.convolver = Convolver(stage.taps.astype(dtype), stage.biases.astype(dtype), stage.heard(level))
 
     def play(self, x: Array) -> Array:
-        from scipy.signal import convolve
+        y = np.empty((len(x), len(self.stage.taps)), x.dtype)
+        self.convolver.filter(self.stage.heard(x), y)
+        return y
 
+    def state(self) -> Array:
+        return self.convolver.past
+
+
+class Waiting(Player):
+    def __init__(self, stage: Delay, level: Array, dtype: np.dtype) -> None:
+        self.memory = np.tile(level.astype(dtype), (stage.samples, 1))
+
+    def play(self, x: Array) -> Array:
         past = np.concatenate([self.memory, x])
-        self.memory[:], heard = past[len(x) :], self.stage.heard(past).T
-        sums = [sum(convolve(*path, "valid") for path in zip(heard, taps, strict=True)) for taps in self.stage.taps]
-        return self.stage.biases + np.transpose(sums)
+        self.memory[:] = past[len(x) :]
+        return past[: len(x)]
+
+    def state(self) -> Array:
+        return self.memory
 
 
 class Products(Player):
-    @staticmethod
-    def _resting(stage: Polynomial, level: Array) -> Array:
-        return np.full(stage.memory, level[0])
+    def __init__(self, stage: Polynomial, level: Array, dtype: np.dtype) -> None:
+        self.stage, self.memory = stage, np.full(stage.memory, level[0], dtype)
 
     def play(self, x: Array) -> Array:
         past, (lags, envelope_lags, powers) = np.r_[self.memory, x[:, 0]], self.stage.terms.T
@@ -61,80 +66,118 @@ class Products(Player):
             taps, chosen = np.zeros(len(self.memory) + 1, y.dtype), (lags == lag) & (powers == power)
             np.add.at(taps, envelope_lags[chosen], self.stage.coefficients[chosen])
             y += past[len(self.memory) - lag :][: len(x)] * np.convolve(envelope**power, taps, "valid")
-        return np.c_[y, x[:, 1:]]
+        return np.ascontiguousarray(np.c_[y, x[:, 1:]])
+
+    def state(self) -> Array:
+        return self.memory
 
 
-class Recurrence(Player):
-    @staticmethod
-    def _resting(stage: StateEquations, level: Array) -> Array:
-        return stage.resting_state.astype(float)
+class Compiled(Player):
+    """For stages that go sample by sample."""
+
+    def __init__(self, stage: Any, level: Array, dtype: np.dtype) -> None:
+        self.stage, self.part = stage, compiled([stage], level, 1, dtype)
+        self.bundle = np.zeros((len(level), 1), dtype)
+        self.kernel = carry_samples.bind(self.part, self.bundle, self.bundle, self.bundle)
 
     def play(self, x: Array) -> Array:
-        stage, curve = self.stage, self.stage.curves.activation.compiled(False)
-        arrays = stage.matrix, stage.curves.parameters, stage.steepness, x - stage.input_offset
-        matrix, parameters, steepness, u = (np.ascontiguousarray(array, float) for array in arrays)
-        y = np.empty((len(x), len(matrix) - stage.state_rows.stop))
-        v = np.eye(matrix.shape[1])[0]  # (1, u, s, w), of which the kernel fills all but the 1
-        _recur(curve, matrix, parameters, steepness, float(stage.span), np.empty(curve.width()), v, self.memory, u, y)
+        y = np.empty((len(x), len(self.part.passed)), x.dtype)
+        self.kernel(self.part, self.bundle, x, y)
         return y
 
+
+class Recurrence(Compiled):
+    def state(self) -> Array:
+        return self.part._state_values()
+
     def begin_at(self, x: Array, d: Array) -> None:
-        from scipy.optimize import least_squares
-
-        # A fit leaves the states with unit variance, which gives each output a scale.
-        known, scale = np.isfinite(d), np.linalg.norm(self.stage.linearised()[2], axis=1) + TINY
-
-        def residuals(state: Array) -> Array:
-            self.memory[:] = state
-            return np.r_[((self.play(x) - d) / scale)[known], PULL * (state - self.resting)]
-
-        tried = 4 if len(self.stage.steepness) else 0  # Curves make local minima, so start along some states too.
-        steps = np.eye(len(self.resting))[:tried]
-        fits = [least_squares(residuals, self.resting + step, max_nfev=40) for step in (0, *steps, *-steps)]
-        self.memory[:] = min(fits, key=lambda fit: fit.cost).x
+        self.state()[:] = first_state(self.stage, x, d)
 
 
-@Kernel
-def _recur(
-    curve: Nonlinearity,
-    matrix: Array,
-    parameters: Array,
-    steepness: Array,
-    span: float,
-    scratch: Array,
-    v: Array,
-    state: Array,
-    u: Array,
-    y: Array,
-) -> None:
-    inputs, order, curves = u.shape[1], state.size, steepness.size
-    for n in range(len(u)):
-        for i in range(inputs):
-            v[1 + i] = u[n, i]
-        for i in range(order):
-            v[1 + inputs + i] = state[i]
-        for k in range(curves):
-            z = warp(dot(row(matrix, k), v), steepness[k], span)[0]
-            v[1 + inputs + order + k] = curve.evaluate(z, row(parameters, k), scratch)[0]
-        for i in range(order):
-            state[i] = dot(row(matrix, curves + i), v) + TINY - TINY
-        for j in range(y.shape[1]):
-            y[n, j] = dot(row(matrix, curves + order + j), v)
+class Summation(Player):
+    def __init__(self, stage: Sum, level: Array, dtype: np.dtype) -> None:
+        self.stage = stage
+        self.branches = [Series(branch.stages, branch.resting_input, dtype) for branch in stage.branches()]
+
+    def play(self, x: Array) -> Array:
+        return np.sum([branch.play(x) for branch in self.branches], axis=0)
+
+    def state(self) -> State:
+        return {str(number): branch.state() for number, branch in enumerate(self.branches)}
+
+    def begin_at(self, x: Array, d: Array) -> None:
+        """Each member explains the targets by itself. Its response comes earlier than the sum's by what it waits."""
+        for member, branch in zip(self.stage.members, self.branches, strict=True):
+            wait = -self.stage.first_lag - member.lookahead
+            branch.begin_at(x[: len(x) - wait], d[wait:])
 
 
-PLAYERS: dict[type, type[Player]] = {
+PLAYERS: dict[type, Any] = {
     Taps: Convolution,
-    Curves: Player,
+    Delay: Waiting,
+    Curves: Compiled,
     Polynomial: Products,
     StateEquations: Recurrence,
+    Sum: Summation,
 }
 
 
-def players(stages: Sequence[Stage], rest: Array) -> list[Player]:
-    return [PLAYERS[type(stage)](stage, level) for stage, level in zip(stages, levels(stages, rest), strict=False)]
+class Series(Player):
+    """Stages one after another, by default in double precision. It takes any array, and ignores `first_lag`."""
+
+    def __init__(self, stages: Sequence[Stage], rest: Array, dtype: np.dtype | None = None) -> None:
+        self.stages, self.rest, self.dtype = stages, rest, dtype or double(rest.dtype)
+        entering = levels(stages[:-1], rest)
+        self.players: list[Player] = [
+            PLAYERS[type(stage)](stage, level, self.dtype) for stage, level in zip(stages, entering, strict=False)
+        ]
+
+    def play(self, x: Array) -> Array:
+        x = np.ascontiguousarray(x, self.dtype)
+        for player in self.players:
+            x = player.play(x)
+        return x
+
+    def state(self) -> State:
+        return {str(number): player.state() for number, player in enumerate(self.players)}
+
+    def begin_at(self, x: Array, d: Array) -> None:
+        """Only a dead time can stand before a stage with a state to find."""
+        first = 0
+        if isinstance(self.stages[0], Delay):
+            first, x = 1, Series(self.stages[:1], self.rest).play(x)
+        self.players[first].begin_at(x, d)
 
 
-def played(chain: Sequence[Player], x: Array) -> Array:
-    for player in chain:
-        x = player.play(x)
-    return x
+def is_linear(stages: Sequence[Stage]) -> bool:
+    """Whether they are FIR filters and no more."""
+    return len(stages) == 1 and isinstance(stages[0], Taps)
+
+
+def precision_for(stages: Sequence[Stage], dtype: np.dtype) -> np.dtype:
+    """In which to play signals of this type. Behind a curve or in a loop, offsets and slow poles need double."""
+    return dtype if is_linear(stages) else double(dtype)
+
+
+def response(chain: Chain, x: Array, measured: Array | None = None) -> Array:
+    """To x, (samples, inputs), aligned with the target. It starts from rest, or from the state that explains the
+    `measured` targets, (samples, outputs), in which NaN is unknown."""
+    ahead, dtype = chain.lookahead, x.dtype
+    player = Series(chain.causal(), chain.resting_input, precision_for(chain.stages, dtype))
+    if ahead:  # after the record the input is at rest
+        x = np.concatenate([x, np.full((ahead, x.shape[1]), chain.resting_input, dtype)])
+    if measured is not None and chain.has_poles:
+        d = np.concatenate([np.full((ahead, measured.shape[1]), np.nan), measured])
+        player.begin_at(x[: len(d)].astype(float), d)
+    size = max(BLOCK, 8 * chain.memory, abs(chain.first_lag))
+    if is_linear(chain.stages) and isinstance(first := chain.stages[0], Taps):
+        size = max(size, LINEAR_WORK // first.taps[..., 0].size)
+    if not len(x):
+        return np.zeros((0, len(chain.resting_output)), dtype)
+    y = player.play(x[:size]).astype(dtype, copy=False)
+    if len(x) > size:
+        first_block, y = y, np.empty((len(x), y.shape[1]), dtype)
+        y[:size] = first_block
+        for start in range(size, len(x), size):
+            y[start : start + size] = player.play(x[start : start + size])
+    return y[ahead:]

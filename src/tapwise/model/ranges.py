@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tapwise.engine.arrays import Array
+from tapwise.engine.warning import warn
 
 MARGIN = 0.1  # of the range. Any long record of noise passes the peaks of another by a little.
 
@@ -46,6 +47,15 @@ class RangeWatch:
                 f"the input leaves the model's range ({low:.4g} to {high:.4g}) in {self.count:,} "
                 f"sample{'s' * (self.count > 1)}, where the curve is a guess: {name} reaches {value:.4g}"
             )
+
+
+def warn_of_range(x: Array, limits: Array | None, names: Sequence[str]) -> bool:
+    """Warn if x lies well outside the limits, and say whether it does."""
+    watch = RangeWatch(limits, x.dtype.kind == "c")
+    watch.see(x)
+    if watch.matters:
+        warn(next(watch.notes(names)), OutOfRangeWarning)
+    return watch.matters
 
 
 @contextmanager

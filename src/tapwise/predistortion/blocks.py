@@ -18,7 +18,7 @@ from tapwise.engine.arrays import Array
 from tapwise.fitting.network.curves import grid, through
 from tapwise.model.stages import Polynomial
 from tapwise.predistortion.linear import Response
-from tapwise.predistortion.spectra import inverse, transform
+from tapwise.signals.spectra import inverse, transform
 
 Tangent = Callable[[Array], Array]  # from small changes of a block's input, a row each, to those of its output
 INTERVALS = 16

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
-from scipy.optimize import minimize_scalar
 
 from tapwise.engine.arrays import Array
-from tapwise.identification.carrier import carrier_offset
-from tapwise.identification.delay import whitened
 from tapwise.identification.outliers import gross
 from tapwise.predistortion.linear import SINC, Response, best_linear
 from tapwise.predistortion.spectra import density, usual
 from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
+from tapwise.signals.carrier import carrier_offset, turned_back
+from tapwise.signals.lags import fractional_lag, strongest_lag
 
 FEWEST = 1000  # samples that the two signals must share
 MOST = 1 << 20  # of a signal that are looked at
@@ -119,12 +117,12 @@ def _capture(x: Array, y: Array, response: Response | None) -> Capture | None:
     if np.iscomplexobj(x):
         sent, received = _overlap(len(x), len(y), _lag(abs(x), abs(y)))  # magnitudes do not turn
         offset = carrier_offset(x[sent, None], y[received, None])
-        y = y * np.exp(-2j * np.pi * offset * (np.arange(len(y)) - len(y) / 2))
+        y = turned_back(y, offset)
     lag = _lag(reference, y)
     sent, received = _overlap(len(x), len(y), lag)
     x, reference, y = x[sent], reference[sent], y[received]
     # A real plant's own phase is as good as a delay, and is left to its linear response.
-    fraction = _fraction(reference, y) if response or np.iscomplexobj(x) else 0.0
+    fraction = fractional_lag(reference, y) if response or np.iscomplexobj(x) else 0.0
     x, reference, y = (signal[SINC:-SINC] for signal in (x, reference, Response.delay(-fraction)(y)))
     gain = np.sign(np.vdot(reference - reference.mean(), y)) * y.std() / reference.std()
     if not 0 < abs(gain) < np.inf:
@@ -134,21 +132,13 @@ def _capture(x: Array, y: Array, response: Response | None) -> Capture | None:
 
 def _lag(x: Array, y: Array) -> int:
     """By which y follows x, among all that leave them enough samples in common."""
-    size, shared = fft.next_fast_len(len(x) + len(y)), FEWEST // 2
-    sent, received = (whitened(fft.fft((each - each.mean()) / (each.std() or 1), size)) for each in (x, y))
-    correlation, lags = fft.ifft(received * sent.conj()), np.arange(shared - len(x), len(y) - shared)
-    return int(lags[abs(correlation[lags]).argmax()])
+    shared = FEWEST // 2
+    return strongest_lag(x, y, range(shared - len(x), len(y) - shared)).lag
 
 
 def _overlap(sent: int, received: int, lag: int) -> tuple[slice, slice]:
     start, stop = max(-lag, 0), min(sent, received - lag)
     return slice(start, stop), slice(start + lag, stop + lag)
-
-
-def _fraction(x: Array, y: Array) -> float:
-    """The delay of up to a sample at which the two agree best."""
-    cross, turns = fft.fft(y) * fft.fft(x - x.mean()).conj(), 2j * np.pi * fft.fftfreq(len(x))
-    return float(minimize_scalar(lambda delay: -abs(cross @ np.exp(turns * delay)), bounds=(-1, 1)).x)
 
 
 def _swapped(capture: Capture, response: Response) -> bool:

@@ -15,7 +15,8 @@ from tapwise.predistortion.cascade import Cascade
 from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import DriveError
 from tapwise.predistortion.plant import Plant, Sizes
-from tapwise.predistortion.spectra import Channel, frequencies, inverse, transform
+from tapwise.predistortion.spectra import Channel
+from tapwise.signals.spectra import frequencies, inverse, transform
 
 KNEE = 0.95  # the limiter is straight up to this share of the peak
 LIMITER = Bend(np.array([KNEE]), np.zeros((0, 1)), LinearTanh(KNEE))

@@ -20,8 +20,9 @@ from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import pieces
 from tapwise.predistortion.plant import Plant, Sizes, fit_plant
 from tapwise.predistortion.result import Predistortion, Trace
-from tapwise.predistortion.spectra import Channel, decibels, density, frequencies
+from tapwise.predistortion.spectra import Channel, decibels, density
 from tapwise.runtime.signals import given_records
+from tapwise.signals.spectra import frequencies
 
 BACK_OFF = 0.97  # of the gain at the peaks, which leaves room to correct them too
 QUIETER = 0.85  # each further step of a real signal's gain
@@ -112,7 +113,7 @@ def predistort(
             for u, v, w, measured in traces
         ),
     )
-    model.about["predistortion"] = result.summary()
+    model.findings["predistortion"] = result.summary()
     return result
 
 

@@ -3,13 +3,12 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import fft
 from scipy.linalg import cholesky, solve, solve_triangular
 from scipy.signal import oaconvolve
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import normal_equations
-from tapwise.predistortion.spectra import inverse, transform
+from tapwise.signals.spectra import inverse, transform
 
 SINC = 32  # samples to each side
 
@@ -67,10 +66,3 @@ def best_linear(x: Array, y: Array, lead: int, longest: int) -> Response:
     precision = np.r_[0, (1 + abs(lags)) ** 2] * 30 * errors[taps] / equations.samples
     gram = equations.regularised()[: taps + 1, : taps + 1] + np.diag(precision)
     return Response(solve(gram, equations.cross[: taps + 1, 0], assume_a="pos")[1:] + (lags == 0), -lead)
-
-
-def minimum_phase_root(spectrum: Array, like: Array) -> Array:
-    """The spectrum of least delay whose magnitude is the square root of this one's."""
-    size = like.shape[-1]
-    cepstrum = inverse(np.log(abs(spectrum) + 1e-2 * abs(spectrum).max()) / 2, like)
-    return np.exp(transform(cepstrum * (1 + np.sign(fft.fftfreq(size)))))

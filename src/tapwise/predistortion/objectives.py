@@ -9,7 +9,7 @@ from scipy.signal.windows import tukey
 from tapwise.engine.arrays import Array, real_view
 from tapwise.predistortion.blocks import Bend
 from tapwise.predistortion.cascade import Cascade, by_real_parts
-from tapwise.predistortion.spectra import transform
+from tapwise.signals.spectra import transform
 
 # What a model leaves of a real plant is structure, not noise, and does not average away. However long the record,
 # it counts against the prior as this many independent errors.

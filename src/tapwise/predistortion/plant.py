@@ -11,9 +11,10 @@ from tapwise.fitting.levenberg import minimise, successive_halving
 from tapwise.predistortion.blocks import Convolution, bend, convolution, memory
 from tapwise.predistortion.captures import Capture
 from tapwise.predistortion.cascade import Cascade
-from tapwise.predistortion.linear import Response, minimum_phase_root
+from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import ModelError, pieces
-from tapwise.predistortion.spectra import Channel, density, frequencies, inverse, transform
+from tapwise.predistortion.spectra import Channel, density
+from tapwise.signals.spectra import frequencies, inverse, minimum_phase, transform
 
 SAMPLES = 20_000  # of all the captures, that the model is fitted to
 RACED_SAMPLES = 8000  # of those, on which its starts are raced
@@ -103,7 +104,7 @@ def _drifts(capture: Capture, later: bool) -> Array:
 def _starts(x: Array, response: Response, sizes: Sizes, flat: bool) -> Iterator[Cascade]:
     """Models with the plant's linear response, which differ in how much of it comes before the curve."""
     whole = response.spectrum(x)
-    one, root = np.ones_like(whole), minimum_phase_root(whole, x)
+    one, root = np.ones_like(whole), minimum_phase(np.sqrt(abs(whole) + 1e-2 * abs(whole).max()), x)
     no_filters = flat and sizes.is_complex
     splits = [(one, one)] if no_filters else [(one, whole), (whole, one), (root, whole / root)]
     if not sizes.is_complex:  # a cone bends with its displacement, which only low frequencies make large

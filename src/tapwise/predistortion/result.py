@@ -77,7 +77,7 @@ class Predistortion:
         return self.channel.width * (self.rate or 1) / (1 if np.iscomplexobj(self.traces[0].drive) else 2)
 
     def summary(self) -> dict[str, Any]:
-        """The report as JSON values, which the model keeps in `about`. Frequencies are in hertz if there is a rate."""
+        """The report as JSON values, as in the model's `findings`. Frequencies are in hertz if there is a rate."""
         rate = self.rate or 1
         captures = [
             {"delay": delay, "gain": abs(gain), "phase": math.degrees(cmath.phase(gain)), "carrier_offset": turn * rate}

@@ -3,35 +3,18 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import fft
-from scipy.signal import welch
 
 from tapwise.engine.arrays import Array
+from tapwise.signals.spectra import power_density
 
 EDGE = 1e-3  # of the density in the band: where the band is found to end
 LONGEST_WINDOW = 2048
 
 
-def transform(x: Array) -> Array:
-    """Along the last axis. Of a real signal only the frequencies from zero up."""
-    return fft.fft(x) if np.iscomplexobj(x) else fft.rfft(x)
-
-
-def inverse(spectrum: Array, like: Array) -> Array:
-    return fft.ifft(spectrum) if np.iscomplexobj(like) else fft.irfft(spectrum, like.shape[-1])
-
-
-def frequencies(like: Array) -> Array:
-    """Of `transform`, in cycles a sample."""
-    return (fft.fftfreq if np.iscomplexobj(like) else fft.rfftfreq)(like.shape[-1])
-
-
 def density(x: Array, at: Array | None = None) -> tuple[Array, Array]:
     """Rising frequencies from -0.5, or those asked for, and the two-sided power density there."""
     size = min(LONGEST_WINDOW, 2 ** ((len(x) // 4).bit_length() - 1))
-    grid, power = fft.fftshift(
-        welch(x - x.mean(), window="blackmanharris", nperseg=size, return_onesided=False, detrend=False), axes=1
-    )
+    grid, power = power_density(x - x.mean(), size, "blackmanharris")
     return (grid, power) if at is None else (at, np.interp(at, grid, power, period=1))
 
 

@@ -73,4 +73,4 @@ def draw_loop_curves(figure: Any, place: Any, stage: StateEquations) -> None:
     for k, colour in zip(range(count), cycle(style.PALETTE)):
         z = unwarped(FILL * stage.span * np.linspace(-1, 1, 201), stage.steepness[k], stage.span)
         axes = style.panel(figure, cells[k], f"Curve {k + 1}", "z", "w")
-        axes.plot(z, stage.bend(k, z)[0], color=colour, linewidth=2)
+        axes.plot(z, stage.bend(k, z), color=colour, linewidth=2)

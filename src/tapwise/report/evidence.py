@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-EXCERPT, MOST_CHANNELS, LONGEST_SEGMENT, BATCH = 240, 3, 512, 256
+from tapwise.signals.spectra import power_density
+
+EXCERPT, MOST_CHANNELS, LONGEST_SEGMENT = 240, 3, 512
 
 
 class Evidence(NamedTuple):
@@ -25,11 +26,9 @@ class Evidence(NamedTuple):
         excerpt = np.array([signal[first : first + EXCERPT, :MOST_CHANNELS].real.T for signal in signals])
 
         size = min(int(np.clip(2 ** int(np.log2(len(target) / 6)), 16, LONGEST_SEGMENT)), len(target))
-        spectra = np.array([_density(s, size) for s in (swing, target - signals[1], target - signals[2])])
-        if np.iscomplexobj(target):
-            frequencies, spectra = np.fft.fftshift(np.fft.fftfreq(size)), np.fft.fftshift(spectra, axes=1)
-        else:
-            frequencies, spectra = np.fft.rfftfreq(size), 2 * spectra[:, : size // 2 + 1]
+        errors = target - signals[1], target - signals[2]
+        densities = [power_density(each, size, one_sided=np.isrealobj(target)) for each in (swing, *errors)]
+        frequencies, spectra = densities[0][0], np.array([power for _, power in densities])
         return cls(start + first, excerpt, frequencies, spectra)
 
     def packed(self) -> dict[str, Any]:
@@ -48,14 +47,3 @@ class Evidence(NamedTuple):
         if excerpt.ndim != 3 or not excerpt.size or spectra.shape != (len(excerpt), *frequencies.shape):
             raise ValueError("the excerpt and the spectra have the wrong shapes")
         return cls(int(packed["start"]), excerpt, frequencies, spectra)
-
-
-def _density(signal: np.ndarray, size: int) -> np.ndarray:
-    """Welch's two-sided estimate, summed over channels. Importing scipy.signal would outlast a small job."""
-    window = np.hanning(size + 1)[:-1]
-    segments = sliding_window_view(signal, size, axis=0)[:: size // 2]
-    power: Any = sum(
-        np.sum(abs(np.fft.fft(segments[at : at + BATCH] * window)) ** 2, axis=(0, 1))
-        for at in range(0, len(segments), BATCH)
-    )
-    return power / (len(segments) * np.sum(window**2))

@@ -1,9 +1,11 @@
 """The figure of a model: how well it predicts, above what it is made of."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
-from tapwise.model.stages import Curves, Polynomial, StateEquations
+from tapwise.model.frozen import structure_of
+from tapwise.model.stages import Curves, Polynomial, StateEquations, Sum
 from tapwise.report import style
 from tapwise.report.dynamics import draw_dynamics, draw_loop_curves
 from tapwise.report.evidence import Evidence
@@ -16,6 +18,11 @@ EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
 
 def model_figure(view: View) -> Any:
     """A Matplotlib `Figure`. Without evidence it has only the stages."""
+    title, subtitle = _heading(view)
+    if isinstance(total := view.model.stages[0], Sum):  # of an average, the member with the most weight is drawn
+        member = total.members[abs(total.weights).reshape(len(total.members), -1).sum(1).argmax()]
+        subtitle = f"The stages are those of the heaviest member, {structure_of(member)}. {subtitle}"
+        view = replace(view, model=replace(view.model, stages=member.stages, resting_input=member.resting_input))
     stages = view.model.stages
     loop = stages[0] if isinstance(stages[0], StateEquations) else None
     heights = [STAGE_HEIGHT if stages[1:] else 3.0] * math.ceil(len(stages) / STAGES_IN_A_ROW)
@@ -23,7 +30,7 @@ def model_figure(view: View) -> Any:
         heights = [3.6, 2.4][: 1 + bool(len(loop.steepness))]
     if view.evidence:
         heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
-    figure = style.canvas(*_heading(view), sum(heights))
+    figure = style.canvas(title, subtitle, sum(heights))
     places = list(figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.05))
     if view.evidence:
         left, right = places.pop(0).subgridspec(1, 2, width_ratios=(1.25, 1))

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tapwise.activations import Spline
-from tapwise.model.about import kept_ranges
 from tapwise.model.description import described_stage
 from tapwise.model.encoding import encode
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.pieces import pieces
-from tapwise.model.stages import Curves, Stage, StateEquations
+from tapwise.model.stages import Curves, Stage, StateEquations, Sum
 from tapwise.report.evidence import Evidence
 from tapwise.report.settings import settings_text
 
@@ -41,15 +40,16 @@ class View:
     dynamics: dict[str, str]
 
     @classmethod
-    def of(cls, model: FrozenModel, about: dict[str, Any]) -> Self:
+    def of(cls, model: FrozenModel, about: Any = None) -> Self:
         try:
-            summary = dict(about.get("identification", {}))
+            summary = dict(model.findings.get("identification", {}))
             scores = _scores(summary) if summary else None
-            evidence = Evidence.unpacked(about["evidence"]) if scores and "evidence" in about else None
+            evidence = (
+                Evidence.unpacked(model.findings["evidence"]) if scores and "evidence" in model.findings else None
+            )
             dynamics = _dynamics(summary, model.rate)
         except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"the scores or ranges in the model's 'about' are damaged: {error!r}") from error
-        kept_ranges(about, 0)  # refuses damaged ones, whether or not this model has curves
+            raise ValueError(f"the scores in the model's findings are damaged: {error!r}") from error
         return cls(model, summary, scores, evidence, dynamics)
 
     @property
@@ -102,6 +102,9 @@ def _stage_json(stage: Stage) -> dict[str, Any]:
     plain = described_stage(stage)
     if isinstance(stage, StateEquations):
         plain["curves"] |= _spline_json(stage.curves)
+    if isinstance(stage, Sum):
+        for entry, member in zip(plain["members"], stage.members, strict=True):
+            entry["stages"] = list(map(_stage_json, member.stages))
     if isinstance(stage, Curves):
         inputs, outputs = stage.table()
         plain |= {"inputs": inputs, "outputs": outputs, "covered": stage.ranges is not None, **_spline_json(stage)}

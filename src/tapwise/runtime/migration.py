@@ -1,14 +1,40 @@
-"""States of format 1, as the present runners would have saved them."""
+"""Files of earlier formats, as the present release would have saved them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tapwise.engine.arrays import State
 from tapwise.engine.meter import LONGEST_EPOCH
+from tapwise.model.stages import Stage, Taps
 from tapwise.runtime.rescaling import TRANSIENT
 from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import LISTENING, LONG_EPOCH, RACING, SHORT_EPOCH
+
+
+def upgraded_contents(contents: dict[str, Any]) -> dict[str, Any]:
+    """Until format 3 the findings lay in `about`. That stays as it was, since its entries may as well be the user's."""
+    if contents["version"] >= 3:
+        return contents
+    findings = {}
+    for name, entry in contents["about"].items():
+        match name, entry:
+            case (
+                ("identification", {"linear_parameters": _})
+                | ("evidence", {"excerpt": _})
+                | ("predistortion", {"captures": _})
+                | ("curve_ranges", [[float(), float()], *_])
+            ):
+                findings[name] = entry
+    return contents | {"findings": findings, "fitted": contents.get("fitted") or "identification" in findings}
+
+
+def upgraded_playback(state: State, stages: Sequence[Stage]) -> State:
+    """Of a frozen model in format 2, whose filters did not keep the conjugates of their past input."""
+    if isinstance(first := stages[0], Taps) and "0" in state:
+        return state | {"0": first.heard(np.asarray(state["0"]))}
+    return state
 
 
 def upgraded_learner(state: State) -> State:

@@ -11,7 +11,7 @@ from tapwise.engine.arrays import State
 from tapwise.io.atomic import replacing
 from tapwise.model.encoding import encode
 
-FORMAT, VERSION = "tapwise model", 2
+FORMAT, VERSION = "tapwise model", 3
 LARGEST_FILE = 2 << 30
 
 

@@ -163,22 +163,6 @@ class Learner(KernelRunner):
         self.structure._verify()
 
 
-class Simulator(Runner):
-    """A structure that learns nothing."""
-
-    def __init__(self, structure: Structure) -> None:
-        self.structure, self.cost, self.size, self.samples = structure, 2 * structure.weights.size + 100, 0, 0
-
-    def filter(self, x: Array, y: Array) -> None:
-        drivers.simulate(self.structure, x, y)
-
-    def rest(self) -> None:
-        self.structure._rest()
-
-    def offset(self) -> Array | float:
-        return self.structure._offset()
-
-
 class Bank(Runner):
     """A learner for each output, for structures whose outputs share nothing."""
 

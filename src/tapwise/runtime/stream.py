@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array, State
 from tapwise.engine.masks import ALWAYS
 from tapwise.runtime.alignment import Alignment
 from tapwise.runtime.runner import Runner, later_rows
-from tapwise.runtime.signals import Layout, check_finite
+from tapwise.runtime.signals import Layout, check_finite, shaped
 
 SLICE_WORK = 1 << 28  # multiplications in one call of a kernel
 
@@ -119,9 +119,7 @@ class Stream:
             self.alignment.push(x, d, np.ones(len(x), bool))
 
     def shaped(self, y: Array, input_axes: int) -> Any:
-        if not self.layout.flat or y.shape[1] > 1:
-            return y if input_axes else y[0]
-        return y[:, 0] if input_axes else y[0, 0]
+        return shaped(y, self.layout.flat, input_axes)
 
     def state(self) -> State:
         held = self.alignment.state() if self.alignment else {}

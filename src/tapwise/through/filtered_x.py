@@ -14,9 +14,9 @@ from tapwise.engine.protocols import Differentiable, Signals
 from tapwise.engine.registers import Vector
 from tapwise.engine.scalars import imaginary_unit, is_complex, like, square, times
 from tapwise.engine.vectors import add_conjugate, add_scaled, copy, dot, energy, fill, row, span
+from tapwise.model.stages import compiled
 from tapwise.rules.gradient import GradientUpdate
 from tapwise.structures.sweep import FADE
-from tapwise.through import stages
 from tapwise.through.plant import Plant
 from tapwise.through.port import Port
 
@@ -148,7 +148,7 @@ def filtered_x(inner: Controller, plant: Plant, port: Port, compensated: bool) -
     dtype, size, paths = inner.weights.dtype, inner.weights.size, plant.targets * plant.drives
     return FilteredX(
         inner=inner,
-        plant=stages.compiled(plant.stages, plant.rest, 1, dtype),
+        plant=compiled(plant.stages, plant.rest, 1, dtype),
         port=port,
         compensated=compensated,
         weights=inner.weights,

@@ -6,11 +6,12 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.meter import Meter
+from tapwise.model.stages import Taps
 from tapwise.rules import Gradient, Kalman, Rule
 from tapwise.rules.base import Problem
+from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Learner
 from tapwise.through.filtered_x import Controller, FusedSweep, filtered_x
-from tapwise.through.paths import reference_filter
 from tapwise.through.plant import Plant
 from tapwise.through.port import UNLIMITED, port
 from tapwise.through.structure import behind
@@ -88,13 +89,15 @@ class LinearDriving(Driving):
             _check_size(inner.coordinates.size, plant)
             whole = behind(inner, plant, outlet, 1.0, compensated)
         super().__init__(whole, rule, meter, plant, np.zeros(0, int), driver)
-        self.references = [reference_filter(plant, dtype) for _ in range(inputs)]
         self.paths = plant.targets * plant.drives
+        # From one input to its x' for each target and drive.
+        reference = Taps(plant.response.reshape(self.paths, 1, -1), np.zeros(self.paths))
+        self.references = [Playback([reference], np.zeros(1), dtype) for _ in range(inputs)]
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         filtered = np.empty((len(x), self.paths, x.shape[1]), x.dtype)
         for channel, reference in enumerate(self.references):
-            reference.filter(np.ascontiguousarray(x[:, channel : channel + 1]), filtered[:, :, channel])
+            reference.filter(x[:, channel : channel + 1], filtered[:, :, channel])
         self._connect(x, y)
         Learner.adapt(self, filtered.reshape(len(x), self.paths * x.shape[1]), d, e, e, learn, history, every)
 
@@ -126,6 +129,5 @@ def check_rule(rule: Rule, plant: Plant) -> None:
 
 
 def _check_size(unknowns: int, plant: Plant) -> None:
-    held = sum(stage.taps[0].size for stage in plant.stages if hasattr(stage, "taps"))
-    if unknowns * held > MOST_NUMBERS:
+    if unknowns * (held := plant.held_samples) > MOST_NUMBERS:
         raise ValueError(f"{unknowns:,} parameters through {held:,} taps of a plant are too many: lower taps")

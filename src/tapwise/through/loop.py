@@ -10,9 +10,9 @@ from tapwise.engine.masks import ALWAYS
 from tapwise.fitting.records import Record
 from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
+from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
 from tapwise.runtime.signals import Layout
-from tapwise.through.paths import plant_runner
 from tapwise.through.plant import Plant
 
 
@@ -21,7 +21,7 @@ class Loop(Runner):
 
     def __init__(self, core: Runner, twin: Any, plant: Plant, layout: Layout) -> None:
         """`twin` is a structure into which the learner's own can be copied."""
-        self.core, self.plant, self.layout = core, plant_runner(plant, layout.dtype), layout
+        self.core, self.plant, self.layout = core, Playback(plant.stages, plant.rest, layout.dtype), layout
         self.cost, self.size, self.targets = core.cost + 2 * plant.response.size, core.size, plant.targets
         # The plant's response comes late if it looks ahead, and the target waits for it.
         self.held = Alignment(-plant.ahead, layout._replace(outputs=plant.targets)) if plant.ahead else None

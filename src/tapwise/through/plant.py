@@ -11,8 +11,8 @@ from tapwise.engine.checks import check_count
 from tapwise.engine.settings import Settings
 from tapwise.model.description import described, restored
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.playback import played, players
-from tapwise.model.stages import Polynomial, Stage, StateEquations, Taps, levels
+from tapwise.model.playback import Series
+from tapwise.model.stages import Chain, Polynomial, Taps
 from tapwise.runtime.signals import MOST_CHANNELS, fixed_numbers
 from tapwise.structures.levels import Level
 
@@ -51,30 +51,30 @@ class Plant:
     """Its inputs are the filter's outputs, the drives. Its response comes `ahead` samples late, so as to be causal."""
 
     def __init__(self, setting: Array | FrozenPlant) -> None:
-        self.stages: tuple[Stage, ...]
+        chain: Chain
         if isinstance(setting, FrozenPlant):
-            model = restored(setting.model, setting)
-            self.stages, self.rest, self.limits = model.stages, model.resting_input, model.input_range
+            chain = model = restored(setting.model, setting)
+            self.limits = model.input_range
         else:
             taps = np.array(setting, ndmin=3)
-            self.stages, self.limits = (Taps(taps, np.zeros(len(taps), taps.dtype)),), None
-            self.rest = np.zeros(taps.shape[1], taps.dtype)
-        first: Any = self.stages[0]
-        lag = getattr(first, "first_lag", 0)
-        self.ahead, late = max(-lag, 0), max(lag, 0)
-        self.resting_output = levels(self.stages, self.rest)[-1]
+            chain = Chain((Taps(taps, np.zeros(len(taps), taps.dtype)),), np.zeros(taps.shape[1], taps.dtype))
+            self.limits = None
+        self.rest, self.resting_output, self.ahead = chain.resting_input, chain.resting_output, chain.lookahead
         self.drives, self.targets = len(self.rest), len(self.resting_output)
         check_count("the number of channels of through", max(self.drives, self.targets), 1, MOST_CHANNELS)
-        lengths = [stage.taps.shape[2] - 1 for stage in self.stages if isinstance(stage, Taps)]
-        check_count("the length of through", self.ahead + late + sum(lengths) + 1, 1, LONGEST)
-        if any(isinstance(stage, Polynomial) for stage in self.stages):
+        # A member of a sum answers later by what the sum looks ahead.
+        late = max(member.first_lag + self.ahead for member in chain.members)
+        check_count("the length of through", self.ahead + late + chain.memory + 1, 1, LONGEST)
+        every_stage = [stage for member in chain.members for stage in member.stages]
+        if any(isinstance(stage, Polynomial) for stage in every_stage):
             raise ValueError("through takes a model of the plant, not a predistorter")
-        self.length = late + sum(lengths) + 1 + RINGING * isinstance(first, StateEquations)
-        if late and isinstance(first, Taps):
-            self.stages = (replace(first, taps=np.pad(first.taps, ((0, 0), (0, 0), (late, 0)))), *self.stages[1:])
-        elif late:
-            delay = np.pad(np.eye(self.drives)[..., None], ((0, 0), (0, 0), (late, 0)))
-            self.stages = (Taps(delay, np.zeros(self.drives)), *self.stages)
+        self.length = late + chain.memory + 1 + RINGING * chain.has_poles
+        self.held_samples = late * self.drives + sum(
+            each.taps[0].size for each in every_stage if isinstance(each, Taps)
+        )
+        self.stages = chain.causal()
+        if late and isinstance(first := chain.stages[0], Taps):  # so that a path stays one stage
+            self.stages = (replace(first, taps=np.pad(first.taps, ((0, 0), (0, 0), (late, 0)))), *chain.stages[1:])
         if not self.gain > 1e-13 * abs(self.resting_output).max() / self.swing.max():
             raise ValueError("through has no gain, so nothing that the filter does can change the error")
 
@@ -125,7 +125,7 @@ class Plant:
 
     def __call__(self, drives: Array) -> Array:
         """The response from rest."""
-        return played(players(self.stages, self.rest), drives)
+        return Series(self.stages, self.rest, np.result_type(self.rest, drives)).play(drives)
 
 
 def _arrival(taps: Array, share: float) -> int:

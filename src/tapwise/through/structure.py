@@ -10,7 +10,7 @@ from tapwise.engine.meter import Meter
 from tapwise.engine.protocols import Differentiable
 from tapwise.engine.scalars import imaginary_unit, is_complex, like
 from tapwise.engine.vectors import add_scaled, dot, energy, fill, row, span
-from tapwise.through import stages
+from tapwise.model.stages import compiled
 from tapwise.through.plant import Plant
 from tapwise.through.port import Port
 
@@ -137,7 +137,7 @@ def behind(inner: Any, plant: Plant, port: Port, scale: Array | float = 1.0, com
     gradient, real = aligned_zeros(inner.weights.size, dtype), inner.weights.real.dtype
     return Behind(
         inner=inner,
-        plant=stages.compiled(plant.stages, plant.rest, SLOPES + size, dtype),
+        plant=compiled(plant.stages, plant.rest, SLOPES + size, dtype),
         port=port,
         compensated=compensated,
         weights=inner.weights,

@@ -1,12 +1,11 @@
-/* The dead time: exchanges the frame x for the oldest in a ring. */
-static void delay(${prefix}_state *state, real *x)
+/* Stage $n: a dead time. It exchanges each frame for the oldest in a ring. */
+static void stage$n(${prefix}_state *state, const real *x, real *y)
 {
-    real *const oldest = state->delayed[state->oldest];
-    for (int i = 0; i < ${PREFIX}_INPUTS; i++) {
-        const real leaving = oldest[i];
+    real *const oldest = state->delayed$n[state->oldest$n];
+    for (int i = 0; i < $width; i++) {
+        y[i] = oldest[i];
         oldest[i] = x[i];
-        x[i] = leaving;
     }
-    if (++state->oldest == ${PREFIX}_DELAY)
-        state->oldest = 0;
+    if (++state->oldest$n == $samples)
+        state->oldest$n = 0;
 }

@@ -3,11 +3,11 @@
  * A change's tiny constant keeps the state clear of subnormal numbers, which are slow. */
 static void stage$n(${prefix}_state *state, const real *u, real *y)
 {
-    const real *const s = state->s;
+    const real *const s = state->s$n;
     real change[$order];
 
 $body
 
     for (int i = 0; i < $order; i++)
-        accumulate(&state->s[i], &state->carry[i], change[i]);
+        accumulate(&state->s$n[i], &state->carry$n[i], change[i]);
 }

@@ -14,7 +14,7 @@ from tapwise.fitting.records import Record
 from tapwise.identification.families.base import Window, complete_records, finite_response
 from tapwise.identification.options import Options
 from tapwise.identification.split import Split
-from tapwise.runtime.convolver import Convolver
+from tapwise.model.convolver import Convolver
 
 RIDGES = (1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0)
 # Huge taps can predict a band-limited input from its past, and then ring on any other signal or at a

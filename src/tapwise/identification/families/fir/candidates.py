@@ -70,7 +70,7 @@ class BranchCandidate:
             conjugate=shape.conjugate,
             delay=shape.delay,
         ).adopt(fitter.estimate(self.fit), complete_records(split, flat))
-        model.about["curve_ranges"] = extent(
+        model.findings["curve_ranges"] = extent(
             curve_inputs(self.fit.design, self.fit.network, fitter.records)[0]
         ).tolist()
         return model

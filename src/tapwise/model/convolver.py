@@ -4,45 +4,38 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.drivers import simulate
-from tapwise.runtime.runner import Runner
 from tapwise.structures.fir import fir
 
 LONGEST_DIRECT = 1536  # bytes of taps; complex taps count double again
 BATCH = 1 << 15  # samples transformed at once, to stay in the cache
 
 
-class Convolver(Runner):
+class Convolver:
     def __init__(self, taps: Array, biases: Array, resting: Array | float) -> None:
-        """`taps` is (outputs, inputs, taps)."""
-        self.taps, self.biases, self.resting = taps, biases, resting
-        self.past = np.zeros((taps.shape[2] - 1, taps.shape[1]), taps.dtype)
-        self.cost, self.size, self.samples = 16 * len(taps) * taps.shape[1], 0, 0
+        """`taps` is (outputs, inputs, taps), in the signals' precision. Before the first sample x was `resting`."""
+        outputs, inputs, length = taps.shape
+        self.taps, self.biases = taps, biases if biases.any() else None
+        self.structure = fir(length, inputs, taps.dtype, outputs=outputs)
+        self.structure._taps()[:] = taps
+        self.past[:] = resting
+        self.direct = simulate.bind(self.structure, *np.zeros((2, 0, 1), taps.dtype))
+        self.work = taps[0].nbytes * (2 if np.iscomplexobj(taps) else 1)
 
-    def rest(self) -> None:
-        self.past[:] = self.resting
-
-    def offset(self) -> Array | float:
-        return self.resting
+    @property
+    def past(self) -> Array:
+        """A live view of the input that the next sample's taps will meet, oldest first."""
+        return self.structure.line._state()[2:]
 
     def filter(self, x: Array, y: Array) -> None:
-        work = self.taps[0].nbytes * (2 if np.iscomplexobj(x) else 1)
-        if work <= LONGEST_DIRECT or work * len(x) < 1 << 22:
-            self._direct(x, y)
+        """Both are contiguous, and in the taps' precision."""
+        if self.work <= LONGEST_DIRECT or self.work * len(x) < 1 << 22:
+            self.direct(self.structure, x, y)
         else:
             self._overlap_save(x, y)
-        if self.biases.any():
+            if memory := len(self.past):
+                self.past[:] = np.concatenate([self.past, x[-memory:]])[-memory:]
+        if self.biases is not None:
             y += self.biases
-        if len(self.past):
-            self.past = np.concatenate([self.past, x[-len(self.past) :]])[-len(self.past) :]
-
-    def _direct(self, x: Array, y: Array) -> None:
-        column = y if y.shape[1] == 1 else np.empty((len(x), 1), x.dtype)
-        for output, taps in enumerate(self.taps):
-            structure = fir(taps.shape[1], len(taps), x.dtype)
-            structure._taps()[:], structure.line._state()[2:] = taps, self.past
-            simulate(structure, x, column)
-            if column is not y:
-                y[:, output] = column[:, 0]
 
     def _overlap_save(self, x: Array, y: Array) -> None:
         from scipy import fft

@@ -1,0 +1,1 @@
+"""Tools for signals, which know nothing of models: checks, lags, carrier offsets and spectra."""
