@@ -226,7 +226,7 @@ def test_measured_targets_are_accepted_and_checked(example):
     f, (x, d) = example.make(), record(example)
     f.adapt(x, d)
     assert nmse_db(f.predict(x, measured=d[:30]) - d, d) < -20
-    for measured, cause in ((d, "x has only 100"), ([0, np.nan], r"measured\[1\]"), (np.ones((5, 2)), "2 channels")):
+    for measured, cause in ((d, "x has only 100"), ([0, np.inf], r"measured\[1\]"), (np.ones((5, 2)), "2 channels")):
         with pytest.raises(ValueError, match=cause):
             f.predict(x[:100], measured=measured)
 

@@ -25,7 +25,7 @@ def test_unrelated_signals_have_no_clear_lag_even_with_the_same_hum():
     for seed in range(5):
         x, d = noise((2, 20_000), seed)
         assert likely_lags(x, d) == []
-        assert strongest_lag(x + hum, d + hum, range(-500, 501), 120).clarity < CLEAR
+        assert strongest_lag(x + hum, d + hum, range(-500, 501), 120).clarity < 8
         assert strongest_lag(x + hum, d + hum + 0.2 * np.roll(x, 40), range(-500, 501), 120).lag == 40
 
 

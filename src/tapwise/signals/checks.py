@@ -67,13 +67,13 @@ def block(name: str, signal: Array, dtype: np.dtype, count: int) -> Array:
     return np.ascontiguousarray(signal, dtype).reshape(-1, count)
 
 
-def check_finite(x: Array, d: Array) -> None:
+def check_finite(x: Array, d: Array, names: tuple[str, str] = ("x", "d")) -> None:
     check = _finite_checks.get(x.dtype)
     if check is None:
         check = _finite_checks[x.dtype] = all_finite.bind(x, d)
     if check(x, d):
         return
-    for name, signal in (("x", x), ("d", d)):
+    for name, signal in zip(names, (x, d), strict=True):
         with np.errstate(over="ignore"):
             sizes = np.nan_to_num(abs(signal), nan=np.inf, posinf=np.inf)
         if sizes.size and sizes.max() > np.finfo(x.dtype).max ** 0.5 / 1e4:

@@ -20,7 +20,9 @@ FARTHEST, MOST_SAMPLES = 1 << 15, 1 << 19
 
 class Peak(NamedTuple):
     lag: int
-    clarity: float  # its height in standard deviations of the correlation's background. Chance gives up to `CLEAR`.
+    # Its height in standard deviations of the correlation's background. Chance gives up to `CLEAR`, and the leakage
+    # of a strong tone that both signals have gives up to 8.
+    clarity: float
 
 
 def strongest_lag(x: Array, d: Array, lags: range, depth_db: float | None = 30) -> Peak:
