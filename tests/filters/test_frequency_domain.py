@@ -82,7 +82,7 @@ def test_fit_is_least_squares_and_the_stream_goes_on():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"step": 1.5}, r"step must be a number in \(0, 1\]"), ({"block": 8}, "from 16"), ({"bias": True}, "bias")],
+    [({"step": 1.5}, r"step must be a number in \(0, 1\]"), ({"block": 8}, "from 16")],
 )
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):

@@ -248,7 +248,6 @@ def test_units_do_not_matter(scene):
         (lambda: tw.NLMS(4, through=[1, np.nan]), "through must be finite"),
         (lambda: tw.NLMS(4, through=np.ones((2, 2))), "through must have shape"),
         (lambda: tw.NLMS(4, through=PATH, bias=True), "bias must be False"),
-        (lambda: tw.FrequencyDomainFilter(4, through=PATH), "NLMS can"),
         (lambda: tw.IPNLMS(4, through=np.ones((2, 1, 3))), "2 outputs"),
         (lambda: tw.FIRNetwork((1, 2), (3,), through=PATH).adapt([1.0], [1.0]), "takes 1 drives"),
         (lambda: tw.NLMS(4, through=PATH).adapt([1.0], [[1.0, 2.0]]), "d has 2 channels"),

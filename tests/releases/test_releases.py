@@ -52,3 +52,16 @@ def test_a_stream_goes_on_as_it_did(file, tmp_path):
         assert np.linalg.norm(found) < 1.1 * np.linalg.norm(errors)
     else:
         np.testing.assert_allclose(found, errors, atol=1e-4)
+
+
+@named(HERE.glob("frozen/*"))
+def test_a_frozen_model_goes_on_as_it_did(file, tmp_path):
+    f, _ = opened(file, tmp_path)
+    np.testing.assert_allclose(f.filter(f.about["x"]).real, f.about["y"], atol=1e-12)
+
+
+@named(HERE.glob("format-*/identified.json.gz"))
+def test_what_identify_found_becomes_the_findings(file, tmp_path):
+    f, contents = opened(file, tmp_path)
+    assert f.findings == {name: entry for name, entry in contents["about"].items() if name != "scene"}
+    assert f.freeze().fitted

@@ -2,39 +2,33 @@
 
 import copy
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array, State
+from tapwise.engine.arrays import Array, State, double
 from tapwise.engine.checks import check_count
 from tapwise.engine.masks import ALWAYS
-from tapwise.engine.settings import Settings
 from tapwise.filters.results import DivergenceError, Result, ResultWithHistory, Traits
 from tapwise.fitting.records import Record
 from tapwise.model.about import kept_names, kept_rate
-from tapwise.model.encoding import decode
 from tapwise.model.findings import Findings, decoded, encoded
-from tapwise.model.frames import by_name, is_labelled, labelled_like, labels_of, places, unlabelled
+from tapwise.model.frames import by_name, is_labelled, labelled_like
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.playback import response
 from tapwise.model.ranges import warn_of_range
-from tapwise.model.stages import Chain, Stage
-from tapwise.runtime import model_file
-from tapwise.runtime.migration import upgraded_contents
+from tapwise.model.stages import LONGEST_DELAY, Chain, Stage
+from tapwise.runtime import model_file, storage, tuning
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import Diverged, Runner
-from tapwise.runtime.signals import (
-    MOST_CHANNELS,
-    PRECISIONS,
+from tapwise.runtime.stream import Stream
+from tapwise.runtime.tables import adapt_by_name, taking_tables
+from tapwise.signals.checks import (
     Layout,
-    block,
     channels,
-    check_finite,
     each_record,
     given_records,
     learning_mask,
@@ -42,33 +36,20 @@ from tapwise.runtime.signals import (
     numbers,
     precision,
 )
-from tapwise.runtime.stream import Stream
+from tapwise.through.loop import Loop
+from tapwise.through.migration import upgraded_loop
+from tapwise.through.plant import FrozenPlant, Plant
+from tapwise.through.settings import plant_of
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
 
-    from tapwise.through.plant import Plant
-
-LONGEST_DELAY = 1 << 22
 LARGEST_HISTORY = 1 << 30  # numbers
 
 Pairs = Iterable[tuple[ArrayLike, ArrayLike]]  # an input and a target for each record
 
 
-def _taking_tables(fit: Any) -> Any:
-    """A `fit` that is handed arrays for tables, and whose filter then keeps their names and rate."""
-
-    @functools.wraps(fit)
-    def fit_by_name(self: "Filter", x: Any = None, d: Any = None, *, records: Any = None, **options: Any) -> Any:
-        x, d, records, labels = unlabelled(x, d, records)
-        fitted = fit(self, x, d, records=records, **options)
-        self.labels |= labels
-        return fitted
-
-    return fit_by_name
-
-
-class Filter(Settings):
+class Filter(storage.Stored):
     """An adaptive filter.
 
     Signals are scalars, (samples,) or (samples, channels), with the input first. The first call fixes
@@ -80,9 +61,8 @@ class Filter(Settings):
 
     tunable: ClassVar[tuple[str, ...]] = ()  # settings that may be assigned to in mid-stream
     delay: int = 0
-    _plant: "Plant | None" = None  # behind which the error is taken
+    _plant: Plant | None = None  # behind which the error is taken
     _range_warned = False  # a stream warns once
-    about: dict[str, Any]  # JSON values of the user's own, which are saved with the model
     findings: Findings  # what tapwise has found out about these weights, as `tapwise.model.findings` explains
     _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
 
@@ -134,8 +114,10 @@ class Filter(Settings):
     def _layout(self, x: Array, d: Array | None) -> Layout:
         """The layout that a first call asks for."""
         if d is None:
-            return Layout(precision(x), channels(x), 1, True)
-        return Layout(precision(x, d), channels(x), channels(d), d.ndim < 2)
+            layout = Layout(precision(x), channels(x), 1, True)
+        else:
+            layout = Layout(precision(x, d), channels(x), channels(d), d.ndim < 2)
+        return self._plant.driven_by(layout) if self._plant else layout
 
     def _frozen(self, runner: Runner, layout: Layout) -> Runner:
         """A copy that need only `rest` and `filter`. `predict` runs it if the stages are not the whole model."""
@@ -150,13 +132,17 @@ class Filter(Settings):
     def _advice(self) -> str:
         return "lower step"
 
+    def _retune(self, name: str, value: Any) -> None:
+        """Change a `tunable` setting in mid-stream."""
+        tuning.rebuild(self, name, value)
+
     # What every filter offers.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # or `dataclass` would write its own
         if "fit" in vars(cls):
-            cls.fit = _taking_tables(cls.fit)  # type: ignore[method-assign]
+            cls.fit = taking_tables(cls.fit)  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         if self._fitted and self._freezable:
@@ -174,6 +160,8 @@ class Filter(Settings):
     def __post_init__(self) -> None:
         check_count("delay", self.delay, -LONGEST_DELAY, LONGEST_DELAY)
         self._check()
+        if getattr(self, "through", None) is not None:
+            self._plant = plant_of(self)
         self.about, self.findings = {}, {}
         self._stream: Stream | None = None
 
@@ -230,13 +218,13 @@ class Filter(Settings):
                 if self._fitted or self.findings:
                     self._forget_findings()
                 return _new_tuple(Result, quick)
-            return self._adapt_checked(x, d, learn, history)
+            if is_labelled(x) or is_labelled(d):
+                return adapt_by_name(self, x, d, learn, history)
+            return self._adapt_arrays(x, d, learn, history)
         except Diverged:
             raise self._divergence() from None
 
-    def _adapt_checked(self, x: ArrayLike, d: ArrayLike, learn: ArrayLike | None, history: int) -> Any:
-        if is_labelled(x) or is_labelled(d):
-            return self._adapt_by_name(x, d, learn, history)
+    def _adapt_arrays(self, x: ArrayLike, d: ArrayLike, learn: ArrayLike | None, history: int) -> Any:
         shape = np.shape(d := numbers("d", d))
         stream, x, d = self._admit(numbers("x", x), d)
         mask = ALWAYS if learn is None else learning_mask(learn, len(x))
@@ -246,10 +234,8 @@ class Filter(Settings):
         self._keep(stream, len(x))
         self._forget_findings()
         y, e, trace = stream.adapt(x, d, mask, int(history))
-        output, error = (
-            y.reshape(shape)[()] if y.shape == e.shape else stream.shaped(y, len(shape)),
-            e.reshape(shape)[()],
-        )
+        output = y.reshape(shape)[()] if y.shape == e.shape else stream.shaped(y, len(shape))
+        error = e.reshape(shape)[()]
         if history:
             return ResultWithHistory(output, error, self._shape_history(trace, stream.layout))
         return Result(output, error)
@@ -261,6 +247,30 @@ class Filter(Settings):
         self._keep(stream, len(x))
         self._range_warned = self._range_warned or self._warn_of_range(x)
         return stream.shaped(stream.filter(x), signal.ndim)
+
+    def control(self, x: ArrayLike, error: ArrayLike | None = None) -> Array:
+        """For a real plant, of which only the error is heard: learn from that, and return the next drive.
+
+        Args:
+            x: The next sample or block of the input.
+            error: What was measured during the last call's drive, and so as long as it: the target less the real
+                plant's response. None learns nothing. In the first call it only sets the precision.
+        """
+        if not self._plant:
+            raise ValueError("control needs a model of the plant: use a filter that takes through=")
+        if self.delay < 0:
+            raise ValueError("control cannot look ahead: delay must not be negative")
+        signal, heard = numbers("x", x), None if error is None else numbers("error", error)
+        stream = self._stream or self._open(self._layout(signal, heard))
+        inputs, loop = stream.checked(signal, None)[0], cast(Loop, stream.runner)
+        heard = None if heard is None else loop.checked_error(heard)
+        self._keep(stream, len(inputs))
+        self._forget_findings()
+        try:
+            loop.hear(heard)
+        except Diverged:
+            raise self._divergence() from None
+        return stream.shaped(loop.drive(stream.delayed(inputs)), signal.ndim)
 
     def flush(self) -> Any:
         """End the recording and return its last `latency` results, as a `Result` if the call before was `adapt`."""
@@ -296,7 +306,7 @@ class Filter(Settings):
         return self._fit_by(self._fit, given_records(x, d, records))
 
     if not TYPE_CHECKING:  # which keeps the signature
-        fit = _taking_tables(fit)
+        fit = taking_tables(fit)
 
     def restart(self) -> None:
         """Bring the delay lines to rest, for a new recording. What was learned is kept."""
@@ -307,10 +317,6 @@ class Filter(Settings):
         """Forget everything but the settings."""
         self._stream = None
         self._forget_findings()
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file from which `load` resumes. An existing file is replaced whole or not at all."""
-        model_file.write(path, self._export())
 
     def freeze(self) -> FrozenModel:
         """A copy of the model as plain stages in the signals' units."""
@@ -354,8 +360,8 @@ class Filter(Settings):
         """A copy that goes on with float64 or complex128 signals."""
         contents = self._export()
         if self.layout:
-            contents["layout"]["dtype"] = np.result_type(self.layout.dtype, float).name
-        return _revive(contents)
+            contents["layout"]["dtype"] = double(self.layout.dtype).name
+        return storage.revived(contents)
 
     def repeater(self, x: ArrayLike, d: ArrayLike) -> Repeater:
         """Runs trials on signals like these, each from the present state, for `ensemble`. The filter is untouched."""
@@ -378,29 +384,12 @@ class Filter(Settings):
         """A plant's drives do not take the names of its targets."""
         return {key: value for key, value in self.labels.items() if key != "target"} if self._plant else self.labels
 
-    def _adapt_by_name(self, x: Any, d: Any, learn: ArrayLike | None, history: int) -> Any:
-        """The results are arrays, with the columns in the order that `d` has them."""
-        labels = {key: value for key, value in labels_of(x, d).items() if not (self._stream and key in self.labels)}
-        about = self.labels | labels
-        signals = by_name(x, about, "input"), by_name(d, about, "target")
-        result = self._adapt_checked(*signals, learn, history)
-        self.labels |= labels
-        if not is_labelled(d) or np.ndim(d) < 2:
-            return result
-        order = np.argsort(places(d, about, "target"))
-        output = result.output if self._plant else result.output[:, order]
-        return result._replace(output=output, error=result.error[:, order])
-
     def _admit(self, x: Array, d: Array | None, stream: Stream | None = None) -> tuple[Stream, Array, Array]:
         """Check a call's signals, changing nothing."""
         if d is not None and (lengths := (len(np.atleast_1d(x)), len(np.atleast_1d(d))))[0] != lengths[1]:
             raise ValueError(f"x has {lengths[0]} samples but d has {lengths[1]}")
         stream = stream or self._stream or self._open(self._layout(x, d))
-        layout = stream.layout
-        x = block("x", x, layout.dtype, layout.inputs)
-        d = x[:0] if d is None else block("d", d, layout.dtype, stream.targets)
-        check_finite(x, d)
-        return stream, x, d
+        return stream, *stream.checked(x, d)
 
     def _chain(self, stream: Stream) -> Chain:
         return Chain(tuple(self._stages()), np.full(stream.layout.inputs, stream.runner.offset(), stream.layout.dtype))
@@ -412,10 +401,7 @@ class Filter(Settings):
                 asked = copy.deepcopy(self)
                 asked._stream = stream
             return response(asked._chain(stream), x, measured)
-        twin = Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay)
-        twin.rest()
-        y = twin.filter(x)
-        return np.concatenate([y, twin.flush(self.latency)[0]])[self.latency :] if self.latency else y
+        return Stream(self._frozen(stream.runner, stream.layout), stream.layout, self.delay).response(x, self.latency)
 
     def _fit_by(self, method: Callable[[list[Record], Layout], Runner], given: list[tuple[Array, Array]]) -> Self:
         if not self.traits.batch_fit:
@@ -439,7 +425,7 @@ class Filter(Settings):
         return (limits := self.input_range) is not None and warn_of_range(x, limits, kept_names(self.labels, "input"))
 
     def _forget_findings(self) -> None:
-        self.__dict__.update(_fitted=False, findings={})  # `_assign` would slow a short call
+        self.__dict__.update(_fitted=False, findings={})  # `__setattr__` would slow a short call
 
     def _keep(self, stream: Stream, samples: int) -> None:
         if samples and stream is not self._stream:  # an empty call fixes nothing
@@ -447,6 +433,8 @@ class Filter(Settings):
 
     def _open(self, layout: Layout) -> Stream:
         name = type(self).__name__
+        if self._plant:
+            self._plant.check_filter(layout)
         if layout.dtype.kind == "c" and not self.traits.complex:
             raise ValueError(f"{name} does not take complex signals")
         if max(layout.inputs, layout.outputs) > 1 and not self.traits.channels:
@@ -458,83 +446,38 @@ class Filter(Settings):
         """The stream, or before the first call a stand-in."""
         return self._stream or self._open(self._layout(np.zeros(0), None))
 
-    def _assign(self, name: str, value: Any) -> None:
-        if "_stream" in self.__dict__ and name in self.tunable:
-            self._retune(name, value)
-        elif "_stream" in self.__dict__ and name in self.settings():
-            raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made")
-        elif isinstance(member := getattr(type(self), name, None), property) and member.fset:
-            member.fset(self, value)
-        elif "_stream" in self.__dict__ and name not in ("about", "findings") and not name.startswith("_"):
-            tunable = ", ".join(self.tunable) or "nothing"
-            fault = f"'s {name} cannot be assigned" if member else f" has no {name}"
-            raise AttributeError(f"{type(self).__name__}{fault}; it can change {tunable}")
-        else:
-            self.__dict__[name] = value
-
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
-        __setattr__ = _assign
-
-    def _retune(self, name: str, value: Any) -> None:
-        """Build the stream anew under the changed setting, and copy its state in."""
-        before, contents = dict(self.__dict__), self._export()
-        self.__dict__.update(dataclasses.replace(self, **{name: value}).__dict__)  # type: ignore[type-var]
-        try:
-            _revive({**contents, "filter": self})
-        except BaseException as error:
-            self.__dict__.update(before)
-            if isinstance(error, KeyError):
-                raise ValueError(f"{name}={value!r} cannot take over in mid-stream") from error
-            raise
+        __setattr__ = tuning.assign
 
     def _export(self) -> dict[str, Any]:
-        contents: dict[str, Any] = {"filter": dataclasses.replace(self), "about": copy.deepcopy(self.about)}  # type: ignore[type-var]
+        contents = super()._export()
         if self._fitted:
             contents["fitted"] = True
         if self.findings:
             contents["findings"] = encoded(self.findings)
         if self._stream:
-            layout = self._stream.layout
-            contents["layout"] = {**layout._asdict(), "dtype": layout.dtype.name}
+            contents["layout"] = storage.described_layout(self._stream.layout)
             contents["state"] = model_file.snapshot(self._stream.state())
         return contents
 
     def _import(self, contents: dict[str, Any]) -> None:
-        """Take what `_export` gave, other than the stream."""
-        self.about = dict(contents["about"])
+        super()._import(contents)
         self._fitted, self.findings = bool(contents.get("fitted")), decoded(dict(contents.get("findings", {})))
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _unpickle, (type(self), self.settings(), {**self._export(), "filter": None})
-
-
-_new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor
-
-
-def _revive(contents: dict[str, Any]) -> Any:
-    """The filter among a model file's decoded contents, with their state copied in."""
-    revived = contents["filter"]
-    if not isinstance(revived, Filter):
-        raise ValueError("it holds no filter")
-    revived._import(contents)
-    if "layout" in contents:
-        layout = contents["layout"]
-        for name in ("inputs", "outputs"):
-            check_count(name, layout[name], 1, MOST_CHANNELS)
-        dtype = PRECISIONS[np.dtype(layout["dtype"])]
-        stream = revived._open(Layout(dtype, layout["inputs"], layout["outputs"], bool(layout["flat"])))
-        saved: State = contents["state"]
+    def _resume(self, contents: dict[str, Any]) -> None:
+        if "layout" not in contents:
+            return
+        stream, state = self._open(storage.restored_layout(contents["layout"])), contents["state"]
         if (version := contents.get("version", model_file.VERSION)) < model_file.VERSION:
-            saved = revived._upgraded(saved, version, stream.layout)
-        stream.runner.expect(saved.get("learned", {}))
-        model_file.restore(stream.state(), saved)
-        stream.runner.verify()
-        revived._stream = stream
-    return revived
+            state = self._upgraded(state, version, stream.layout)
+            if self._plant:
+                state = {**state, "learned": upgraded_loop(state["learned"], self._plant)}
+        stream.restore(state)
+        self._stream = stream
 
 
-def _unpickle(kind: type[Filter], settings: dict[str, Any], contents: dict[str, Any]) -> Filter:
-    return _revive({**contents, "filter": kind(**settings)})
+PlantLike: TypeAlias = ArrayLike | Filter | FrozenModel | FrozenPlant  # what `through` takes
+_new_tuple = tuple.__new__  # skips a NamedTuple's slow constructor
 
 
 def load(path: str | os.PathLike[str]) -> Filter:
@@ -542,20 +485,4 @@ def load(path: str | os.PathLike[str]) -> Filter:
 
     Nothing in the file is imported or run.
     """
-    contents = model_file.read(path)
-    try:
-        contents = upgraded_contents(contents)
-        plain = {name: contents.pop(name) for name in ("about", "findings") if name in contents}
-        return _revive(decode(contents) | plain)
-    except KeyError as error:
-        raise ValueError(f"cannot load {path}: it lacks {error}") from error
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        AttributeError,
-        NotImplementedError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise ValueError(f"cannot load {path}: {error}") from error
+    return storage.loaded(path)

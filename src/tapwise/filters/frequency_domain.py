@@ -8,7 +8,7 @@ from tapwise.filters.linear_base import LinearFilter
 from tapwise.rules import Gradient, Rule
 from tapwise.runtime.blocks import BlockLearner
 from tapwise.runtime.runner import Learner
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout
 from tapwise.structures.fir import FIR
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 16, 1 << 14
@@ -28,10 +28,8 @@ class FrequencyDomainFilter(LinearFilter):
             sooner, and powers of two waste least. None chooses the power of two near 8 sqrt(taps), which
             is about the cheapest, but no longer than the filter.
         step: In (0, 1]: 1 is fastest, and smaller steps settle lower.
-        bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
-        through: Must be None.
         initial_weights: In the shape of `weights`. They are zero by default.
         scale: "auto" works in any units. None gives the textbook equations, with a fixed regulariser.
 
@@ -57,10 +55,6 @@ class FrequencyDomainFilter(LinearFilter):
 
     def _check(self) -> None:
         super()._check()
-        if self.bias:
-            raise ValueError("bias must be False: a FrequencyDomainFilter has none")
-        if self.through is not None:
-            raise ValueError("through must be None: a FrequencyDomainFilter cannot learn through a plant, but NLMS can")
         if self.block is not None:
             check_count("block", self.block, SHORTEST_BLOCK, LONGEST_BLOCK)
 

@@ -16,7 +16,7 @@ from tapwise.runtime import model_file
 from tapwise.runtime.migration import upgraded_playback
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout
 
 
 @dataclasses.dataclass(eq=False)

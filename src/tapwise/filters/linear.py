@@ -4,6 +4,7 @@ import math
 from dataclasses import KW_ONLY, dataclass, field
 
 from tapwise.engine.checks import check_number
+from tapwise.filters.base import PlantLike
 from tapwise.filters.linear_base import LinearFilter
 from tapwise.rules import Gradient, Kalman, Projection, Proportionate, Rule
 from tapwise.rules.base import USUAL_STEP
@@ -32,6 +33,9 @@ class FIRFilter(LinearFilter):
     """
 
     rule: Rule = field(default_factory=Gradient)
+    _: KW_ONLY
+    bias: bool = False
+    through: PlantLike | None = None
     tunable = ("rule",)
 
     def _rule(self) -> Rule:
@@ -66,6 +70,8 @@ class LMS(LinearFilter):
     step: float = 0.01
     _: KW_ONLY
     leakage: float = 0.0
+    bias: bool = False
+    through: PlantLike | None = None
     tunable = ("step", "leakage")
     _largest_step = (math.inf, "()")
 
@@ -101,6 +107,8 @@ class NLMS(LinearFilter):
     _: KW_ONLY
     leakage: float = 0.0
     regulariser: float | None = None
+    bias: bool = False
+    through: PlantLike | None = None
     tunable = ("step", "leakage")
 
     def _rule(self) -> Rule:
@@ -133,6 +141,8 @@ class RLS(LinearFilter):
     forgetting: float = 0.999
     _: KW_ONLY
     regulariser: float | None = None
+    bias: bool = False
+    through: PlantLike | None = None
     tunable = ("forgetting",)
     _joint = True  # the covariance depends on the inputs alone
 
@@ -152,7 +162,6 @@ class AffineProjection(LinearFilter):
         step: In (0, 2): 1 is fastest, and smaller steps settle lower.
         order: How many samples each update satisfies, from 1 to 64. Order 1 is NLMS.
         regulariser: Added to the Gram matrix's diagonal. None follows the signals.
-        bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
         through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
@@ -171,6 +180,7 @@ class AffineProjection(LinearFilter):
     _: KW_ONLY
     order: int = 4
     regulariser: float | None = None
+    through: PlantLike | None = None
     tunable = ("step",)
 
     def _rule(self) -> Rule:
@@ -186,7 +196,6 @@ class IPNLMS(LinearFilter):
         step: In (0, 2): 1 is fastest, and smaller steps settle lower.
         alpha: How much larger a step the large taps take, in [-1, 1). -1 is NLMS.
         regulariser: Added to the gain-weighted input power. None follows the signals.
-        bias: Must be False.
         delay: Samples by which the input is delayed. If negative, the filter looks ahead and its results
             come that much late.
         through: A plant behind the filter: FIR taps, or a model. The error is then `d` less the plant's response.
@@ -205,6 +214,7 @@ class IPNLMS(LinearFilter):
     _: KW_ONLY
     alpha: float = 0.0
     regulariser: float | None = None
+    through: PlantLike | None = None
     tunable = ("step", "alpha")
 
     def _rule(self) -> Rule:

@@ -10,19 +10,18 @@ from numpy.typing import ArrayLike
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.engine.meter import Meter, meter
-from tapwise.filters.base import Pairs
-from tapwise.filters.driving import DrivingFilter, PlantLike
+from tapwise.filters.base import Filter, Pairs
 from tapwise.filters.results import Traits
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, joined, require_samples
 from tapwise.model.stages import Stage, Taps
-from tapwise.rules import Gradient
+from tapwise.rules import Gradient, Rule
 from tapwise.rules.base import Problem
 from tapwise.runtime.joint import JointLearner
 from tapwise.runtime.migration import upgraded_linear
 from tapwise.runtime.rescaling import Rescaling, Scaled
 from tapwise.runtime.runner import Learner, Runner, banked
-from tapwise.runtime.signals import Layout, fixed_numbers, given_records
+from tapwise.signals.checks import Layout, fixed_numbers, given_records
 from tapwise.structures.fir import FIR, fir
 from tapwise.structures.levels import large_offset
 from tapwise.structures.sweep import block_sweep
@@ -35,18 +34,22 @@ MOST_WEIGHTS = 1 << 22
 
 
 @dataclass(eq=False)
-class LinearFilter(DrivingFilter):
+class LinearFilter(Filter):
     """What the linear filters share."""
 
     taps: int
     _: KW_ONLY
-    bias: bool = False
     delay: int = 0
-    through: PlantLike | None = None
     initial_weights: ArrayLike | None = None
     scale: Literal["auto"] | None = "auto"
+    # These two are settings of the filters that can have them.
+    bias = False
+    through = cast(Any, None)
     _largest_step: ClassVar[tuple[float, str]] = (2, "()")  # of a filter that has a `step`, and the range's ends
     _joint: ClassVar[bool] = False  # whether one learner serves all the outputs
+
+    def _rule(self) -> Rule:
+        raise NotImplementedError
 
     @property
     def weights(self) -> Array:
@@ -114,7 +117,7 @@ class LinearFilter(DrivingFilter):
         check_count("taps", self.taps, 1, MOST_WEIGHTS)
         check_flag("bias", self.bias)
         check_choice("scale", self.scale, ("auto", None))
-        if self.bias and self._plant:
+        if self.bias and self.through is not None:
             raise ValueError("bias must be False with through")
         self._rule().check(True, self.bias, self.taps + self.bias)
         if self.initial_weights is not None:
@@ -239,9 +242,9 @@ class LinearFilter(DrivingFilter):
         return loop
 
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
-        if version == 1:
-            state = {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
-        return super()._upgraded(state, version, layout)
+        if version > 1:
+            return state
+        return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
         width = self.taps * layout.inputs + self.bias

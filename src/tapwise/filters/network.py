@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from tapwise.engine.arrays import Array, double
 from tapwise.engine.checks import check_count, check_flag
 from tapwise.engine.meter import meter
 from tapwise.filters.results import Traits
-from tapwise.filters.structured import RacingFilter
+from tapwise.filters.structured import StructuredFilter
 from tapwise.fitting.network.fitter import fit_network
 from tapwise.fitting.records import Record
 from tapwise.fitting.simulation import Estimate
@@ -22,7 +22,7 @@ from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
 from tapwise.runtime import model_file
 from tapwise.runtime.runner import Learner
-from tapwise.runtime.signals import MOST_CHANNELS, Layout, fixed_numbers
+from tapwise.signals.checks import MOST_CHANNELS, Layout, fixed_numbers
 from tapwise.structures.levels import Level
 from tapwise.structures.network import starts
 from tapwise.structures.network.design import PARTS, Design
@@ -43,9 +43,12 @@ class Layer(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class NetworkFilter(RacingFilter):
+class NetworkFilter(StructuredFilter):
     """What the networks share."""
 
+    starts: int = 8
+    scale: Literal["auto"] | None = "auto"
+    seed: int = 0
     conjugate: bool = False
     initial_weights: Sequence[ArrayLike | None] | None = None
     frozen: Sequence[str] = ()

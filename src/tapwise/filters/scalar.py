@@ -22,7 +22,7 @@ from tapwise.rules.base import Problem
 from tapwise.runtime.migration import upgraded_learner
 from tapwise.runtime.repetition import Repeater
 from tapwise.runtime.runner import Learner, Runner
-from tapwise.runtime.signals import Layout, fixed_numbers
+from tapwise.signals.checks import Layout, fixed_numbers
 from tapwise.structures.scalar.log import log
 from tapwise.structures.scalar.log_bank import log_bank
 from tapwise.structures.scalar.one_tap import OneTap

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_choice, check_count
 from tapwise.engine.meter import meter
 from tapwise.filters.results import Traits
-from tapwise.filters.structured import RacingFilter
+from tapwise.filters.structured import StructuredFilter
 from tapwise.fitting.records import Record, require_samples
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.threads import one_blas_thread
@@ -22,7 +22,7 @@ from tapwise.rules import Gradient
 from tapwise.rules.base import Problem
 from tapwise.runtime import model_file
 from tapwise.runtime.runner import Learner
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout
 from tapwise.structures.levels import Level
 from tapwise.structures.state_space.starts import live_start
 from tapwise.structures.state_space.structure import Recursion, recursion
@@ -32,7 +32,7 @@ MOST_STATES, MOST_CURVES, MOST_UNKNOWNS = 64, 16, 4096
 
 
 @dataclass(eq=False)
-class StateSpace(RacingFilter):
+class StateSpace(StructuredFilter):
     """Linear dynamics with learned curves in the loop, for systems that ring, integrate or feed back.
 
     With state s, input u and the curves' outputs w, one matrix maps (1, u, s, w) to the curves' inputs, the next
@@ -64,6 +64,9 @@ class StateSpace(RacingFilter):
     _: KW_ONLY
     activation: Activation = field(default_factory=lambda: Spline(20))
     closed_loop: bool | None = None
+    starts: int = 8
+    scale: Literal["auto"] | None = "auto"
+    seed: int = 0
 
     @property
     def traits(self) -> Traits:

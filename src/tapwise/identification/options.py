@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
-from tapwise.filters.base import LONGEST_DELAY
 from tapwise.filters.state_space import MOST_CURVES, MOST_STATES
+from tapwise.model.stages import LONGEST_DELAY
 
 FAMILIES = {"fir": ("taps", "branches", "lookahead", "conjugate"), "state-space": ("order", "curves")}
 

@@ -9,9 +9,9 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
 from tapwise.model.frozen import FrozenModel
-from tapwise.model.stages import Chain, Curves, Polynomial, Stage, StateEquations, Sum, Taps
+from tapwise.model.stages import LONGEST_DELAY, Chain, Curves, Polynomial, Stage, StateEquations, Sum, Taps
 
-MOST_MEMBERS, LONGEST_DELAY = 256, 1 << 22
+MOST_MEMBERS = 256
 KINDS: dict[type, str] = {
     Taps: "taps",
     Curves: "curves",

@@ -17,6 +17,7 @@ from tapwise.engine.arrays import Array, aligned_rows, aligned_zeros, double
 from tapwise.engine.delay_line import delay_line
 from tapwise.model.kernels import Adding, Bending, Entrance, Filtering, Recurring, carry_samples
 
+LONGEST_DELAY = 1 << 22  # samples, either way
 LIKELY_SPAN = 3.0  # of the input of a curve that has no span of its own
 
 Matrices = tuple[Array, Array, Array, Array]  # A, B, C and D

@@ -9,8 +9,8 @@ from tapwise.engine.arrays import Array
 from tapwise.identification.outliers import gross
 from tapwise.predistortion.linear import SINC, Response, best_linear
 from tapwise.predistortion.spectra import density, usual
-from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
 from tapwise.signals.carrier import carrier_offset, turned_back
+from tapwise.signals.checks import block, channels, check_finite, each_record, precision
 from tapwise.signals.lags import fractional_lag, strongest_lag
 
 FEWEST = 1000  # samples that the two signals must share

@@ -21,7 +21,7 @@ from tapwise.predistortion.objectives import pieces
 from tapwise.predistortion.plant import Plant, Sizes, fit_plant
 from tapwise.predistortion.result import Predistortion, Trace
 from tapwise.predistortion.spectra import Channel, decibels, density
-from tapwise.runtime.signals import given_records
+from tapwise.signals.checks import given_records
 from tapwise.signals.spectra import frequencies
 
 BACK_OFF = 0.97  # of the gain at the peaks, which leaves room to correct them too

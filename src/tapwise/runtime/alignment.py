@@ -3,7 +3,7 @@
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout
 
 
 class Queue:

@@ -9,14 +9,19 @@ from tapwise.engine.arrays import State
 from tapwise.engine.meter import LONGEST_EPOCH
 from tapwise.model.stages import Stage, Taps
 from tapwise.runtime.rescaling import TRANSIENT
-from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import LISTENING, LONG_EPOCH, RACING, SHORT_EPOCH
+from tapwise.signals.checks import Layout
+
+# Until format 3 these filters had settings that could take only one value.
+DROPPED_SETTINGS = {"FrequencyDomainFilter": ("bias", "through"), "AffineProjection": ("bias",), "IPNLMS": ("bias",)}
 
 
 def upgraded_contents(contents: dict[str, Any]) -> dict[str, Any]:
     """Until format 3 the findings lay in `about`. That stays as it was, since its entries may as well be the user's."""
     if contents["version"] >= 3:
         return contents
+    for name in DROPPED_SETTINGS.get(contents["filter"]["class"], ()):
+        contents["filter"]["settings"].pop(name, None)
     findings = {}
     for name, entry in contents["about"].items():
         match name, entry:

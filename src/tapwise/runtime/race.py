@@ -7,8 +7,8 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.runtime.runner import Diverged, Learner
-from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import FEWEST, HEADROOM, LISTENING, LONG_EPOCH, RACING, SETTLED, SHORT_EPOCH, Supervisor
+from tapwise.signals.checks import Layout
 from tapwise.structures.levels import Level, measure
 
 SETBACK = 4.0  # an error this far above its settled power calls a race, after two epochs

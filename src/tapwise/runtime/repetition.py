@@ -9,8 +9,8 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.engine.masks import ALWAYS
 from tapwise.runtime.runner import Diverged, Learner
-from tapwise.runtime.signals import Layout, block, check_finite
 from tapwise.runtime.stream import Stream
+from tapwise.signals.checks import Layout, block, check_finite
 
 FEWEST_ABREAST = 4
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State, double
 from tapwise.runtime.runner import KernelRunner, Learner
-from tapwise.runtime.signals import Layout
 from tapwise.runtime.supervisor import LONG_EPOCH, SHORT_EPOCH, Supervisor
+from tapwise.signals.checks import Layout
 from tapwise.structures.levels import UNLIKE, Level, measure
 
 LARGEST_GAIN = 2.0**40

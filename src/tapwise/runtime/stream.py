@@ -8,9 +8,10 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.masks import ALWAYS
+from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
 from tapwise.runtime.runner import Runner, later_rows
-from tapwise.runtime.signals import Layout, check_finite, shaped
+from tapwise.signals.checks import Layout, block, check_finite, shaped
 
 SLICE_WORK = 1 << 28  # multiplications in one call of a kernel
 
@@ -33,6 +34,13 @@ class Stream:
         self.scalars = {layout.dtype.type, *exact.get(layout.dtype.char, ())} if plain else set()
         self.one = np.zeros(4, layout.dtype)
         self.one_call: Any = (*self.one.reshape(4, 1, 1), ALWAYS, self.no_history, 0)
+
+    def checked(self, x: Array, d: Array | None) -> tuple[Array, Array]:
+        """A call's signals as the runner takes them. Without a target, d is empty."""
+        x = block("x", x, self.layout.dtype, self.layout.inputs)
+        d = x[:0] if d is None else block("d", d, self.layout.dtype, self.targets)
+        check_finite(x, d)
+        return x, d
 
     def adapt_quickly(self, x: Any, d: Any) -> tuple[Any, Any] | None:
         """`adapt` for one sample or a short block with nothing to convert. None for any other call."""
@@ -107,6 +115,12 @@ class Stream:
         self.rest()
         return y, e
 
+    def response(self, x: Array, latency: int) -> Array:
+        """To a whole recording from rest, aligned with its target."""
+        self.rest()
+        y = self.filter(x)
+        return np.concatenate([y, self.flush(latency)[0]])[latency:] if latency else y
+
     def rest(self) -> None:
         self.runner.rest()
         if self.alignment:
@@ -124,3 +138,8 @@ class Stream:
     def state(self) -> State:
         held = self.alignment.state() if self.alignment else {}
         return {"learned": self.runner.state(), "held": held, "adapting": self.adapting}
+
+    def restore(self, saved: State) -> None:
+        self.runner.expect(saved.get("learned", {}))
+        model_file.restore(self.state(), saved)
+        self.runner.verify()

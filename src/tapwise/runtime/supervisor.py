@@ -14,7 +14,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.drivers import first_beyond
 from tapwise.runtime.runner import Diverged, KernelRunner, later_rows
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout
 from tapwise.structures.levels import Level
 
 LISTENING, RACING, SETTLED = range(3)

@@ -7,7 +7,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.meter import Meter
 from tapwise.model.stages import Taps
-from tapwise.rules import Gradient, Kalman, Rule
+from tapwise.rules import Gradient, Rule
 from tapwise.rules.base import Problem
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Learner
@@ -117,15 +117,6 @@ class LinearDriving(Driving):
 
     def state(self) -> State:
         return super().state() | {"references": {str(k): each.state() for k, each in enumerate(self.references)}}
-
-
-def check_rule(rule: Rule, plant: Plant) -> None:
-    if isinstance(rule, Gradient):
-        for name in ("vary", "window", "reading"):
-            if getattr(rule, name) != getattr(Gradient, name):
-                raise ValueError(f"{name} cannot be used with through")
-    elif plant.targets > 1 and not isinstance(rule, Kalman):
-        raise ValueError(f"through has {plant.targets} outputs, which needs a rule of LMS, NLMS, RLS or Kalman")
 
 
 def _check_size(unknowns: int, plant: Plant) -> None:

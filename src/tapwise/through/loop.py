@@ -12,7 +12,7 @@ from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
-from tapwise.runtime.signals import Layout
+from tapwise.signals.checks import Layout, block, check_finite
 from tapwise.through.plant import Plant
 
 
@@ -75,6 +75,14 @@ class Loop(Runner):
         if len(x):
             self.plant.filter(drives, self.responses)
         return drives
+
+    def checked_error(self, error: Array) -> Array:
+        """As a block, if it can be that of the drives that await theirs."""
+        error = block("error", error, self.layout.dtype, self.targets)
+        if len(self.awaiting) not in (0, len(error)):
+            raise ValueError(f"error has {len(error)} samples, but the last drive had {len(self.awaiting)}")
+        check_finite(error, error[:0], ("error", "error"))
+        return error
 
     def hear(self, error: Array | None) -> None:
         """Let the learner catch up with the drives that await their errors. Without those it learns nothing.

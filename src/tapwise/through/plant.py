@@ -13,7 +13,7 @@ from tapwise.model.description import described, restored
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.playback import Series
 from tapwise.model.stages import Chain, Polynomial, Taps
-from tapwise.runtime.signals import MOST_CHANNELS, fixed_numbers
+from tapwise.signals.checks import MOST_CHANNELS, Layout, fixed_numbers
 from tapwise.structures.levels import Level
 
 LONGEST = 1 << 16  # samples in a plant's delay, or in its filters
@@ -122,6 +122,18 @@ class Plant:
         """About that of the drives which give a target of this level."""
         sizes = (np.full(self.drives, size.mean() / self.gain) for size in (target.rms, target.peak))
         return Level(self.rest.astype(dtype), *sizes)
+
+    def driven_by(self, layout: Layout) -> Layout:
+        """The layout of a filter before it, given that of the first input and target."""
+        dtype = np.result_type(layout.dtype, 1j) if np.iscomplexobj(self.rest) else layout.dtype
+        return Layout(dtype, layout.inputs, self.drives, self.drives == 1 and (layout.flat or self.targets > 1))
+
+    def check_filter(self, layout: Layout) -> None:
+        if layout.outputs != self.drives:
+            raise ValueError(f"through takes {self.drives} drives, but this filter has {layout.outputs} outputs")
+        is_complex = layout.dtype.kind == "c"
+        if is_complex != np.iscomplexobj(self.rest) and not (is_complex and self.is_path):
+            raise ValueError("the signals and the model in through must be both real or both complex")
 
     def __call__(self, drives: Array) -> Array:
         """The response from rest."""
