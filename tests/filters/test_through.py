@@ -151,7 +151,58 @@ def test_weights_from_noise_send_no_burst_to_the_loudspeaker():
     assert nmse_db(error[-1000:], d[-1000:]) < -25
 
 
+# Units and offsets
+
+
+@pytest.mark.parametrize("kind", [tw.NLMS, tw.RLS])
+def test_references_may_have_unlike_units(kind):
+    x = noise((12000, 2))
+    d = passed(np.array([[np.r_[np.zeros(8), 0.5, 0.4], np.r_[np.zeros(8), 0.5, -0.4]]]), x)[:, 0]
+    f, path = kind(16, through=[0, 0, 1, 0.3]), [0, 0, 1, 0.3]
+    _, error, history = f.adapt(x * [1, 1e-3], d + 1e-3 * noise(len(d), 1), history=6000)
+    assert nmse_db(error[-2000:], d[-2000:]) < -50
+    np.testing.assert_allclose(history[-1], f.weights)
+    assert nmse_db((d - lfilter(path, 1, f.predict(x * [1, 1e-3])))[50:], d) < -50
+
+
+@pytest.mark.parametrize("path", [np.convolve(PATH, [1, -0.9]), np.convolve(PATH, [1, -1])], ids=["weak", "none"])
+@pytest.mark.parametrize(("x_offset", "d_offset"), [(0.5, -0.5), (0, 3), (2, 0)])
+def test_converters_offsets_do_not_spoil_noise_control(path, x_offset, d_offset):
+    x = duct(16000)[0]
+    d = lfilter(np.convolve(path, [0, 0.5, 0.3, -0.6]), 1, x) + 1e-3 * noise(len(x), 1)
+    error = on_hardware(tw.NLMS(16, through=path), x + x_offset, d + d_offset, path, 20)[-3000:]
+    assert nmse_db(error - error.mean(), d[-3000:]) < -35
+
+
+def test_a_constant_reference_still_cancels_a_constant():
+    x = np.c_[np.sin(0.3 * np.arange(12000)), np.ones(12000)]
+    d = 2 + np.roll(x[:, 0], 1)
+    assert abs(tw.NLMS(4, 0.02, through=PATH).adapt(x, d).error[-500:]).max() < 1e-3
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_with_a_bias_offsets_of_any_size_are_cancelled(dtype, tmp_path):
+    x = noise(9000, 0, dtype)
+    d = 50 + lfilter(np.convolve(PATH, [0.5, -0.3]), 1, x) + 1e-3 * noise(len(x), 1)
+    f = tw.NLMS(8, through=PATH, bias=True)
+    f.adapt(x[:6000] + 300, d[:6000])
+    f.save(tmp_path / "f.json")
+    for each in (tw.load(tmp_path / "f.json"), f.fit(x[:6000] + 300, d[:6000])):
+        assert abs(each.adapt(x[6000:] + 300, d[6000:]).error).max() < 0.02
+        assert abs(d - lfilter(PATH, 1, each.predict(x + 300)))[50:].max() < 0.02
+
+
 # Models
+
+
+def test_an_offset_that_the_plant_cannot_pass_does_not_mislead_a_nonlinear_filter():
+    curve, after = Curves(tw.LinearTanh(), np.zeros((1, 1))), np.array([0.6, 0.2, -0.8])
+    plant = model(Taps(BEFORE[None, None], np.zeros(1)), curve, Taps(after[None, None], np.zeros(1)))
+    x = music()[0]
+    d = lfilter(np.r_[0, 0, after], 1, x)
+    plain, offset = (tw.WienerHammerstein((3, 8), through=plant).adapt(x, d + c).error[-2000:] - c for c in (0, 0.5))
+    assert nmse_db(offset, plain) < 3
+    assert nmse_db(plain, d[-2000:]) < -35
 
 
 def test_a_nonlinear_filter_undoes_a_saturating_loudspeaker():
@@ -247,7 +298,7 @@ def test_units_do_not_matter(scene):
         (lambda: tw.NLMS(4, through=tw.NLMS(3)), "no gain"),
         (lambda: tw.NLMS(4, through=[1, np.nan]), "through must be finite"),
         (lambda: tw.NLMS(4, through=np.ones((2, 2))), "through must have shape"),
-        (lambda: tw.NLMS(4, through=PATH, bias=True), "bias must be False"),
+        (lambda: tw.NLMS(4, through=speaker(), bias=True).adapt(1.0, 1.0), "a bias needs FIR paths"),
         (lambda: tw.IPNLMS(4, through=np.ones((2, 1, 3))), "2 outputs"),
         (lambda: tw.FIRNetwork((1, 2), (3,), through=PATH).adapt([1.0], [1.0]), "takes 1 drives"),
         (lambda: tw.NLMS(4, through=PATH).adapt([1.0], [[1.0, 2.0]]), "d has 2 channels"),

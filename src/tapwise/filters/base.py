@@ -471,7 +471,7 @@ class Filter(storage.Stored):
         if (version := contents.get("version", model_file.VERSION)) < model_file.VERSION:
             state = self._upgraded(state, version, stream.layout)
             if self._plant:
-                state = {**state, "learned": upgraded_loop(state["learned"], self._plant)}
+                state = {**state, "learned": upgraded_loop(state["learned"], self._plant, stream.runner.state())}
         stream.restore(state)
         self._stream = stream
 

@@ -29,6 +29,7 @@ from tapwise.through.filtered_x import controller
 from tapwise.through.learners import LinearDriving
 from tapwise.through.loop import Loop
 from tapwise.through.plant import Plant
+from tapwise.through.rescaling import DriveRescaling
 
 MOST_WEIGHTS = 1 << 22
 
@@ -117,8 +118,6 @@ class LinearFilter(Filter):
         check_count("taps", self.taps, 1, MOST_WEIGHTS)
         check_flag("bias", self.bias)
         check_choice("scale", self.scale, ("auto", None))
-        if self.bias and self.through is not None:
-            raise ValueError("bias must be False with through")
         self._rule().check(True, self.bias, self.taps + self.bias)
         if self.initial_weights is not None:
             self.initial_weights = self._taps("initial_weights", self.initial_weights)
@@ -159,20 +158,33 @@ class LinearFilter(Filter):
 
     def _loop(self, plant: Plant, layout: Layout) -> Loop:
         """The outputs are learned together, since each reaches every error."""
-        inner, twin = (controller(int(self.taps), layout.inputs, plant.drives, layout.dtype) for _ in range(2))
-        self._rule().check(True, False, inner.weights.size)
-        learner = LinearDriving(inner, self._rule(), self._meter(plant.memory), plant)
-        if (initial := self._initial()) is not None:
-            learner.begin_from(initial, np.zeros(plant.drives))
-        return Loop(learner, twin, plant, layout)
+        if self.bias and not (plant.is_path and self.traits.scale_free):
+            raise ValueError("through a plant, a bias needs FIR paths and a filter that is scale-free")
+        taps, initial = int(self.taps), self._initial()
+        self._rule().check(True, False, taps * layout.inputs * plant.drives)
+        structure = partial(controller, taps, layout.inputs, plant.drives, layout.dtype)
+
+        def build() -> LinearDriving:
+            learner = LinearDriving(structure(), self._rule(), self._meter(plant.memory), plant)
+            if initial is not None:
+                learner.begin_from(initial, np.zeros(plant.drives))
+            return learner
+
+        core = DriveRescaling(build, layout, taps, plant, self.bias) if self._may_be_scale_free else build()
+        return Loop(core, structure(), plant, layout)
+
+    @property
+    def _may_be_scale_free(self) -> bool:
+        """Now or under a rule that is assigned later, which must find a state of the same form."""
+        return bool(self.scale) and (self.traits.scale_free or "rule" in self.tunable)
 
     def _meter(self, more_memory: int = 0) -> Meter:
         scale_free = self.traits.scale_free
         return meter(scale_free, scale_free, int(self.taps) + more_memory, scale_free and not self._rule().exact)
 
     def _supervisor(self, layout: Layout, group: list[int]) -> Rescaling | None:
-        """None if no challenger could differ. A rule that is assigned later must find a state of the same form."""
-        if self._centred or (layout.inputs > 1 and self.scale and (self.traits.scale_free or "rule" in self.tunable)):
+        """None if no challenger could differ."""
+        if self._centred or (layout.inputs > 1 and self._may_be_scale_free):
             build = partial(self._build_group, layout, group)
             return Rescaling(build, layout._replace(outputs=len(group)), int(self.taps), self._centred)
         return None
@@ -233,11 +245,17 @@ class LinearFilter(Filter):
     def _fit_loop(self, plant: Plant, records: list[Record], layout: Layout, ridge: float) -> Loop:
         from tapwise.through.fitting import fit_linear
 
-        found, loop = fit_linear(plant, records, int(self.taps), ridge), self._loop(plant, layout)
-        learner = cast(LinearDriving, loop.core)
+        loop = self._loop(plant, layout)
+        member = learner = cast(Any, loop.core)
+        if isinstance(loop.core, DriveRescaling):
+            loop.core.install(member := loop.core.leader)
+            learner = member.learner
+        found = fit_linear(plant, records, int(self.taps), ridge, self.bias)
         learner.begin_from(found.taps, np.zeros(plant.drives))
         learner.meter._prime(*found.powers)
         learner.rule._fitted(found.information, found.powers[2], found.samples)
+        if self.bias:
+            member.take_means(plant, *(signal.mean(0) for signal in joined(records)), found.samples)
         loop.skip_to_end(Record(*(signal[-self.taps - plant.length - plant.ahead :] for signal in records[-1])))
         return loop
 
@@ -247,7 +265,7 @@ class LinearFilter(Filter):
         return {**state, "learned": upgraded_linear(state["learned"], layout, int(self.taps), self._joint)}
 
     def _shape_history(self, history: Array, layout: Layout) -> Array:
-        width = self.taps * layout.inputs + self.bias
-        taps = history.reshape(len(history), layout.outputs, width)[:, :, self.bias :]
+        bias = self.bias and not self._plant  # the constant of a drive is not among the weights
+        taps = history.reshape(len(history), layout.outputs, self.taps * layout.inputs + bias)[:, :, bias:]
         taps = taps.reshape(len(history), layout.outputs, self.taps, layout.inputs).swapaxes(2, 3)
         return taps[:, 0, 0] if layout.inputs == layout.outputs == 1 else taps

@@ -24,31 +24,41 @@ LONGEST_WAIT, NEVER = 1 << 14, 1 << 62  # between measurements of the levels
 class Scaled(KernelRunner):
     """A linear learner that sees (x - input_offset) * gains and d - target_offset."""
 
-    def __init__(self, learner: Learner, input_offset: Array, target_offset: Array, gains: Array | float = 1.0) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        input_offset: Array,
+        target_offset: Array,
+        gains: Array | float = 1.0,
+        output_offset: Array | None = None,
+    ) -> None:
+        """The output has the target's offset, unless it is given its own."""
         self.learner, self.cost, self.size, self.count = learner, learner.cost, learner.size, learner.count
         dtype = learner.structure.weights.dtype
         self.input_offset, self.target_offset = input_offset.astype(dtype), target_offset.astype(dtype)
+        self.output_offset = self.target_offset if output_offset is None else output_offset.astype(dtype)
         self.gains = np.full(len(input_offset), gains, learner.structure.weights.real.dtype)
         self._inspect()
 
     def _inspect(self) -> None:
-        self.shifted, self.raised = bool(self.input_offset.any() or self.target_offset.any()), self.gains.max() > 1
+        self.shifted = any(offset.any() for offset in (self.input_offset, self.target_offset, self.output_offset))
+        self.raised = self.gains.max() > 1
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         if self.shifted:
             x, d = x - self.input_offset, d - self.target_offset
         self.learner.adapt(x * self.gains if self.raised else x, d, y, e, learn, history, every)
         if self.shifted:
-            y += self.target_offset
+            y += self.output_offset
         if every and self.raised:
             rows = self.samples // every - (self.samples - len(x)) // every
-            taps = history[:rows].reshape(rows, d.shape[1], self.size // d.shape[1])
-            taps = taps[:, :, self.learner.structure.constant.size :]
-            taps *= np.resize(self.gains, taps.shape[2])
+            weights = history[:rows].reshape(rows, y.shape[1], self.size // y.shape[1])
+            count = self.learner.structure._taps()[0].size  # any bias comes before the taps
+            weights[:, :, -count:] *= np.resize(self.gains, count)
 
     def filter(self, x: Array, y: Array) -> None:
         self.learner.filter((x - self.input_offset) * self.gains, y)
-        y += self.target_offset
+        y += self.output_offset
 
     def rest(self) -> None:
         self.learner.rest()
@@ -69,7 +79,7 @@ class Scaled(KernelRunner):
 
     def _shift(self, taps: Array) -> Array:
         """The part of the biases that stands for the offsets."""
-        return self.target_offset - taps.sum(2) @ self.input_offset
+        return self.output_offset - taps.sum(2) @ self.input_offset
 
     def state(self) -> State:
         own = {"input_offset": self.input_offset, "target_offset": self.target_offset, "gains": self.gains}
@@ -98,7 +108,10 @@ class Rescaling(Supervisor[Scaled]):
         self.members, self.measured = [member], True
 
     def _blank(self) -> Scaled:
-        return Scaled(self.build(), np.zeros(self.inputs), np.zeros(self.outputs))
+        return self._member(np.zeros(self.inputs), np.zeros(self.outputs))
+
+    def _member(self, input_offset: Array, target_offset: Array, gains: Array | float = 1.0) -> Scaled:
+        return Scaled(self.build(), input_offset, target_offset, gains)
 
     def _unit(self, errors: Array) -> Array | float:
         """Of several outputs, each counts by the noise that the challenger leaves in it."""
@@ -125,14 +138,18 @@ class Rescaling(Supervisor[Scaled]):
         first, self.measured = not self.measured, True
         if moved and first:  # so far it has learned the offsets and little else
             self.champion = 0
-            self._enlist([Scaled(self.build(), x.offset, d.offset)])
+            self._enlist([self._member(x.offset, d.offset)])
             self.champion = 1
             return self._challenger(x, d)
         if not moved and (change := gains / champion.gains).max() <= UNLIKE * change.min():
             return None
         offsets = (x.offset, d.offset) if moved else (champion.input_offset, champion.target_offset)
-        challenger = Scaled(self.build(), *offsets, gains)
-        challenger.begin_from(*champion.response())
+        return self._copy(*offsets, gains)
+
+    def _copy(self, input_offset: Array, target_offset: Array, gains: Array) -> Scaled:
+        """Of the champion's response, in these units."""
+        challenger = self._member(input_offset, target_offset, gains)
+        challenger.begin_from(*self.leader.response())
         return challenger
 
     def _finished(self, won: bool) -> None:

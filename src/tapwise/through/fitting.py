@@ -11,7 +11,7 @@ from tapwise.engine.arrays import Array, double
 from tapwise.engine.drivers import constrain
 from tapwise.fitting.levenberg import minimise, successive_halving
 from tapwise.fitting.linear import NormalEquations, pooled_equations
-from tapwise.fitting.records import Record, Records, levels_of, require_samples
+from tapwise.fitting.records import Record, Records, joined, levels_of, require_samples
 from tapwise.fitting.simulation import Estimate, SimulationError, response
 from tapwise.fitting.threads import one_blas_thread
 from tapwise.through.filtered_x import controller
@@ -63,14 +63,17 @@ class LinearFit(NamedTuple):
     information: Callable[[], Array]
 
 
-def fit_linear(plant: Plant, records: Sequence[Record], taps: int, ridge: float) -> LinearFit:
-    """Exact through FIR paths. Through any other plant that is the start for Levenberg-Marquardt."""
+def fit_linear(plant: Plant, records: Sequence[Record], taps: int, ridge: float, centred: bool = False) -> LinearFit:
+    """Exact through FIR paths. Through any other plant that is the start for Levenberg-Marquardt.
+
+    If `centred`, a constant in the error does not count.
+    """
     if ridge and not plant.is_path:
         raise ValueError("ridge needs through to be FIR taps")
     records, inputs = [record.aligned(-plant.ahead) for record in records], records[0].x.shape[1]
     size, lead = taps * inputs * plant.drives, _lead(plant, records)
     require_samples(records, taps - 1 + lead, size, f"fitting {taps} taps through this plant", "lower taps")
-    equations = _filtered_equations(plant, records, taps, lead)
+    equations = _filtered_equations(plant, records, taps, lead, centred)
     weights = equations.solve(False, ridge)
     order = np.arange(size).reshape(taps, plant.drives, inputs).swapaxes(0, 1).ravel()  # as a `Controller` has them
     inner = controller(taps, inputs, plant.drives, weights.dtype)
@@ -91,17 +94,34 @@ def _lead(plant: Plant, records: Sequence[Record]) -> int:
     return plant.memory if plant.is_path else min(plant.memory, max(len(x) for x, _ in records) // 4)
 
 
-def _filtered_equations(plant: Plant, records: Sequence[Record], taps: int, lead: int) -> NormalEquations:
+def _filtered_equations(
+    plant: Plant, records: Sequence[Record], taps: int, lead: int, centred: bool = False
+) -> NormalEquations:
     """Each target is a record of its own, whose inputs are x' for each drive and input."""
+    if centred:  # roughly at first, so that large offsets cost no digits
+        x_mean, d_mean = (signal.mean(0) for signal in joined(records))
+        records = [Record(x - x_mean, d - d_mean) for x, d in records]
 
-    def filtered() -> Iterator[Record]:
+    def filtered(target: int) -> Iterator[Record]:
         for x, d in records:
             silent = plant(np.zeros((len(x), plant.drives), plant.rest.dtype)) if len(x) else d
-            for paths, target in zip(plant.response, (d - silent).T, strict=True):
-                passed = oaconvolve(x.astype(double(x.dtype))[:, None], paths.T[:, :, None], axes=0)[lead : len(x)]
-                yield Record(passed.reshape(len(passed), paths.shape[0] * x.shape[1]), target[lead:, None])
+            paths = plant.response[target].T[:, :, None]
+            passed = oaconvolve(x.astype(double(x.dtype))[:, None], paths, axes=0)[lead : len(x)]
+            yield Record(passed.reshape(len(passed), plant.drives * x.shape[1]), (d - silent)[lead:, [target]])
 
-    return pooled_equations(filtered(), taps)
+    each = [pooled_equations(filtered(target), taps) for target in range(plant.targets)]
+    moments = [_moments(one, centred) for one in each]
+    gram, cross, energy = (np.sum(terms, axis=0) for terms in zip(*moments, strict=True))
+    return NormalEquations(gram, cross, energy, sum(one.samples for one in each), each[0].inputs)
+
+
+def _moments(equations: NormalEquations, centred: bool) -> tuple[Array, Array, Array]:
+    """Its sums of products, which if `centred` are about the means."""
+    gram, cross, energy, samples, _ = equations
+    if not centred:
+        return gram, cross, energy
+    means = gram[:, :1] / samples
+    return gram - means * gram[0], cross - means * cross[0], energy - abs(cross[0]) ** 2 / samples
 
 
 def fit_structure(

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
+from tapwise.engine.drivers import simulate
 from tapwise.engine.meter import Meter
 from tapwise.model.stages import Taps
 from tapwise.rules import Gradient, Rule
 from tapwise.rules.base import Problem
+from tapwise.runtime import model_file
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Learner
+from tapwise.through.centring import running_mean
 from tapwise.through.filtered_x import Controller, FusedSweep, filtered_x
 from tapwise.through.plant import Plant
 from tapwise.through.port import UNLIMITED, port
-from tapwise.through.structure import behind
+from tapwise.through.structure import Behind, behind
 
 MOST_NUMBERS = 1 << 25  # of derivatives that a plant's delay lines hold
 
@@ -29,14 +32,35 @@ class Driving(Learner):
         super().__init__(whole, compiled, meter, (rule.cost(size) + passing) * plant.targets, driver)
         self.whole, self.structure, self.drives, self.targets = whole, whole.inner, plant.drives, plant.targets
         self.ceiling = whole.port.status["ceiling"]
+        # Through FIR paths the output keeps their biases, and otherwise `Behind` takes all of its mean.
+        biases = 0.0 if isinstance(whole, Behind) else whole.plant.biases
+        self.target_mean = running_mean(plant.targets, whole.weights.dtype, biases)
+
+    @property
+    def ignores_offsets(self) -> bool:
+        return self.target_mean._is_on()
+
+    def ignore_offsets(self) -> None:
+        self.target_mean._switch_on()
+        if isinstance(self.whole, Behind):
+            self.whole.mean._switch_on()
+
+    def drive(self, twin: Any, x: Array) -> Array:
+        """The drives from the present weights. They are run in `twin`, so that the learner stays where it is."""
+        model_file.restore(twin._state(), self.structure._state())
+        drives = np.empty((len(x), self.drives), x.dtype)
+        self.simulator = self.simulator or simulate.bind(twin, x, drives)
+        self.simulator(twin, x, drives)
+        drives[~(abs(drives) <= self.ceiling[0] ** 0.5)] = 0
+        return drives
 
     @property
     def unit(self) -> Array:
         return self.whole.scale
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
-        self._connect(x[:0], y)
-        super().adapt(x, d, e, e, learn, history, every)
+        self._connect(x[:0], y, learn)
+        super().adapt(x, self.target_mean._centred(d, learn), e, e, learn, history, every)
 
     def filter(self, x: Array, y: Array) -> None:
         """The plant's derivatives must keep in step, so this is `adapt` with nothing learned or held back."""
@@ -47,17 +71,18 @@ class Driving(Learner):
         finally:
             self.ceiling[0] = ceiling
 
-    def _connect(self, inputs: Array, drives: Array) -> None:
+    def _connect(self, inputs: Array, drives: Array, learn: Array) -> None:
         """Tell the structure where this call's signals are."""
         driver, whole, rule, meter = self.parts
         whole.port.status["at"] = 0
-        self.parts = driver, whole._replace(port=whole.port._replace(inputs=inputs, drives=drives)), rule, meter
+        port = whole.port._replace(inputs=inputs, drives=drives, learn=learn)
+        self.parts = driver, whole._replace(port=port), rule, meter
 
     def rest(self) -> None:
         self.whole._rest()
 
     def state(self) -> State:
-        return super().state() | {"structure": self.whole._state()}
+        return super().state() | {"structure": self.whole._state(), "target_mean": self.target_mean._state()}
 
     def verify(self) -> None:
         self.meter._verify()
@@ -70,7 +95,10 @@ def driving(learner: Learner, rule: Rule, plant: Plant, scale: Array | float, cu
     _check_size(inner.unknowns().size, plant)
     compensated = learner.meter.relative or not isinstance(rule, Gradient)
     whole = behind(inner, plant, port(inner.weights.dtype, plant.gain), scale, compensated)
-    return Driving(whole, rule, learner.meter, plant, curves)
+    driven = Driving(whole, rule, learner.meter, plant, curves)
+    if learner.meter.relative and not plant.passes_constants:  # or else its biases cancel them
+        driven.ignore_offsets()
+    return driven
 
 
 class LinearDriving(Driving):
@@ -93,13 +121,19 @@ class LinearDriving(Driving):
         # From one input to its x' for each target and drive.
         reference = Taps(plant.response.reshape(self.paths, 1, -1), np.zeros(self.paths))
         self.references = [Playback([reference], np.zeros(1), dtype) for _ in range(inputs)]
+        self.reference_mean = running_mean(self.paths * inputs, dtype)
+
+    def ignore_offsets(self) -> None:
+        super().ignore_offsets()
+        self.reference_mean._switch_on()
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         filtered = np.empty((len(x), self.paths, x.shape[1]), x.dtype)
         for channel, reference in enumerate(self.references):
             reference.filter(x[:, channel : channel + 1], filtered[:, :, channel])
-        self._connect(x, y)
-        Learner.adapt(self, filtered.reshape(len(x), self.paths * x.shape[1]), d, e, e, learn, history, every)
+        filtered = self.reference_mean._centred(filtered.reshape(len(x), self.paths * x.shape[1]), learn)
+        self._connect(x, y, learn)
+        Learner.adapt(self, filtered, self.target_mean._centred(d, learn), e, e, learn, history, every)
 
     def response(self) -> tuple[Array, Array]:
         return self.structure._taps().copy(), np.zeros(self.drives, self.structure.weights.dtype)
@@ -116,7 +150,8 @@ class LinearDriving(Driving):
             reference.rest()
 
     def state(self) -> State:
-        return super().state() | {"references": {str(k): each.state() for k, each in enumerate(self.references)}}
+        references = {str(k): each.state() for k, each in enumerate(self.references)}
+        return super().state() | {"references": references, "reference_mean": self.reference_mean._state()}
 
 
 def _check_size(unknowns: int, plant: Plant) -> None:

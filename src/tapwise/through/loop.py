@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from tapwise.engine.arrays import Array, State
-from tapwise.engine.drivers import simulate
 from tapwise.engine.masks import ALWAYS
 from tapwise.fitting.records import Record
-from tapwise.runtime import model_file
 from tapwise.runtime.alignment import Alignment
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
@@ -26,7 +24,6 @@ class Loop(Runner):
         # The plant's response comes late if it looks ahead, and the target waits for it.
         self.held = Alignment(-plant.ahead, layout._replace(outputs=plant.targets)) if plant.ahead else None
         self.twin = twin
-        self.simulator: Any = None
         self._await(0)
 
     @property
@@ -66,11 +63,7 @@ class Loop(Runner):
     def drive(self, x: Array) -> Array:
         """The drives from the present weights, which then await their errors. The learner stays where it is."""
         leader: Any = getattr(self.core, "leader", self.core)
-        model_file.restore(self.twin._state(), leader.structure._state())
-        drives = np.empty((len(x), self.layout.outputs), x.dtype)
-        self.simulator = self.simulator or simulate.bind(self.twin, x, drives)
-        self.simulator(self.twin, x, drives)
-        drives[~(abs(drives) <= leader.ceiling[0] ** 0.5)] = 0
+        drives = leader.drive(self.twin, x)
         self.awaiting, self.responses = x.copy(), np.empty((len(x), self.targets), x.dtype)
         if len(x):
             self.plant.filter(drives, self.responses)

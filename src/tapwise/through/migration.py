@@ -9,10 +9,23 @@ from tapwise.runtime.migration import upgraded_playback
 from tapwise.through.plant import Plant
 
 
-def upgraded_loop(state: State, plant: Plant) -> State:
+def upgraded_loop(state: State, plant: Plant, fresh: State) -> State:
+    """`fresh` is the state of a new loop of the same filter, which gives what the old one lacks."""
     heard = state.get("plant", {})
     heard = _paths(heard) if plant.is_path else upgraded_playback(heard, plant.stages)
-    return state | {"plant": heard, "learner": _learner(state["learner"])}
+    old, new = _learner(state["learner"]), fresh["learner"]
+    if "race" in old:
+        learner = old | {"members": {k: _merged(new["members"]["0"], each) for k, each in old["members"].items()}}
+    elif "race" in new:  # a linear filter had no supervisor
+        learner = _merged(new, {"members": {"0": old}})
+    else:
+        learner = _merged(new, old)
+    return state | {"plant": heard, "learner": learner}
+
+
+def _merged(fresh: State, saved: State) -> State:
+    nested = {name: _merged(fresh[name], item) for name, item in saved.items() if isinstance(fresh.get(name), dict)}
+    return fresh | saved | nested
 
 
 def _paths(state: State) -> State:

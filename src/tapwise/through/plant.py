@@ -17,6 +17,7 @@ from tapwise.signals.checks import MOST_CHANNELS, Layout, fixed_numbers
 from tapwise.structures.levels import Level
 
 LONGEST = 1 << 16  # samples in a plant's delay, or in its filters
+BLOCKED = 0.03  # of its rms gain: a plant with less gain for a constant passes none
 RINGING = 4096  # samples for which a plant with poles is listened to
 
 
@@ -117,6 +118,17 @@ class Plant:
     def memory(self) -> int:
         """The samples in which all of it does, or for a plant with poles all that matters."""
         return self.length - 1 if self.length < RINGING else _arrival(self.response, 1 - 1e-8)
+
+    @cached_property
+    def constant_inverse(self) -> Array:
+        """(drives, targets): from a constant target to the constant drive that gives it, where the plant passes one."""
+        left, gains, right = np.linalg.svd(self.response.sum(2), full_matrices=False)
+        passed = gains > BLOCKED * self.gain
+        return (left[:, passed] / gains[passed] @ right[passed]).conj().T
+
+    @property
+    def passes_constants(self) -> bool:
+        return bool(self.constant_inverse.any())
 
     def drive_level(self, target: Level, dtype: np.dtype) -> Level:
         """About that of the drives which give a target of this level."""

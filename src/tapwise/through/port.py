@@ -10,6 +10,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array, Scalar, record
 from tapwise.engine.compiler import part
+from tapwise.engine.masks import ALWAYS, learns
 from tapwise.engine.meter import BURST_RATIO, Meter
 from tapwise.engine.scalars import like, square
 from tapwise.engine.vectors import row
@@ -22,12 +23,17 @@ UNLIMITED = 1e300  # which a model file can hold
 class Port(NamedTuple):
     inputs: Array  # of one call, or empty
     drives: Array  # likewise
+    learn: Array  # its mask
     status: Array
     gain: float  # the plant's, in power
 
     def reference(self, x: Array) -> Array:
         """This sample's input, given the loop's."""
         return row(self.inputs, self.status[0].at) if len(self.inputs) else x
+
+    def is_learning(self) -> bool:
+        """From this sample, before its drive is sent."""
+        return learns(self.learn, self.status[0].at)
 
     def allowed(self, drive: Scalar) -> Scalar:
         return drive if square(drive) <= self.status[0].ceiling else like(drive, 0)
@@ -49,4 +55,4 @@ class Port(NamedTuple):
 def port(dtype: np.dtype, gain: float, guarding: bool = False) -> Port:
     status, nothing = record(at=int, ceiling=float), np.zeros((0, 1), dtype)
     status["ceiling"] = 0 if guarding else UNLIMITED
-    return Port(nothing, nothing, status, gain * gain)
+    return Port(nothing, nothing, ALWAYS, status, gain * gain)

@@ -11,6 +11,7 @@ from tapwise.engine.protocols import Differentiable
 from tapwise.engine.scalars import imaginary_unit, is_complex, like
 from tapwise.engine.vectors import add_scaled, dot, energy, fill, row, span
 from tapwise.model.stages import compiled
+from tapwise.through.centring import RunningMean, running_mean
 from tapwise.through.plant import Plant
 from tapwise.through.port import Port
 
@@ -29,6 +30,7 @@ class Behind(NamedTuple):
     inner: Any
     plant: Any  # the last of its `stages`
     port: Port
+    mean: RunningMean  # of what leaves the plant
     compensated: bool
     weights: Array
     scale: Array  # the unit of each error
@@ -42,6 +44,7 @@ class Behind(NamedTuple):
     def forward(self, x: Array, y: Array) -> None:
         drives, unknowns, j = self.drive.size, self.inner.unknowns(), imaginary_unit(self.drive)
         self.inner.forward(self.port.reference(x), self.drive)
+        learning = self.port.is_learning()
         self.port.send(self.drive)
         fill(span(self.bundle, 0, self.bundle.size), 0)
         for index in range(self.inner.equations()):
@@ -53,6 +56,7 @@ class Behind(NamedTuple):
             self.bundle[channel, DRIVE] = self.drive[channel]
             self.bundle[channel, TOTAL] += unit * dot(jacobian, unknowns)
         passed = self.plant.carry(self.bundle)
+        self.mean.remove(span(passed, 0, passed.size), learning)
         for target in range(y.size):
             y[target] = passed[target, DRIVE] - (passed[target, TOTAL] if self.compensated else 0)
         for index in range(len(self.slopes)):
@@ -126,6 +130,7 @@ class Behind(NamedTuple):
     def _state(self) -> State:
         own = {
             "plant": self.plant._state(),
+            "mean": self.mean._state(),
             "error_scale": self.scale,
             "ceiling": fields_of(self.port.status)["ceiling"],
         }
@@ -139,6 +144,7 @@ def behind(inner: Any, plant: Plant, port: Port, scale: Array | float = 1.0, com
         inner=inner,
         plant=compiled(plant.stages, plant.rest, SLOPES + size, dtype),
         port=port,
+        mean=running_mean(plant.targets * (SLOPES + size), dtype),
         compensated=compensated,
         weights=inner.weights,
         scale=np.full(plant.targets, scale, real),
