@@ -1,32 +1,33 @@
-"""Undo a channel's echoes: train on known QPSK symbols, then follow the equaliser's own decisions."""
+"""Undo a channel's echoes and carrier offset: train on 300 known 16-QAM symbols, then follow the decisions."""
 
 import numpy as np
-from scipy.signal import lfilter
+from matplotlib.figure import Figure
 
 import tapwise as tw
 
-TRAINING, LOOKAHEAD = 300, 6
+TRAINING = 300
 
-
-def decide(signal):
-    return (np.sign(signal.real) + 1j * np.sign(signal.imag)) / np.sqrt(2)
-
-
+levels = np.array([-3, -1, 1, 3])
+constellation = (levels[:, None] + 1j * levels).ravel()
 generator = np.random.default_rng(0)
-draws, noise = generator.standard_normal((2, 5000)) + 1j * generator.standard_normal((2, 5000))
-sent = decide(draws)
-received = lfilter([0.35 + 0.2j, 1, -0.45 + 0.4j, 0.2j], 1, sent) + 0.04 * noise
+sent = generator.choice(constellation, 5000)
 
-# The equaliser's target is the symbol sent a little earlier, which lets it use what came after.
-due = np.roll(sent, LOOKAHEAD)
-equaliser = tw.RLS(taps=21)
-equaliser.adapt(received[:TRAINING], due[:TRAINING])
+# Two samples a symbol, two echoes, a carrier offset of 0.002 cycles a symbol, and noise.
+echoed = np.convolve(np.repeat(sent, 2), [1, 0, 0, 0.35 + 0.2j, 0, -0.25j])[: 2 * len(sent)]
+noise = generator.normal(size=(len(echoed), 2)) @ [0.12, 0.12j]
+received = echoed * np.exp(2j * np.pi * 0.001 * np.arange(len(echoed))) + noise
 
-decisions = np.zeros_like(sent)
-for n in range(TRAINING, len(sent)):
-    window = received[n : n - equaliser.taps : -1]
-    decisions[n] = decide(equaliser.weights @ window)
-    equaliser.adapt(received[n], decisions[n])
+equaliser = tw.Equaliser(constellation, taps=31, samples_per_symbol=2)
+output, symbols = equaliser.equalise(received, training=sent[:TRAINING])
 
-print(f"symbols wrong without equaliser: {np.mean(decide(received[1:]) != sent[:-1]):.2%}")
-print(f"symbols wrong with equaliser: {np.mean(decisions[TRAINING:] != due[TRAINING:]):.2%}")
+unequalised = constellation[abs(received[::2, None] - constellation).argmin(1)]
+print(f"symbols wrong without equaliser: {np.mean(unequalised != sent):.2%}")
+print(f"symbols wrong with equaliser: {np.mean((symbols != sent[: len(symbols)])[TRAINING:]):.2%}")
+
+figure = Figure(figsize=(7, 3.6), layout="constrained")
+panels = ("received", received[::2], "#e8830c"), ("equalised", output, "#0b63b6")
+for axes, (title, points, colour) in zip(figure.subplots(1, 2, sharex=True, sharey=True), panels, strict=True):
+    axes.plot(points[TRAINING:].real, points[TRAINING:].imag, ".", color=colour, markersize=1.5)
+    axes.set(title=title, xlabel="in phase", ylabel="quadrature", aspect="equal")
+    axes.label_outer()
+figure.savefig("equalisation.png")

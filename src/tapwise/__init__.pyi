@@ -10,6 +10,7 @@ from .exporting.job import export as export
 from .filters.base import Filter as Filter
 from .filters.base import load as load
 from .filters.echo import EchoCanceller as EchoCanceller
+from .filters.equaliser import Equaliser as Equaliser
 from .filters.frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter
 from .filters.linear import IPNLMS as IPNLMS
 from .filters.linear import LMS as LMS

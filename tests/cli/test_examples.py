@@ -60,6 +60,7 @@ def test_prediction(figures_of):
 def test_equalisation(figures_of):
     without, equalised = figures_of("equalisation")
     assert without > 10 and equalised < 0.1
+    assert Path("equalisation.png").exists()
 
 
 def test_noise_control(figures_of):

@@ -38,6 +38,12 @@ def inline(function: Definition) -> Definition:
     return function
 
 
+def shared(function: Definition) -> Definition:
+    """Like `inline`, but a kernel holds one copy however often it calls it, and so compiles far sooner."""
+    extending.overload(function, jit_options={**INLINED, "forceinline": False}, strict=False)(lambda *_: function)
+    return function
+
+
 def part(cls: Definition) -> Definition:
     """Make a NamedTuple's methods callable from kernels. Those that begin with an underscore run in Python."""
     if not (isinstance(cls, type) and issubclass(cls, tuple)):

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tapwise.engine.arrays import Array, aligned_rows
-from tapwise.engine.compiler import INLINED, Definition, extending, part
+from tapwise.engine.compiler import part, shared
 from tapwise.engine.lanes import Stretch, lanewise
 from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import row
@@ -179,13 +179,7 @@ def _two_inverse_stages(target: Stretch, source: Stretch, twiddles: Stretch) -> 
         place.store(value)
 
 
-def _shared(function: Definition) -> Definition:
-    """Like `inline`, but a kernel holds one copy however often it calls it, and so compiles far sooner."""
-    extending.overload(function, jit_options={**INLINED, "forceinline": False}, strict=False)(lambda *_: function)
-    return function
-
-
-@_shared
+@shared
 def _analyse(plan: "Fourier", spectrum: Array, frame: Array) -> None:
     passes = len(plan.twiddles) - plan.pairs
     source, target = (plan.spare, spectrum) if passes % 2 else (spectrum, plan.spare)
@@ -198,7 +192,7 @@ def _analyse(plan: "Fourier", spectrum: Array, frame: Array) -> None:
         source, target = target, source
 
 
-@_shared
+@shared
 def _synthesise(plan: "Fourier", frame: Array, spectrum: Array) -> None:
     source, target, other = spectrum, plan.spare, frame
     for number in range(len(plan.twiddles) - plan.pairs - 1, -1, -1):
