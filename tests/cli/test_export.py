@@ -22,6 +22,15 @@ def test_c_comes_with_its_header_and_options(tapwise, saved):
         assert line in Path("amp.h").read_text()
 
 
+def test_an_object_comes_with_its_header_and_options(tapwise):
+    tw.NLMS(2).save("f.json")
+    assert (
+        tapwise("export f.json -o f.o --target thumbv7em-none-eabihf --cpu cortex-m7 --fresh").out
+        == "Wrote f.o and f.h\n"
+    )
+    assert "for cortex-m7" in Path("f.h").read_text() and Path("f.o").read_bytes().startswith(b"\x7fELF")
+
+
 def test_the_frozen_file_can_be_shown_applied_and_exported(tapwise, saved):
     assert tapwise("export f.json -o frozen.json").status == 0
     assert tapwise("show frozen.json --json").json["stages"] == tapwise("show f.json --json").json["stages"]
@@ -37,7 +46,7 @@ def test_the_frozen_file_can_be_shown_applied_and_exported(tapwise, saved):
     ("options", "cause"),
     [
         ("-o f.json", "will not be overwritten"),
-        ("-o amp.py", ".c, .json, .mat"),
+        ("-o amp.py", ".c, .o, .json, .mat"),
         ("-o absent/amp.c", "does not exist"),
         ("-o p.mat --at high", "--at takes a number"),
         ("-o p.json --self-test", "does not apply"),

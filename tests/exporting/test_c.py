@@ -257,7 +257,7 @@ GAIN = Taps(np.ones((1, 1, 1)), np.zeros(1))
         (lambda: frozen(Taps(np.full((1, 1, 1), np.nan), np.zeros(1))), "a.c", {}, "'taps' should be finite"),
         (lambda: tw.NLMS(1, initial_weights=[1e40]), "a.c", {}, "too large for a float"),
         (lambda: "model.json", "a.c", {}, "not str"),
-        (lambda: tw.NLMS(1), "a.cpp", {}, r"\.c, \.json, \.mat"),
+        (lambda: tw.NLMS(1), "a.cpp", {}, r"\.c, \.o, \.json, \.mat"),
         (lambda: tw.NLMS(1), 'a"b.c', {}, "cannot include"),
         (lambda: tw.NLMS(1), "math.c", {}, "would hide"),
         (lambda: tw.NLMS(1), "taken.c", {}, "taken.h: it is a folder"),

@@ -49,7 +49,7 @@ def part(cls: Definition) -> Definition:
     if not (isinstance(cls, type) and issubclass(cls, tuple)):
         raise TypeError(f"@part needs a NamedTuple, which {cls.__name__} is not")
     for name, method in vars(cls).items():
-        if isinstance(method, FunctionType) and not name.startswith("_"):
+        if isinstance(method, FunctionType) and _is_compiled(name):
             _register(name, method)
     return cls
 
@@ -69,9 +69,13 @@ def complete(cls: Definition, protocol: type) -> Definition:
         raise TypeError(f"{cls.__name__} lacks {', '.join(lacking)}, which every {protocol.__name__} needs")
     for name, member in absent.items():
         setattr(cls, name, member)
-        if not name.startswith("_"):
+        if _is_compiled(name):
             _register(name, member)
     return cls
+
+
+def _is_compiled(method: str) -> bool:
+    return not method.startswith("_") or method == "_begin"
 
 
 def _register(name: str, method: FunctionType) -> None:

@@ -131,6 +131,30 @@ def adapt(
     return start if now.halt else -1
 
 
+@inline
+def attend(halt: int, structure: Structure, rule: Update, meter: Meter, x: Array, d: Array) -> None:
+    """Go on after an onset or a burst. The signals are those that are not yet taken.
+
+    Python runs this between calls of a kernel, which is then quicker to compile. An exported object holds it compiled.
+    """
+    if halt == BURST:  # the weights did worse than none. Without a level, the next input is an onset.
+        structure.weights[:] = 0
+        meter.levels[0]["input"] = 0.0
+    else:
+        meter.begin_levels(_first_power(x), _first_power(d))
+        structure._begin(meter)
+    rule._begin(meter)
+
+
+@inline
+def _first_power(signal: Array) -> float:
+    """Of the loudest channel."""
+    size = 0.0
+    for channel in range(signal.shape[1]):
+        size = max(size, float(abs(signal[0, channel])))
+    return size * size
+
+
 @Kernel
 def simulate(structure: Structure, x: Array, y: Array) -> None:
     structure.respond(x, y)

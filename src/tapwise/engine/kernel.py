@@ -1,5 +1,6 @@
 """Functions that Python calls, compiled for each combination of parts and cached on disk."""
 
+import contextvars
 import functools
 import hashlib
 import logging
@@ -49,7 +50,8 @@ class Kernel:
         if key not in self.compiled:
             with _compiling:
                 if key not in self.compiled:
-                    self.compiled[key] = self._compile(key, examples)
+                    # In an empty context, so that it is for this machine even in the course of an export.
+                    self.compiled[key] = contextvars.Context().run(self._compile, key, examples)
         return self.compiled[key]
 
     def _compile(self, key: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:

@@ -139,11 +139,11 @@ class Meter(NamedTuple):
         if now.target > 0:
             now.floor = min(now.floor, max(300 * now.noise * now.input / now.target, 1e-10 * now.input))
 
-    def _begin(self, x: float, d: float) -> None:
-        """Start the levels from these powers."""
+    def begin_levels(self, x: float, d: float) -> None:
+        """Start the levels from these powers. Python calls this too."""
         now = self.levels[0]
-        for name in ("heard", "count", "input_energy", "target_energy", "error_energy", "noise"):
-            now[name] = 0
+        now["heard"] = now["count"] = 0
+        now["input_energy"] = now["target_energy"] = now["error_energy"] = now["noise"] = 0.0
         now["input"], now["recent"], now["floor"], now["target"], now["error_rms"] = x, x, FLOOR * x, d, d**0.5
 
     def _trust(self) -> None:
@@ -154,7 +154,7 @@ class Meter(NamedTuple):
         """Take the powers from a whole record that the filter was fitted to."""
         now = self.levels[0]
         if self.guarding:
-            self._begin(x, d)
+            self.begin_levels(x, d)
         now["heard"], now["noise"], now["input_peak"], now["target_peak"] = LONGEST_EPOCH, e, x, d
         now["error_rms"] = e**0.5 if self.relative else 1.0
         self._trust()

@@ -1,16 +1,21 @@
-"""All that reaches into Numba's compiler and cache, for speed alone.
+"""All that reaches into Numba's compiler and cache: for speed, and to take a kernel's code out of Python.
 
-Where Numba is not as expected here, kernels go through its stock pipeline or are not cached.
+Where Numba is not as expected here, kernels go through its stock pipeline or are not cached, and cannot be exported.
 """
 
 import contextlib
 import hashlib
 import os
 import pickle
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numba
+
+# The register width of the processor that an object is being built for, or 0 for this machine.
+foreign_register_bytes: ContextVar[int] = ContextVar("foreign_register_bytes", default=0)
 
 
 def inlining_options() -> dict[str, Any]:
@@ -22,7 +27,7 @@ def inlining_options() -> dict[str, Any]:
 
 
 def _inlining_pipeline() -> type:
-    from numba.core import codegen, compiler, compiler_machinery, typed_passes
+    from numba.core import codegen, compiler, compiler_machinery, targetconfig, typed_passes
 
     @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
     class InferenceWithViews(typed_passes.NopythonTypeInference):
@@ -37,7 +42,16 @@ def _inlining_pipeline() -> type:
             finally:
                 state.targetctx = context
 
+    class ForeignFlags(compiler.Flags):
+        """Numba keeps what a function calls apart for each set of its flags, and so for each register width."""
+
+        register_bytes = targetconfig.Option(type=int, default=0, doc="of the processor that the code is for")
+
     class LinkOnlyLibrary(codegen.JITCodeLibrary):
+        def _optimize_functions(self, module: Any) -> None:
+            if not foreign_register_bytes.get():  # It would build the size of this machine's pointers into the code.
+                super()._optimize_functions(module)
+
         def _optimize_final_module(self) -> None:
             """The kernel's own optimiser sees all of it. To run one at each level of inlining doubles the wait."""
 
@@ -59,6 +73,12 @@ def _inlining_pipeline() -> type:
     ours = {typed_passes.NopythonTypeInference: InferenceWithViews, typed_passes.NativeLowering: LoweringForLinking}
 
     class InliningPipeline(compiler.Compiler):
+        def __init__(self, *arguments: Any) -> None:
+            super().__init__(*arguments)
+            if width := foreign_register_bytes.get():
+                self.state.flags = ForeignFlags(self.state.flags)
+                self.state.flags.register_bytes = width
+
         def define_pipelines(self) -> Any:
             if self.state.flags.nrt:  # Inherited from a kernel that asks for the stock pipeline.
                 return super().define_pipelines()
@@ -68,6 +88,45 @@ def _inlining_pipeline() -> type:
             return [pipeline]
 
     return InliningPipeline
+
+
+class PortableKernel:
+    """A kernel as LLVM that is not yet bound to a processor, and the means to call it from more LLVM."""
+
+    def __init__(self, function: Callable[..., Any], kinds: Sequence[Any], options: dict[str, Any]) -> None:
+        njit: Any = numba.njit
+        dispatcher = njit(_nrt=False, no_cpython_wrapper=True, boundscheck=False, **options)(function)
+        dispatcher.compile(tuple(kinds))
+        (self._result,) = dispatcher.overloads.values()
+        self._context = self._result.target_context
+
+    def module(self) -> Any:
+        """A copy that holds the kernel and all that it calls."""
+        from numba.core.compiler_lock import global_compiler_lock
+
+        with global_compiler_lock:
+            return self._result.library._get_module_for_linking().clone()
+
+    def number(self, builder: Any, kind: Any, value: Any) -> Any:
+        return self._context.get_constant_generic(builder, kind, value)
+
+    def tuple_of(self, builder: Any, kind: Any, items: Sequence[Any]) -> Any:
+        return self._context.make_tuple(builder, kind, items)
+
+    def array(self, builder: Any, kind: Any, address: Any, shape: Sequence[Any], strides: Sequence[Any]) -> Any:
+        from numba.np.arrayobj import populate_array
+
+        array = self._context.make_array(kind)(self._context, builder)
+        size = self._context.get_abi_sizeof(self._context.get_data_type(kind.dtype))
+        populate_array(array, builder.bitcast(address, array.data.type), list(shape), list(strides), size, None)
+        return array._getvalue()
+
+    def call(self, builder: Any, arguments: Sequence[Any]) -> Any:
+        """Emit a call, and return its result. Kernels raise only what they assert of their parts' sizes."""
+        context, signature = self._context, self._result.signature
+        callee = context.declare_function(builder.module, self._result.fndesc)
+        _, result = context.call_conv.call_function(builder, callee, signature.return_type, signature.args, arguments)
+        return result
 
 
 def cache_on_disk(dispatcher: Any, is_stock: bool) -> None:

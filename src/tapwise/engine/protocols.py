@@ -1,6 +1,7 @@
 """The roles that parts play. Abstract members are required, and the others have the default that is written here.
 
-Methods are compiled into kernels, except those that begin with an underscore, which run in Python.
+Methods are compiled into kernels, except those that begin with an underscore, which run in Python. `_begin` does both:
+an exported object holds it compiled, so it keeps to what Numba can compile and NumPy can run.
 """
 
 from abc import abstractmethod
@@ -57,6 +58,10 @@ class Structure(Protocol):
     @abstractmethod
     def _rest(self) -> None:
         """Set its memory of past samples to the state of rest."""
+
+    def _begin(self, meter: Meter) -> None:
+        """The signal has begun anew, at the meter's levels."""
+        return
 
     def _model(self) -> State:
         """Live views of what decides the response from rest."""

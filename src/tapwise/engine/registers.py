@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from tapwise.engine.compiler import config
+from tapwise.engine.numba_internals import foreign_register_bytes
 
 _features = config.CPU_FEATURES
 if _features is None:
@@ -22,8 +23,11 @@ INT32 = ir.IntType(32)
 
 
 def lane_count(dtype: Any) -> int:
-    """How many numbers of this Numba type fill a register. Several registers act as one where that is under four."""
-    return max(int(REGISTER_BYTES * 8 // dtype.bitwidth), 4)
+    """How many numbers of this Numba type fill a register. Several registers act as one where that is under four.
+
+    An intrinsic must ask as it emits code and not as it is typed, since Numba types it once for all processors.
+    """
+    return max(int((foreign_register_bytes.get() or REGISTER_BYTES) * 8 // dtype.bitwidth), 4)
 
 
 class Registers:
@@ -34,6 +38,7 @@ class Registers:
         self.complex = isinstance(dtype, types.Complex)
         self.real = dtype.underlying_float if self.complex else dtype
         self.width = count * (2 if self.complex else 1)
+        self.alignment = self.real.bitwidth // 8  # without it, a processor may load floats as integers and move them
         self.type = ir.VectorType(context.get_value_type(self.real), self.width)
 
     def index(self, number: int) -> Any:
@@ -76,15 +81,16 @@ class Registers:
 
     def load(self, data: Any, at: Any, mask: Any = None) -> "Vector":
         if mask is None:
-            return Vector(self, self.builder.load(self._pointer(data, at), align=1, typ=self.type))
-        arguments = (self._pointer(data, at), INT32(1), mask, self.type(None))
+            return Vector(self, self.builder.load(self._pointer(data, at), align=self.alignment, typ=self.type))
+        arguments = (self._pointer(data, at), INT32(self.alignment), mask, self.type(None))
         return Vector(self, self.call("masked.load", self.type, arguments, ".p0"))
 
     def store(self, data: Any, at: Any, vector: "Vector", mask: Any = None) -> None:
         if mask is None:
-            self.builder.store(vector.value, self._pointer(data, at), align=1)
+            self.builder.store(vector.value, self._pointer(data, at), align=self.alignment)
         else:
-            self.call("masked.store", ir.VoidType(), (vector.value, self._pointer(data, at), INT32(1), mask), ".p0")
+            arguments = (vector.value, self._pointer(data, at), INT32(self.alignment), mask)
+            self.call("masked.store", ir.VoidType(), arguments, ".p0")
 
     def totals(self, vectors: list["Vector"]) -> "Vector":
         """The sums over the lanes of `count` vectors, side by side in one."""

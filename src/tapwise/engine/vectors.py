@@ -133,8 +133,7 @@ def row(matrix: Array, index: int) -> Array:
 @intrinsic
 def lanes(typing_context: Any, array: Any) -> Any:
     """How many of the array's numbers fill a register, as a constant."""
-    count = lane_count(array.dtype)
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lane_count(array.dtype))
 
 
 @intrinsic

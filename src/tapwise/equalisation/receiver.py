@@ -20,7 +20,7 @@ from tapwise.engine.delay_line import DelayLine, delay_line
 from tapwise.engine.kernel import Kernel
 from tapwise.engine.meter import FLOOR, Meter, meter
 from tapwise.engine.scalars import like, resized, square, times
-from tapwise.engine.vectors import copy, dot, energy, fill, span
+from tapwise.engine.vectors import copy, dot, energy, fill
 from tapwise.equalisation.carrier import Carrier, carrier, phasor
 from tapwise.equalisation.constellation import Constellation, constellation
 from tapwise.rules import Gradient, Kalman
@@ -201,7 +201,7 @@ class Receiver(NamedTuple):
         for k in range(symmetry):
             loop.phase = phase = first * phasor(2 * math.pi * k / symmetry)
             error = _replay(self, count, DECISION, HOLD, 0.0)
-            if error < least:
+            if error < 0.99 * least:  # so that rounding never chooses among equals
                 best, least = phase, error
         loop.phase, loop.turn = best, turn
 

@@ -28,14 +28,17 @@ SYSTEM_HEADERS = re.compile(
 )
 
 
-def program(model: FrozenModel, name: str, precision: str | None, self_test: bool) -> tuple[str, str]:
-    """The texts of `name`.c and `name`.h."""
+def check_header_name(name: str) -> None:
     if not name.isprintable() or re.search(r"""["'\\?*]""", name):
         raise ValueError(
             f"C cannot include a header called {name!r}: leave out quotes, \\, ?, * and control characters"
         )
     if SYSTEM_HEADERS.fullmatch(name.lower()):
         raise ValueError(f"{name}.h would hide the C library's header of that name: choose another")
+
+
+def program(model: FrozenModel, name: str, precision: str | None, self_test: bool) -> tuple[str, str]:
+    """The texts of `name`.c and `name`.h."""
     code, samples = Code(), Dialect(identifier(name), precision == "double")
     c = samples if precision else _arithmetic(model, samples, code)
 

@@ -1,20 +1,18 @@
 """The channel equaliser."""
 
-import dataclasses
 import math
-import os
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_number
-from tapwise.engine.settings import Settings
 from tapwise.equalisation.receiver import Receiver, receive, receiver
 from tapwise.runtime import model_file
-from tapwise.runtime.signals import PRECISIONS, block, check_finite, fixed_numbers, numbers, precision
+from tapwise.runtime.storage import Stored
+from tapwise.signals.checks import PRECISIONS, block, check_finite, fixed_numbers, numbers, precision
 
 MOST_POINTS, MOST_TAPS, MOST_SAMPLES_PER_SYMBOL = 4096, 256, 64
 SLICE = 1 << 14  # symbols in one call of the kernel, so that Ctrl-C is answered
@@ -28,7 +26,7 @@ class Equalised(NamedTuple):
 
 
 @dataclass(eq=False)
-class Equaliser(Settings):
+class Equaliser(Stored):
     """Recovers symbols from a channel with echoes and a carrier offset, at any signal level.
 
     It learns from training symbols where they are given, and otherwise from its own decisions. Without training,
@@ -73,7 +71,8 @@ class Equaliser(Settings):
         check_count("feedback", self.feedback, 0, MOST_TAPS)
         check_number("step", self.step, 0, 1, "()")
         check_number("phase_bandwidth", self.phase_bandwidth, 0, 0.1, "(]")
-        self.about: dict[str, Any] = {}  # JSON values of the user's own, which are saved with the equaliser
+        self._training: Array  # that waits for its samples
+        self.about = {}
         self.reset()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -97,7 +96,7 @@ class Equaliser(Settings):
         samples = numbers("received", received)
         dtype = self._dtype or np.result_type(precision(samples), 1j if np.iscomplexobj(self.constellation) else 1)
         samples = block("received", samples, dtype, 1)
-        check_finite(samples, samples[:0])
+        check_finite(samples, samples[:0], ("received", ""))
         known = self._training if training is None else self._checked_training(training, dtype)
         if not (samples.size or known.size):  # an empty call fixes nothing
             return Equalised(samples[:, 0], samples[:, 0])
@@ -119,16 +118,12 @@ class Equaliser(Settings):
     def restart(self) -> None:
         """Drop the samples and training that wait, for a new recording. What was learned is kept."""
         self._receiver._rest()
-        self._training: Array = np.zeros(0)
+        self._training = np.zeros(0)
 
     def reset(self) -> None:
         """Forget everything but the settings."""
         self._open(None)
         self.samples = 0  # that it has consumed
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file from which `load` resumes. An existing file is replaced whole or not at all."""
-        model_file.write(path, self._export())
 
     @property
     def latency(self) -> int:
@@ -191,7 +186,7 @@ class Equaliser(Settings):
         return values.real.copy() if self._dtype and self._dtype.kind != "c" else values
 
     def _export(self) -> dict[str, Any]:
-        contents = {"filter": dataclasses.replace(self), "about": self.about}
+        contents = super()._export()
         if self._dtype is None:
             return contents
         known = np.isfinite(self._training)
@@ -199,20 +194,10 @@ class Equaliser(Settings):
         state = model_file.snapshot(self._receiver._state())
         return contents | {"dtype": self._dtype.name, "samples": self.samples, "training": training, "state": state}
 
-    def _restored(self, contents: dict[str, Any]) -> Self:
-        """With the state that `_export` gave."""
-        self.about = dict(contents["about"])
+    def _resume(self, contents: dict[str, Any]) -> None:
         if "state" in contents:
             self._open(PRECISIONS[np.dtype(contents["dtype"])])
             model_file.restore(self._receiver._state(), contents["state"])
             self._receiver._verify()
             self.samples, training = int(contents["samples"]), contents["training"]
             self._training = np.where(np.array(training["known"], bool), training["symbols"], np.nan).astype(complex)
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.settings(), self._export() | {"filter": None})
-
-
-def _unpickle(settings: dict[str, Any], contents: dict[str, Any]) -> Equaliser:
-    return Equaliser(**settings)._restored(contents)

@@ -106,8 +106,8 @@ class Covariance(NamedTuple):
         return self.deferred[0] * noise < 1e-12 * self.growth[0]
 
     def restart(self, variance: float) -> None:
-        fill(self.tiles, 0)
-        fill(self.work, 0)
+        """Python calls this too."""
+        self.tiles[:] = self.work[:] = 0
         self.growth[0], self.deferred[0] = 1, 0
         self.add_variance(variance)
 

@@ -71,8 +71,7 @@ class GradientUpdate(NamedTuple):
         return self._replace(step_size=FixedStep(step, self.step_size.normalised))
 
     def _begin(self, meter: Meter) -> None:
-        for value in self._state().values():
-            value[...] = 0
+        self.step_size._begin(meter)
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         pass

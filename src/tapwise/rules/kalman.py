@@ -87,8 +87,7 @@ class LinearKalman(NamedTuple):
         return sound
 
     def _begin(self, meter: Meter) -> None:
-        floor = meter.levels["floor"][0]
-        self.covariance._set(np.eye(self.covariance.diagonal.size) * (self.start or self.noise / floor))
+        self.covariance.restart(self.start or self.noise / meter.levels[0]["floor"])
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         remembered = min(samples, 1 / (self.inflation - 1)) if self.inflation > 1 else samples

@@ -21,6 +21,9 @@ class FixedStep(NamedTuple):
             return self.step
         return self.step / (regulariser + power) if power > 0 else 0.0
 
+    def _begin(self, meter: Meter) -> None:
+        pass
+
     def _state(self) -> State:
         return {}
 
@@ -67,6 +70,10 @@ class VariableStep(NamedTuple):
         step = min(max(step, self.step / 100), max(self.step, 1.0))
         last.change = step - self.step
         return step / (regulariser + power)
+
+    def _begin(self, meter: Meter) -> None:
+        last = self.last[0]
+        last["error"] = last["power"] = last["change"] = 0.0
 
     def _state(self) -> State:
         return fields_of(self.last)

@@ -7,7 +7,7 @@ import numpy as np
 from tapwise.engine import drivers
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.compiler import complete
-from tapwise.engine.meter import BURST, DIVERGED, RUNNING, Meter
+from tapwise.engine.meter import DIVERGED, RUNNING, Meter
 from tapwise.engine.protocols import Structure, Update
 
 
@@ -121,12 +121,7 @@ class Learner(KernelRunner):
         """Do what the meter halted for. The signals are those that are not yet taken."""
         if halt == DIVERGED:
             raise Diverged
-        if halt == BURST:  # the weights did worse than none. Without a level, the next input is an onset.
-            self.structure.weights[:] = self.meter.levels["input"] = 0
-        else:
-            self.meter._begin(float(abs(x[0]).max()) ** 2, float(abs(d[0]).max()) ** 2)
-            self.structure._begin(self.meter)
-        self.rule._begin(self.meter)
+        drivers.attend(halt, self.structure, self.rule, self.meter, x, d)
 
     def set_step(self, step: float) -> None:
         driver, structure, rule, meter = self.parts

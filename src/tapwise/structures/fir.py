@@ -127,9 +127,11 @@ class FIR(NamedTuple):
         self._table()[:, : self.constant.size] = biases[:, None] / self.constant
 
     def _begin(self, meter: Meter) -> None:
-        level = meter.levels["input"][0] ** 0.5 or 1.0
-        self._table()[:, : self.constant.size] *= self.constant / level
-        self.constant[:] = level
+        if self.constant.size:
+            level = meter.levels[0]["input"] ** 0.5 or 1.0
+            for bias in range(0, self.weights.size, self.weights.size // self.outputs):
+                self.weights[bias] *= self.constant[0].real / level
+            self.constant[0] = level
 
     def _model(self) -> State:
         return {"weights": self.weights, "bias_input": self.constant}

@@ -230,7 +230,8 @@ class LongFIR(NamedTuple):
         return start * channels + index % channels, min(self.block, self.weights.size // channels - start)
 
     def _begin(self, meter: Meter) -> None:
-        self.errors[:] = self.usual_power[:] = self.flags[:] = 0
+        self.errors[:] = self.usual_power[:] = 0
+        self.flags[0]["prepared"] = self.flags[0]["transformed"] = False
 
     def _fitted(self, information: Callable[[], Array], noise: float, samples: int) -> None:
         pass

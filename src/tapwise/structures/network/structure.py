@@ -157,6 +157,9 @@ class Network(NamedTuple):
     def follow(self, meter: Meter) -> None:
         pass
 
+    def _begin(self, meter: Meter) -> None:
+        pass
+
     def _layers(self) -> list[Layer]:
         """From the input up."""
         layers = [self.top]
