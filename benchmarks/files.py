@@ -16,11 +16,12 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas
 import soundfile
 
-from tapwise.io.pairs import open_pair
-from tapwise.io.signals import open_signal
-from tapwise.io.tables import Dialect
+import tapwise as tw
+from tapwise.io.formats import open_source
+from tapwise.io.signals import choose_signal
 from tapwise.io.writing import write_table, writing
 
 RATE = 48000
@@ -34,12 +35,10 @@ def seconds(job: Callable[[], object]) -> tuple[float, float]:
 
 
 def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
-    import pandas
-
     values = np.random.default_rng(0).standard_normal((rows, 2)).round(decimals)
-    write_table(path, ["u", "y"], np.array_split(values.T, 100, axis=1), Dialect())
-    np.testing.assert_array_equal(open_pair([path]).read(), values.T)
-    readers = {"tapwise": lambda: open_pair([path]).read(), "pandas.read_csv": lambda: pandas.read_csv(path)}
+    write_table(path, ["u", "y"], np.array_split(values.T, 100, axis=1))
+    np.testing.assert_array_equal(list(tw.read(path).values()), values.T)
+    readers = {"tapwise": lambda: tw.read(path), "pandas.read_csv": lambda: pandas.read_csv(path)}
     best = np.min([[seconds(job) for job in readers.values()] for _ in range(5)], axis=0)
     for name, (elapsed, cpu) in zip(readers, best, strict=True):
         print(f"{rows:,} rows, {decimals} decimals, {name}: {elapsed:.2f} s (CPU {cpu:.2f} s)")
@@ -47,7 +46,7 @@ def compare_with_pandas(path: Path, rows: int, decimals: int) -> None:
 
 def copy(path: Path, result: Path) -> float:
     """Stream a file into another, and return this process's peak memory in MB."""
-    signal = open_signal(path, channels=1)
+    signal = choose_signal(open_source(path), None, "--input", 1)
     with writing(result, ["output"], like=signal) as writer:
         for block in signal.blocks():
             writer.write(block)
@@ -70,9 +69,7 @@ def main() -> None:
             compare_with_pandas(folder / "table.csv", options.rows, decimals)
         measure_copy(folder / "table.csv", folder / "copy.csv", f"{options.rows:,} rows")
         times = np.arange(options.rows)[::-1] / RATE
-        write_table(
-            folder / "log.csv", ["t", "u"], np.array_split([times, np.sin(1e3 * times)], 100, axis=1), Dialect()
-        )
+        write_table(folder / "log.csv", ["t", "u"], np.array_split([times, np.sin(1e3 * times)], 100, axis=1))
         measure_copy(folder / "log.csv", folder / "copy.csv", f"{options.rows:,} timed rows, newest first")
 
         minute = np.random.default_rng(0).uniform(-1, 1, 60 * RATE)

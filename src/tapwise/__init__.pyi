@@ -31,7 +31,7 @@ from .identification.comparison import Comparison as Comparison
 from .identification.comparison import compare as compare
 from .identification.job import identify as identify
 from .identification.result import Identification as Identification
-from .io.signals import read as read
+from .io.recording import read as read
 from .model.frozen import FrozenModel as FrozenModel
 from .model.ranges import OutOfRangeWarning as OutOfRangeWarning
 from .predistortion.job import predistort as predistort

@@ -63,7 +63,7 @@ def test_scores_are_dropped_once_a_model_adapts(tapwise):
     tapwise("adapt a.npy -o out.npy --resume old.json --save new.json")
     assert "nmse_db" in tapwise("show old.json --json").json
     assert "nmse_db" not in tapwise("show new.json --json").json
-    assert tw.load("new.json").about.keys() == {"input", "target"}
+    assert tw.load("new.json").labels.keys() == {"input", "target"}
 
 
 @pytest.mark.parametrize("name", public(tw.Filter))

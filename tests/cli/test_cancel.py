@@ -121,7 +121,6 @@ def test_a_moment_of_sound_comes_back_whole(tapwise, samples):
     [
         ("far.wav far.wav", "the same"),
         ("slow.wav mic.flac", "8000 Hz and mic.flac at 16000 Hz"),
-        ("far.wav mic.flac --rate 8000", "leave out --rate"),
         ("far.wav mic.flac --tail 9", "tail must be"),
         ("far.wav mic.flac --tail 0.1 --taps 8", "--tail is for"),
         ("far.wav mic.flac --suppress --taps 8", "--suppress is for"),

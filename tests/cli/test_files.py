@@ -50,7 +50,7 @@ def test_unlike_rates_are_resampled_only_if_asked(tapwise):
 @pytest.mark.parametrize("line", ["compare f.json a.csv", "adapt a.csv --resume f.json -o y.npy"])
 def test_a_record_is_resampled_to_a_saved_model(tapwise, line):
     model, tone = tw.NLMS(2, initial_weights=TAPS), np.sin(np.arange(8000) / 2)
-    model.about["rate"] = 2
+    model.labels["rate"] = 2
     model.save("f.json")
     table("a.csv", np.arange(4000), tone[::2], lfilter(TAPS, 1, tone)[::2])
     model_alone = "--set step=1e-9" * line.startswith("adapt")
@@ -79,10 +79,19 @@ def test_each_record_begins_from_rest(tapwise):
     d = np.r_[lfilter(TAPS, 1, X[:400]), lfilter(TAPS, 1, X[400:])]
     table("log.csv", times[::-1], X[::-1], d[::-1])
     tw.NLMS(2, initial_weights=TAPS).save("f.json")
-    assert "2 records" in tapwise("apply f.json log.csv -o y.csv --input u").err
+    assert "lost rows: 50" in tapwise("apply f.json log.csv -o y.csv --input u").err
     np.testing.assert_allclose(np.loadtxt("y.csv", delimiter=",", skiprows=1).T, [times, d], atol=1e-12)
     assert tapwise("adapt log.csv -o y.npy --resume f.json").status == 0
     np.testing.assert_allclose(np.load("y.npy").T, [d, 0 * d], atol=1e-12)
+
+
+def test_show_describes_a_file_and_a_command_that_streams_places_a_missing_value(tapwise):
+    table("log.csv", 20 * np.arange(600), X, np.where(np.arange(600) == 7, np.nan, D))
+    status, out, _ = tapwise("show log.csv --time-unit ms")
+    with pytest.warns(UserWarning, match="1 missing"):
+        assert (status, out) == (0, f"{tw.read('log.csv', time_unit='ms')}\n")
+    assert "1 record at 50 Hz" in out
+    assert "log.csv, line 9, y: the value is missing" in tapwise("adapt log.csv -o y.csv --filter NLMS").fault
 
 
 def test_identify_fits_and_scores_across_no_gap(tapwise):

@@ -106,8 +106,8 @@ def test_stereo_recordings_of_input_and_target_are_records(tapwise):
 def test_a_damaged_record_is_reported_and_not_paired_with_the_other(tapwise, names):
     write_record("a.csv")
     write_record("b.csv", 1)
-    Path("a.csv").write_text(Path("a.csv").read_text() + "1,n/a\n1,2\n")
-    assert "a.csv, line 2002, column 2 (y)" in tapwise(f"identify a.csv b.csv --branches 0 {names}").fault
+    Path("a.csv").write_text(Path("a.csv").read_text() + "1,over\n1,2\n")
+    assert "a.csv, line 2002, y" in tapwise(f"identify a.csv b.csv --branches 0 {names}").fault
 
 
 def test_two_records_where_one_is_needed(tapwise):

@@ -45,7 +45,7 @@ def test_version_and_no_arguments(tapwise):
         ("identify a.npy --taps 3", "two lengths"),
         ("identify missing.csv", "does not exist"),
         ("identify a.npy --input 9", "no signal '9'"),
-        ("show a.npy", "not a tapwise model"),
+        ("show a.npy --json", "not a tapwise model"),
         ("apply f.json a.npy", "--output"),
         ("adapt a.npy a.npy -o b.npy", "same"),
     ],
@@ -98,7 +98,7 @@ def test_damaged_findings_are_named(tapwise, findings):
 
 def test_names_cannot_steer_the_terminal(tapwise):
     model = tw.NLMS(2)
-    model.about = {"input": ["[bold]a\x1b[2J:smile:"]}
+    model.labels = {"input": ["[bold]a\x1b[2J:smile:"]}
     model.save("f.json")
     assert "[bold]a [2J:smile:" in tapwise("show f.json").out
     assert "\x1b" not in tapwise("show", "a\x1b[2J\nb").fault

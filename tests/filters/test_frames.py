@@ -43,7 +43,7 @@ def by_adapt(log):
 def test_columns_are_found_by_name_and_results_keep_the_index(learn, log, tmp_path):
     learn(log).save(tmp_path / "f.json")
     f = tw.load(tmp_path / "f.json")
-    assert f.about == {"input": INPUTS, "target": TARGETS, "rate": 50}
+    assert f.labels == {"input": INPUTS, "target": TARGETS, "rate": 50}
     for table in (log[INPUTS[::-1]], log.assign(shift="night"), log.convert_dtypes()):
         pandas.testing.assert_frame_equal(f.predict(table, measured=log[:5]), log[TARGETS], atol=0.01)
         np.testing.assert_allclose(f.filter(table), log[TARGETS], atol=0.01)
@@ -70,15 +70,15 @@ def test_numbered_columns_are_names_too():
     x = pandas.DataFrame(noise((100, 2)))
     f = tw.RLS(1).fit(x, x * [1, 2])
     pandas.testing.assert_frame_equal(f.predict(x[[1, 0]]), x * [1, 2], atol=1e-6)
-    assert "rate" not in f.about
+    assert "rate" not in f.labels
 
 
 def test_learning_afresh_takes_the_new_names(log):
     f = by_fit(log).fit(log[TARGETS], log[INPUTS])
-    assert f.about["input"] == TARGETS
+    assert f.labels["input"] == TARGETS
     f.reset()
     f.adapt(log["valve"], log["level"])
-    assert f.about["input"] == ["valve"]
+    assert f.labels["input"] == ["valve"]
 
 
 @pytest.mark.parametrize(
@@ -95,12 +95,30 @@ def test_a_time_index_gives_the_rate(index, rate, log):
 
 
 def test_gaps_and_other_rates_are_remarked_on(log):
+    with pytest.warns(UserWarning, match="lost rows: 1"):
+        f = by_fit(log.drop(log.index[100]))
+    assert f.labels["rate"] == 50
     with pytest.warns(UserWarning, match="does not rise evenly"):
-        assert "rate" not in by_fit(log.drop(log.index[100])).about
+        f.predict(log[::-1])
     with pytest.warns(UserWarning, match="at 25 Hz, but the model at 50 Hz"):
         by_fit(log).predict(log[::2])
 
 
-def test_pandas_is_not_needed():
+@pytest.mark.parametrize(("inputs", "targets"), [np.s_[:-40, 40:], np.s_[::-1, ::-1]])
+def test_series_are_joined_by_their_times(log, inputs, targets):
+    x, d = log["valve"], log["valve"].shift(1, fill_value=0)
+    with pytest.warns(UserWarning, match="by the times|in order"):
+        f = tw.RLS(2).fit(x[inputs], d[targets])
+    np.testing.assert_allclose(f.weights, [0, 1], atol=0.02)
+
+
+def test_a_stream_at_other_times_and_a_column_of_dates_are_refused(log):
+    with pytest.raises(ValueError, match="different times in their index"):
+        tw.RLS(1).adapt(log["valve"][1:], log["level"][:-1])
+    with pytest.raises(ValueError, match="'stamp' holds no numbers"):
+        tw.RLS(1).fit(log.reset_index(names="stamp"), log["level"].to_numpy())
+
+
+def test_arrays_import_no_pandas():
     program = "import sys; sys.modules['pandas'] = None; import tapwise as tw; print(tw.NLMS(1).predict([1.0]))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[0.]\n"

@@ -4,6 +4,8 @@ import bz2
 import gzip
 import json
 import lzma
+import sys
+import tarfile
 import zipfile
 from datetime import datetime, time, timedelta
 from pathlib import Path
@@ -19,10 +21,10 @@ from pyarrow import parquet
 from scipy import sparse
 from scipy.io import savemat
 
-from tapwise.io import packing
 from tapwise.io.blocks import BLOCK
+from tapwise.io.formats import packing
 from tapwise.io.pairs import open_pair
-from tapwise.io.signals import read
+from tapwise.io.recording import read
 
 N = np.arange(100)
 U, Y = np.random.default_rng(0).uniform(-1, 1, (2, len(N))).round(6)
@@ -54,10 +56,12 @@ def test_a_workbook_with_a_title_a_margin_and_totals(times):
 
 
 def test_a_sheet_is_chosen_and_a_cell_is_placed():
-    name = workbook(first=[["u", "y"], *zip(U, Y, strict=True)], Second=[["u"], [1.095], [950], ["#N/A"], [1.09]])
-    assert "--sheet chooses Second" in read(name).notes[0]
+    name = workbook(
+        first=[["u", "y"], *zip(U, Y, strict=True)], Second=[["u"], [1.095], [950], ["#N/A"], ["over"], [1.09]]
+    )
+    assert "sheet= chooses Second" in read(name).notes[0]
     for sheet in "second", 2:
-        with pytest.raises(ValueError, match=r"line 4, column 1 \(u\): '#N/A'"):
+        with pytest.raises(ValueError, match="line 5, u: 'over'"):
             read(name, sheet=sheet)
     with pytest.raises(ValueError, match="its sheets are first, Second"):
         read(name, sheet="third")
@@ -77,10 +81,27 @@ def test_parquet(times):
     assert "pairs is left out" in signals.notes[0]
 
 
-def test_a_missing_value_in_parquet_is_placed():
+def test_parquet_without_arrow_says_what_to_install(monkeypatch):
     parquet.write_table(pyarrow.table({"u": [1, None, 3]}), "a.parquet")
-    with pytest.raises(ValueError, match="u, sample 2: nan"):
+    check(read("a.parquet"), None, u=[1, np.nan, 3])
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ValueError, match=r"tapwise\[parquet\]"):
         read("a.parquet")
+
+
+def test_a_workbook_s_times_run_past_midnight_and_a_stray_cell_is_named():
+    book = openpyxl.Workbook()
+    for row in [("time", "u", "y"), *zip(0.98 + N / 1440, U, Y, strict=True)]:
+        book.active.append(row)
+    for cell in book.active["A"][1:]:
+        cell.number_format = "h:mm:ss"
+    book.active["ZZ1"] = " "
+    book.save("a.xlsx")
+    check(read("a.xlsx"), 1 / 60)
+    book.active["XFD9000"] = " "
+    book.save("a.xlsx")
+    with pytest.raises(ValueError, match="column XFD and row 9000"):
+        read("a.xlsx")
 
 
 @pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress)])
@@ -116,7 +137,8 @@ def zip_of_zeros(name):
         ("a.mat", lambda name: savemat(name, {"a": {"u": np.zeros(10**6)}}, do_compression=True)),
         ("a.parquet", lambda name: parquet.write_table(pyarrow.table({"u": np.zeros(10**6)}), name)),
         ("a.h5", hdf5_that_was_never_filled),
-        *((name, zip_of_zeros) for name in ("a.npz", "a.xlsx", "a.zip")),
+        *((name, zip_of_zeros) for name in ("a.xlsx", "a.zip")),
+        ("a.npz", lambda name: np.savez_compressed(name, u=np.random.default_rng(0).random(10**5) < 1e-2)),
     ],
 )
 def test_what_unpacks_past_the_limit_is_refused(monkeypatch, name, save):
@@ -187,6 +209,39 @@ def test_hdf5_with_attributes_and_links():
     assert "elsewhere is left out" in signals.notes[0]
 
 
+def test_hdf5_units_scales_and_missing_values():
+    with h5py.File("a.h5", "w") as file:
+        file["time"], file["u"] = 10 * N, np.where(N == 7, -999, N % 9).astype("i2")
+        file["time"].attrs["units"] = "ms"
+        file["u"].attrs.update(scale_factor=0.5, add_offset=20.0, _FillValue=-999, units="K")
+    check(read("a.h5"), 100, u=np.where(N == 7, np.nan, 20 + N % 9 / 2))
+    assert read("a.h5").units == {"u": "K"}
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.npz", "a.mat"])
+def test_only_what_is_asked_for_is_read(monkeypatch, name):
+    monkeypatch.setattr(packing, "FREE", 10**5)
+    variables = {"u": U, "y": Y, "zeros": np.zeros(10**6, "i1")}
+    np.savez_compressed("a.npz", **variables)
+    savemat("a.mat", variables, do_compression=True)
+    with h5py.File("a.h5", "w") as file:
+        for key, values in variables.items():
+            file.create_dataset(key, data=values, compression="gzip")
+    check(read(name, "u", "y"), None)
+    with pytest.raises(ValueError, match="unpacks to more than"):
+        read(name)
+
+
+def test_octave_s_text_and_an_archive_of_two_recordings_are_refused():
+    Path("a.mat").write_text("# Created by Octave 9.2.0\n# name: u\n# type: matrix\n 1\n 2\n")
+    with tarfile.open("a.sigmf", "w") as archive:
+        for name in "tx/tx.sigmf-meta", "rx/rx.sigmf-meta":
+            archive.addfile(tarfile.TarInfo(name))
+    for name, cause in ("a.mat", "-v7"), ("a.sigmf", r"2 recordings \(tx, rx\)"):
+        with pytest.raises(ValueError, match=cause):
+            read(name)
+
+
 STEPS = np.random.default_rng(1).integers(-128, 128, (len(N), 2))
 
 
@@ -214,10 +269,21 @@ def test_radio_captures_with_and_without_their_description(datatype, samples):
     assert described[0].starts == [60]
 
 
+def test_bytes_after_a_capture_are_no_samples():
+    about = {"core:datatype": "ci8", "core:version": "1.0.0", "core:trailing_bytes": 8}
+    Path("a.sigmf-meta").write_text(json.dumps({"global": about, "captures": [], "annotations": []}))
+    Path("a.sigmf-data").write_bytes(STEPS.astype("i1").tobytes() + b"the end.")
+    np.testing.assert_equal(read("a.sigmf-meta")["channel 1"], STEPS @ [1, 1j] / 128)
+
+
 def test_raw_pcm():
     (256 * STEPS).astype("<i2").tofile("a.pcm")
     np.testing.assert_array_equal(list(read("a.pcm", raw="s16", channels=2).values()), STEPS.T / 128)
-    for options, cause in ({}, "--raw"), ({"raw": "s13"}, "--raw must be"), ({"raw": "s24"}, "whole number of samples"):
+    for options, cause in (
+        ({}, "raw"),
+        ({"raw": "s13"}, "raw= must be"),
+        ({"raw": "s24"}, "whole number of samples"),
+    ):
         with pytest.raises(ValueError, match=cause):
             read("a.pcm", **options)
 

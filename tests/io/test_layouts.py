@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tapwise.io.pairs import open_pair
-from tapwise.io.signals import read
+from tapwise.io.recording import read
 
 N = np.arange(200)
 T = N / 1000
@@ -108,7 +108,8 @@ def test_a_switch_is_a_signal_where_one_is_needed_or_named(saved):
 
 def test_row_numbers_without_a_name_and_a_name_without_values(saved):
     np.testing.assert_equal(dict(read(saved('"u","y"', [f'"{n + 1}"' for n in N], U, Y))), {"u": U, "y": Y})
-    assert read(saved("u,y", U, "")).notes == ["a.csv: left out as empty in the first rows: y"]
+    with pytest.raises(ValueError, match=r"y of a\.csv holds no numbers"):
+        read(saved("u,y", U, ""), "y")
 
 
 def test_a_signal_in_each_row(saved):
@@ -161,10 +162,10 @@ def test_other_code_pages_keep_their_signals_and_if_named_their_names(saved, enc
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only there")
 def test_a_forked_process_reads_too_and_unneeded_readers_are_not_imported(saved):
     program = (
-        "import os, signal, sys; from tapwise.io.signals import read\n"
+        "import os, signal, sys; from tapwise.io.recording import read\n"
         "read('a.csv')\n"
         "if not os.fork(): signal.alarm(20); os._exit(len(read('a.csv')))\n"
-        "heavy = {'h5py', 'pandas', 'python_calamine', 'scipy', 'sigmf', 'soundfile', 'soxr'}\n"
+        "heavy = {'h5py', 'python_calamine', 'scipy', 'sigmf', 'soundfile', 'soxr'}\n"
         "print(os.waitstatus_to_exitcode(os.wait()[1]), heavy & sys.modules.keys())"
     )
     saved("t,u,y", T, U, Y)

@@ -3,12 +3,13 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+from opening import open_signal
 from scipy.io import loadmat, savemat, wavfile
 
 from tapwise.io.blocks import BLOCK
 from tapwise.io.formats import READERS
 from tapwise.io.pairs import open_pair
-from tapwise.io.signals import open_signal, read
+from tapwise.io.recording import read
 
 NOISE = np.random.default_rng(0).uniform(-1, 1, (2 * BLOCK + 77, 4))
 A, B, C, D = NOISE[:200].T
@@ -72,10 +73,10 @@ def test_arrays(name, save):
     np.testing.assert_array_equal(pair.read(), [A, B])
 
 
-def test_integers_are_not_scaled_and_nan_is_placed():
-    np.savez("a.npz", u=np.array([3, -32768], np.int16), y=[1, np.nan])
+def test_integers_are_not_scaled_and_infinity_is_placed():
+    np.savez("a.npz", u=np.array([3, -32768], np.int16), y=[1, np.inf])
     assert read("a.npz", "u")["u"].tolist() == [3.0, -32768.0]
-    with pytest.raises(ValueError, match="y, sample 2: nan"):
+    with pytest.raises(ValueError, match="sample 2, y: 'inf'"):
         read("a.npz")
 
 
@@ -83,7 +84,7 @@ def test_pickles_are_refused():
     np.save("a.npy", np.array([{}, 1], object))
     np.savez("a.npz", u=np.array([{}, 1], object))
     for name in "a.npy", "a.npz":
-        with pytest.raises(ValueError, match=r"(?i)cannot read.*object"):
+        with pytest.raises(ValueError, match=r"cannot read.*object|no plain vector"):
             read(name)
 
 
@@ -142,7 +143,7 @@ def test_unequal_lengths_give_the_overlap_or_zeros(inputs, pad):
     np.save("x.npy", NOISE[:inputs, :2])
     np.savetxt("d.txt", NOISE[:targets, 2])
     pair = open_pair(["x.npy", "d.txt"], pad=pad)
-    x, d = pair.read()
+    x, d = map(np.concatenate, zip(*pair.blocks(), strict=True))
     shared = min(inputs, targets)
     np.testing.assert_array_equal(d, NOISE[: targets if pad else shared, 2])
     np.testing.assert_array_equal(x, np.pad(NOISE[:shared, :2], [(0, len(d) - shared), (0, 0)]))

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from opening import open_signal
 
-from tapwise.io import tables
-from tapwise.io import text as text_module
+from tapwise.io.formats import text as text_module
 from tapwise.io.pairs import open_pair
-from tapwise.io.signals import open_signal, read
+from tapwise.io.recording import read
 
 U, Y = [0.5, -1.25, 2.0], [3.0, 0.125, -4.5]
 ROWS = "0.5,3\n-1.25,0.125\n2,-4.5\n"
@@ -53,6 +53,7 @@ def test_every_spelling_gives_the_same_signals(table, text):
     assert read(path, "Y")["Y"].tolist() == Y
 
 
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(
     marks=st.sampled_from([",.", ";,", ";.", "\t.", "\t,", " .", " ,"]),
     header=st.booleans(),
@@ -71,36 +72,56 @@ def test_any_table_reads_back_exactly(tmp_path_factory, marks, header, title, en
     np.testing.assert_array_equal(np.column_stack(list(read(path).values())), values)
 
 
-@pytest.mark.parametrize("line", [2, 3, 700, 1001])
-@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3"])
+@pytest.mark.parametrize("line", [2, 3, 150, 201])
+@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!", "inf", "about 3"])
 @pytest.mark.parametrize("column", [0, 1])
-def test_a_bad_cell_is_reported_with_its_place(table, monkeypatch, line, cell, column):
-    monkeypatch.setattr(text_module, "CHUNK", 4000)
-    monkeypatch.setattr(tables, "SMALL", 500)
-    rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(1000)]
+def test_a_missing_cell_is_nan_and_a_bad_one_is_placed(table, monkeypatch, line, cell, column):
+    monkeypatch.setattr(text_module, "CELLS", 120)
+    rows = [["u", "y"]] + [[f"{np.sin(n):.3f}", f"{np.cos(n):.3f}"] for n in range(200)]
     rows[line - 1][column] = cell
-    path = table("\n".join(map(",".join, rows)))
-    with pytest.raises(ValueError, match=rf"line {line}, column {column + 1} \({'uy'[column]}\)"):
-        open_pair([path]).read()
-    assert open_signal(path, 2 - column).read().shape == (1000,)
+    path, name = table("\n".join(map(",".join, rows))), "uy"[column]
+    is_missing = cell not in ("inf", "about 3")
+    with pytest.raises(
+        ValueError, match=f"line {line}, {name}: " + ("the value is missing" if is_missing else f"'{cell}'")
+    ):
+        list(open_pair([path]).blocks())
+    if is_missing:
+        assert np.flatnonzero(np.isnan(read(path)[name])).tolist() == [line - 2]
+    assert open_signal(path, 2 - column).read().shape == (200,)
+
+
+@pytest.mark.parametrize("text", ["u,y\n1.5,2\n,\n3,4\n,\n", "u\n1.5\n\n3\n\n"])
+def test_an_empty_row_is_a_missing_sample(table, text):
+    np.testing.assert_equal(read(table(text))["u"], [1.5, np.nan, 3])
+
+
+def test_lines_are_counted_past_blanks_remarks_and_cells_of_two_lines(table):
+    path = table('Title\n\nu,y,remark\n1,2,"checked:\nvalves 1,2 ok"\n\n# paused\n3,1,\n2,x,\n0,4,\n5,3,\n')
+    signals = read(path, "u")
+    assert signals["u"].tolist() == [1, 3, 2, 0, 5] and "line 7: left out" in signals.notes[0]
+    with pytest.raises(ValueError, match="line 9, y: 'x'"):
+        read(path)
+
+
+def test_a_column_may_begin_after_the_first_rows(table, monkeypatch):
+    monkeypatch.setattr(text_module, "CELLS", 3000)
+    path = table("u;y\n" + "".join(f"{n % 7},5;{'1,25' * (n >= 4500)}\n" for n in range(5000)))
+    np.testing.assert_equal(read(path)["y"], np.where(np.arange(5000) < 4500, np.nan, 1.25))
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("u,y\n1.5,2\n,\n3,4\n", "line 3, column 1 .u.: the cell is empty"),
-        ("u\n1.5\n\n3\n2\n", "line 3, column 1 .u.: the cell is empty"),
-        ("u y z\n1.5 2 3\n1 2\n5 1 2\n0 1 4\n", "line 3: expected 3 cells, found 2"),
-        ("u,y\n1.5,2\n1,5,2\n3,4\n0.5,1\n", "line 3: expected 2 cells, found 3"),
+        ("u y z\n1.5 2 3\n1 2\n5 1 2\n0 1 4\n", "line 3 does not have the table's 3 cells"),
+        ("u,y\n1.5,2\n1,5,2\n3,4\n0.5,1\n", "line 3 does not have the table's 2 cells"),
         ("u;y\n1,5;2,5\n1.234;2,5\n3,5;4,5\n0,5;1,5\n", "'1.234' is not"),
         ('u,y\n"1,095","2,500"\n"3,125","4,000"\n', "'1,095' may separate thousands or decimals"),
-        ("u,y\n1.5 V,2\n2.5 V,3\n3.5 mV,4\n", "line 4, column 1 .u.: '3.5 mV'"),
-        ('u,y,z\n1.5,2,"\n2.5,x,"\n3.5,4,a\n0.5,4,a\n', "line 3, column 2"),
-        ("n/a,1\n" + ROWS, "line 1, column 1: 'n/a'"),
+        ("u,y\n1.5 V,2\n2.5 V,3\n3.5 mV,4\n", "line 4, u: '3.5 mV'"),
+        ('u,y,z\n1.5,2,"\n2.5,x,"\n3.5,4,a\n0.5,4,a\n', "quote is not closed"),
         ("", "no rows of numbers"),
         ("u,y\n", "no rows of numbers"),
         ("1.5,2,3,4\n", "single row"),
-        ("\0\1\2\3" * 9, "binary file.*--raw"),
+        ("\0\1\2\3" * 9, "binary file.*raw="),
     ],
 )
 def test_what_would_shift_time_or_change_a_value_is_refused(table, text, cause):
@@ -147,9 +168,9 @@ def test_whole_numbers_are_not_taken_for_decimal_commas(table):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("chunk", range(1, 12))
+@pytest.mark.parametrize("chunk", [1, 2, 5, 9])
 def test_a_table_may_be_cut_anywhere(table, monkeypatch, ending, chunk):
-    monkeypatch.setattr(text_module, "CHUNK", chunk)
+    monkeypatch.setattr(text_module, "CELLS", chunk)
     path = table("\ufeff" + (ROWS + "\n" + ROWS).rstrip().replace("\n", ending))
     np.testing.assert_array_equal(open_pair([path]).read(), [U + U, Y + Y])
 

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 import soundfile
+from opening import open_signal
 
 from tapwise.io.blocks import BLOCK
 from tapwise.io.pairs import open_pair
-from tapwise.io.signals import open_signal, read
+from tapwise.io.recording import read
 from tapwise.io.source import Reading
 
 N = np.arange(400)
@@ -17,7 +18,8 @@ U, Y = np.random.default_rng(0).standard_normal((2, len(N)))
 
 
 def check(signals, rate, rows=N, starts=()):
-    np.testing.assert_array_equal(list(signals.values()), [U[rows], Y[rows]])
+    """All but these rows are missing."""
+    np.testing.assert_array_equal(list(signals.values()), np.where(np.isin(N, rows), [U, Y], np.nan))
     assert signals.rate == (rate and pytest.approx(rate, rel=1e-12))
     assert list(signals.starts) == list(starts)
 
@@ -70,16 +72,103 @@ def test_numbers_and_durations_that_are_time(saved, name, times, rate):
     check(read(saved(f"{name},u,y", times[::-1], U[::-1], Y[::-1])), rate)
 
 
-def test_a_rate_that_the_file_overrules_is_noted(saved):
-    name = saved("time,u,y", 10 * N, U, Y)
-    assert read(name, rate=100).notes == ["a.csv: it gives its own rate, 0.1 Hz, so --rate 100 is not used"]
-    assert not read(name, rate=0.1).notes
+def test_the_user_s_word_wins_and_a_conflict_is_noted(saved):
+    name = saved("time,ticks,u,y", 10 * N, 4 * N, U, Y)
+    assert "taken as seconds; time_unit=" in read(name).notes[0]
+    assert read(name, rate=100).notes == ["a.csv: it is taken at the rate given, 100 Hz, and not at its own, 0.1 Hz"]
+    check(read(name, "u", "y", rate=100), 100)
+    check(read(name, "u", "y", time_unit="ms"), 100)
+    check(read(name, time="ticks", time_unit="us"), 250000)
+    check(read(name, time=2), 0.25)
+    assert list(read(name, time="none")) == ["time", "ticks", "u", "y"]
+    with pytest.raises(ValueError, match="no column 'clock'"):
+        read(name, time="clock")
 
 
-def test_signals_that_take_turns_in_the_rows_are_refused(saved):
-    with pytest.raises(ValueError, match=r"a row for each tag at each time \(u, y\): pivot"):
-        read(saved("time,tag,value", N.repeat(2), ["u", "y"] * len(N), np.c_[U, Y].ravel()))
+def test_times_that_cannot_be_read_are_refused_unless_they_are_waived(saved):
+    name = saved("time,u,y", [f"day 3 at {n}h" for n in N], U, Y)
+    with pytest.raises(ValueError, match=r"line 2, time: 'day 3 at 0h' does not tell the time.*time=\"none\""):
+        read(name)
+    check(read(name, time="none"), None)
+
+
+def test_a_row_without_its_time_is_placed(saved):
+    with pytest.raises(ValueError, match="line 9, u: this row has no time"):
+        read(saved("time,u,y", np.where(N == 7, "", N), U, Y))
+
+
+def test_roles_rest_on_the_whole_column(saved):
+    rows = np.arange(5000)
+    feed, heat = 5.0 + 2 * (rows > 4990), 50 - 30 * np.exp(-rows / 900)
+    signals = read(saved("T,rate,fs,u", heat, feed, "8", np.sin(rows)))
+    np.testing.assert_equal((dict(signals), signals.rate), ({"T": heat, "rate": feed, "u": np.sin(rows)}, 8))
+    assert read("a.csv", "fs")["fs"].tolist() == [8] * 5000
+
+
+def test_times_overrule_a_setting_unless_it_explains_their_unit(saved):
+    check(read(saved("Sample rate,100\ntime,u,y", 10 * N, U, Y)), 100)
+    signals = read(saved("Sample rate,100\ntime,u,y", 0.06 * N, U, Y))
+    check(signals, 1 / 0.06)
+    assert "a setting says 100 Hz" in signals.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("head", "form"), [("stamp", "%Y%m%d%H"), ("date,hour", "%F,%H"), ("Year,Month,Day,Hour", "%Y,%m,%d,%H")]
+)
+def test_dates_in_digits_and_in_parts(saved, head, form):
+    check(read(saved(f"{head},u,y", dates(form.replace("%F", "%Y-%m-%d"), 3600), U, Y)), 1 / 3600)
+
+
+@pytest.mark.parametrize("rows", [np.arange(800), np.r_[0:800:2, 1:800:2]])
+def test_rows_of_time_tag_and_value_become_signals(saved, rows):
+    columns = N.repeat(2), np.tile(["u", "y"], len(N)), np.c_[U, Y].ravel()
+    check(read(saved("time,tag,value", *(column[rows] for column in columns))), 1)
     check(read(saved("time,state,u,y", N // 2, np.where(U > 0, "up", "down"), U, Y)), 2)  # only a coarse clock
+    check(read(saved("time,name,u,y", N % 200, np.where(N < 200, "first", "second"), U, Y)), 1, starts=[200])
+
+
+def test_tags_that_are_logged_on_change_are_held(saved):
+    drive = np.repeat(np.random.default_rng(0).integers(0, 4, 40), 10).astype(float)
+    heat = np.round(np.convolve(drive, np.ones(25) / 5)[:400])
+    rows = sorted(
+        (n, tag, v[n]) for tag, v in (("u", drive), ("y", heat)) for n in np.flatnonzero(np.diff(v, prepend=-1))
+    )
+    signals = read(saved("time,tag,value", *zip(*rows, strict=True)))
+    np.testing.assert_equal(dict(signals), {"u": drive[: rows[-1][0] + 1], "y": heat[: rows[-1][0] + 1]})
+
+
+@pytest.mark.parametrize("last_fast_row", [29, 30])
+def test_a_logger_that_slows_at_rest_has_its_stepped_input_held_and_its_target_missing(saved, last_fast_row):
+    current = np.tile(np.repeat([-3.0, 2, 0], [10, 20, 70]), 4)
+    rows = np.flatnonzero((last_fast_row >= N % 100) | (last_fast_row % 10 == N % 10) | (N % 100 == 99))
+    signals = read(saved("time,u,y", rows, current[rows], Y[rows]))
+    np.testing.assert_equal(dict(signals), {"u": current, "y": np.where(np.isin(N, rows), Y, np.nan)})
+
+
+def test_a_slower_input_is_interpolated_if_smooth_and_otherwise_held(saved):
+    times, slow = np.array(dates("%Y-%m-%d %H:%M")), np.s_[::3]
+    target = saved("time,y", times, Y, name="b.csv")
+    x, _ = open_pair([saved("time,u", times[slow], np.sin(N / 30)[slow]), target]).read()
+    np.testing.assert_allclose(x, np.sin(N / 30), atol=2e-3)
+    np.testing.assert_equal(open_pair([saved("time,u", times[slow], U[slow]), target]).read(), (U[N // 3 * 3], Y))
+
+
+def test_logs_side_by_side_keep_their_own_times(saved):
+    signals = read(saved("time,u,time,y", N, U, N + 5, Y))
+    np.testing.assert_equal(dict(signals), {"u": np.r_[U, [np.nan] * 5], "y": np.r_[[np.nan] * 5, Y]})
+
+
+def test_uneven_steps_of_rough_signals_are_not_interpolated():
+    signals = timed(np.cumsum(np.random.default_rng(5).uniform(0.5, 1.5, len(N))), u=U, y=Y)
+    np.testing.assert_equal(dict(signals), {"u": U, "y": Y})
+    assert signals.rate == pytest.approx(1, rel=0.05)
+
+
+def test_packets_that_arrive_late_and_in_bunches_are_one_record():
+    arrivals = np.maximum.accumulate(8 * (N // 8 + 1) + np.random.default_rng(0).integers(0, 2, 400) + 12 * (N == 200))
+    signals = timed(arrivals / 250, u=U, y=Y)
+    np.testing.assert_equal(dict(signals), {"u": U, "y": Y})
+    assert signals.rate == pytest.approx(250, rel=0.01)
 
 
 def test_a_change_of_offset_is_no_gap(saved):
@@ -107,31 +196,30 @@ def test_dates_that_the_rows_do_not_settle_are_refused(saved):
 def test_a_bad_date_is_placed(saved):
     times = dates("%Y-%m-%d %H:%M")
     times[300] = "2024-02-31 10:00"
-    with pytest.raises(ValueError, match=r"line 302, column 1 \(when\): '2024-02-31 10:00' is not a time"):
+    with pytest.raises(ValueError, match="line 302, when: '2024-02-31 10:00' is not a time"):
         read(saved("when,u", times, U))
 
 
 @pytest.mark.parametrize("jitter", [0, 0.2])
 @pytest.mark.parametrize("way", [1, -1])
-def test_gaps_cut_records(saved, jitter, way):
+def test_lost_rows_are_missing_samples(saved, jitter, way):
     rows = np.r_[:100, 101:250, 290:400]
     times = (N + np.random.default_rng(1).uniform(-jitter, jitter, len(N))) / 10
     name = saved("t,u,y", *(column[rows][::way] for column in (times, U, Y)))
     with pytest.warns(UserWarning) as said:
         signals = read(name)
-    check(signals, 10, rows, [100, 249])
-    assert any("3 records" in str(each.message) for each in said)
-    truth = [(U[part], Y[part]) for part in np.s_[:100, 101:250, 290:]]
-    np.testing.assert_equal(signals.records, truth)
-    np.testing.assert_equal(open_pair([name]).records(), truth)
+    check(signals, 10, rows)
+    assert any("lost rows: 41" in str(each.message) for each in said)
+    pair = open_pair([name])
+    np.testing.assert_equal(pair.records(), signals.records)
+    np.testing.assert_equal((list(pair.blocks()), pair.starts), ([(U[rows], Y[rows])], [100, 249]))
 
 
-def test_rows_with_a_time_and_nothing_else_are_a_gap(saved):
+def test_rows_with_a_time_and_nothing_else_are_missing(saved):
     rows, cells = np.r_[:100, 120:400], np.array([U, Y], object)
     cells[:, 100:120] = ""
     name = saved("time,u,y", dates("%Y-%m-%d %H:%M"), *cells)
-    check(read(name), 1 / 600, rows, [100])
-    np.testing.assert_array_equal(read(name, "y")["y"], Y[rows])
+    check(read(name), 1 / 600, rows)
 
 
 def test_a_gap_anywhere_in_a_long_record_is_found():
@@ -139,7 +227,7 @@ def test_a_gap_anywhere_in_a_long_record_is_found():
     steps = np.ones(2 * BLOCK + 1000)
     steps[starts] = 2, 1000, 2, 5
     signals = timed(np.cumsum(steps) / 8000, u=np.sin(np.arange(len(steps))))
-    assert (signals.rate, signals.starts) == (8000, starts)
+    assert (signals.rate, signals.starts, open_signal("a.npz").starts) == (8000, [BLOCK + 51], starts)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +294,7 @@ def test_signals_that_resemble_time_are_left_alone(saved):
 
 def test_lost_rows_show_in_an_index(saved):
     rows = np.r_[:100, 105:400]
-    check(read(saved("n,u,y", rows, U[rows], Y[rows])), None, rows, [100])
+    check(read(saved("n,u,y", rows, U[rows], Y[rows])), None, rows)
 
 
 def test_a_counter_that_wraps_cuts_nothing(saved):
@@ -219,8 +307,14 @@ def test_two_dated_logs_are_paired_by_their_dates(saved):
     np.testing.assert_array_equal(open_pair([early, late]).read(), [U[30:], Y[30:]])
     np.testing.assert_array_equal(open_pair([late, early]).read(), [Y[30:], U[30:]])
     np.testing.assert_array_equal(open_pair([late, early], pad=True).read(), [Y * (N >= 30), U])
-    with pytest.raises(ValueError, match="different gaps in time, the first after sample 50"):
-        open_pair([early, saved("time,y", times[:50] + times[60:], Y[10:], name="b.csv")])
+    for rows in (
+        np.r_[:50, 60:400],
+        np.r_[0:400:7],
+        np.r_[0, np.sort(np.random.default_rng(0).permutation(N)[:60]), 399],
+    ):
+        rows = np.unique(rows)
+        pair = open_pair([early, saved("time,y", np.array(times)[rows], Y[rows], name="b.csv")])
+        np.testing.assert_equal(pair.records(), [(U, np.where(np.isin(N, rows), Y, np.nan))])
     with pytest.raises(ValueError, match="share no times"):
         open_pair([early, saved("time,y", dates("2025-%m-%d %H:%M"), Y, name="b.csv")])
 
@@ -238,13 +332,13 @@ def test_an_unlike_rate_is_resampled_if_asked(rate):
     np.testing.assert_allclose(x[2000:-2000], -d[2000:-2000], atol=1e-5)
 
 
-def test_a_long_reversed_log_with_a_gap_streams_in_constant_memory():
+def test_a_long_reversed_log_streams_in_constant_memory():
     rows = np.arange(3_000_000)[::-1]
-    np.save("a.npy", np.rec.fromarrays([rows + 9.0 * (rows > 999), rows % 7], names="time,u"))
+    np.save("a.npy", np.rec.fromarrays([rows / 8, rows % 7], names="time,u"))
     tracemalloc.start()
     signal = open_signal("a.npy")
     firsts = [block[0] for block in signal.blocks()]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (firsts, signal.starts) == ([n % 7 for n in range(0, len(rows), BLOCK)], [1000])
+    assert (firsts, signal.rate) == ([n % 7 for n in range(0, len(rows), BLOCK)], 8)
     assert peak < rows.nbytes / 2

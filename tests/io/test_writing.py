@@ -3,10 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from opening import open_signal
 
-from tapwise.io import audio
 from tapwise.io.blocks import BLOCK
-from tapwise.io.signals import open_signal, read
+from tapwise.io.formats import audio
+from tapwise.io.recording import read
 from tapwise.io.writing import writing
 
 A, B = np.random.default_rng(0).uniform(-1, 1, (2, BLOCK + 100))

@@ -26,7 +26,7 @@ def _add(command: Callable[..., None], *examples: str) -> None:
 _add(identify.identify, "amplifier.csv --save amplifier.json --plot fit.png", "in.wav out.wav --json")
 _add(compare.compare, "amplifier.json new.csv --plot check.png")
 _add(apply.apply, "amplifier.json new.csv -o predicted.csv")
-_add(show.show, "amplifier.json --plot fit.png")
+_add(show.show, "amplifier.json --plot fit.png", "log.csv --time millis")
 _add(export.export, "amplifier.json -o amp.c --self-test", "amplifier.json -o plant.mat --at 0.5")
 _add(adapt.adapt, "in.wav out.wav -o result.wav --filter NLMS --taps 256 --set step=0.2", "--list")
 _add(cancel.cancel, "far.wav mic.wav -o clean.wav", "leads.csv --reference 7,8,9 --signal 2 -o clean.csv")

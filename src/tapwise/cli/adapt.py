@@ -104,7 +104,7 @@ def adapt(
             unfinished.close()
         written = None if delivery.faults else output
         note(pair.notes + writer.notes)
-        model.about |= provenance(pair)
+        model.labels |= provenance(pair)
         delivery.save(model, save)
         _report(model, curve, pair.rate, written, plot, as_json, delivery)
 

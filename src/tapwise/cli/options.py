@@ -29,7 +29,9 @@ Json = Annotated[bool, option("--json", help="Print one JSON object, and nothing
 
 # The fields of `Reading`, with their defaults.
 READING = {
-    "rate": (float | None, None, option(value="HZ", help="For files that do not give their rate.")),
+    "rate": (float | None, None, option(value="HZ", help="The sample rate; it overrules the file's.")),
+    "time": (str | None, None, option(value="NAME", help="The column of times, or none to ignore them.")),
+    "time_unit": (str | None, None, option(value="UNIT", help="The unit of the times, such as us, ms or h.")),
     "resample": (bool, False, option("--resample", help="Convert a signal whose rate is not the one needed.")),
     "iq": (bool, False, option("--iq", help="Each two channels are I and Q.")),
     "raw": (str | None, None, option(value="TYPE", help="For bare samples: s16, f32, cu8, cf32 and so on.")),
@@ -51,7 +53,7 @@ def reads_signals(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_reading(**given: Any) -> None:
-        from tapwise.io.source import Reading
+        from tapwise.io.reading import Reading
 
         command(**{name: given[name] for name in own}, reading=Reading(**{name: given[name] for name in READING}))
 
@@ -81,14 +83,16 @@ def check_outputs(
                 raise _Rehearsed
         except _Rehearsed:
             pass
-    if save and save.is_file() and not _may_be_model(save):  # as when the name is forgotten in --save *.csv
+    if save and save.is_file() and not may_be_model(save):  # as when the name is forgotten in --save *.csv
         raise ValueError(f"{save} is not a model and will not be overwritten: give --save a name like model.json")
 
 
-def _may_be_model(path: Path) -> bool:
+def may_be_model(path: Path) -> bool:
     """Whether it is JSON by its name or its first byte, or is empty."""
+    if path.suffix.lower() == ".json" or not path.is_file():
+        return True
     with path.open("rb") as file:
-        return path.suffix.lower() == ".json" or file.read(1) in (b"{", b"")
+        return file.read(2).rstrip() in (b'{"', b"{", b"")
 
 
 class _Rehearsed(Exception):

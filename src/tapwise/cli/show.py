@@ -1,27 +1,44 @@
-"""The command that reports on a saved model."""
+"""The command that reports on a saved model, or on a file of signals."""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from tapwise.cli.delivery import Delivery
-from tapwise.cli.options import Json, Model, Plot, check_outputs
+from tapwise.cli.options import Json, Plot, check_outputs, may_be_model, reads_signals
 
 if TYPE_CHECKING:
     from tapwise.filters.base import Filter
+    from tapwise.io.reading import Reading
 
 
-def show(model: Model, plot: Plot = None, as_json: Json = False) -> None:
-    """Describe a saved model.
+@reads_signals
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved model, or a file of signals.")],
+    plot: Plot = None,
+    as_json: Json = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Describe a saved model, or a file of signals.
 
-    Gives its settings and any scores. --plot draws its filters and curves, and --json lists them as arrays.
+    A model has its settings and any scores. --plot draws its filters and curves, and --json lists them as arrays.
+    A file of signals has its columns with their roles and units, its rate, its records and its missing values.
     """
-    check_outputs([model], plot=plot)
+    check_outputs([file], plot=plot)
+    if may_be_model(file):
+        from tapwise.filters.base import load
 
-    from tapwise.filters.base import load
+        with Delivery() as delivery:
+            present(load(file), plot, as_json, delivery)
+    elif plot or as_json:
+        raise ValueError(f"{file} is not a tapwise model, which --plot and --json need")
+    else:
+        from tapwise.io.recording import describe
 
-    with Delivery() as delivery:
-        present(load(model), plot, as_json, delivery)
+        print(describe(file, reading))
 
 
 def present(model: "Filter", plot: Path | None, as_json: bool, delivery: Delivery) -> None:
@@ -29,7 +46,7 @@ def present(model: "Filter", plot: Path | None, as_json: bool, delivery: Deliver
     from tapwise.report import figure, table
     from tapwise.report.view import View
 
-    seen = View.of(model.freeze(), model.about)
+    seen = View.of(model.freeze())
     if plot:
         with delivery.attempt(plot):
             save_figure(figure.model_figure(seen), plot)

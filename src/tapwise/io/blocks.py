@@ -1,30 +1,89 @@
-"""Streams of rows: cut anew, cut into records, and kept on disk to be read again in any order."""
+"""Vectors that need not fit in memory, and streams of their blocks."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import IO, Any
 
 import numpy as np
 
 BLOCK = 65536  # Samples in a block of a stream.
+HELD = 1 << 25  # Bytes that a spool keeps in memory.
 
 
-def in_blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """Cut a stream anew, so that every block but the last has BLOCK samples."""
-    rest = np.empty(0)
-    for chunk in chunks:
-        if len(rest):
-            missing = BLOCK - len(rest)
-            rest, chunk = np.concatenate([rest, chunk[:missing]]), chunk[missing:]
-            if len(rest) < BLOCK:
-                continue
-            yield rest
-        *full, rest = np.split(chunk, range(BLOCK, len(chunk) + 1, BLOCK))
-        yield from full
-    if len(rest):
-        yield rest
+@dataclass(frozen=True)
+class Stored:
+    """A vector that stays where it is until a slice of it is asked for."""
+
+    length: int
+    read: Callable[[int, int], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.length)
+        return self.read(start, stop) if start < stop else np.empty(0)
+
+
+Vector = np.ndarray | Stored
+
+
+def blocks_of(vector: Vector, overlap: int = 0) -> Iterator[np.ndarray]:
+    return (vector[start : start + BLOCK + overlap] for start in range(0, len(vector) - overlap, BLOCK))
+
+
+def taken(vector: Vector, rows: range | np.ndarray) -> Vector:
+    """These rows of a vector. A range, forwards or backwards, reads nothing yet."""
+    if not isinstance(rows, range):
+        return vector[:][rows]
+
+    def read(start: int, stop: int) -> np.ndarray:
+        low, high = sorted((rows[start], rows[stop - 1]))
+        return vector[low : high + 1][:: rows.step]
+
+    return Stored(len(rows), read)
+
+
+class Spool:
+    """Keeps pieces of vectors: the first in memory, and the rest in a temporary file."""
+
+    def __init__(self, held: float = HELD) -> None:
+        self.held, self.size = held, 0
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the vectors do.
+        weakref.finalize(self, file.close)
+        return file
+
+    def keep(self, piece: np.ndarray) -> Vector:
+        self.size += piece.nbytes
+        if self.size <= self.held:
+            return piece
+        offset, row = self._file.seek(0, 2), np.dtype((piece.dtype, piece.shape[1:]))
+        self._file.write(piece.tobytes())
+
+        def read(start: int, stop: int) -> np.ndarray:
+            self._file.seek(offset + start * row.itemsize)
+            return np.frombuffer(self._file.read((stop - start) * row.itemsize), row)
+
+        return Stored(len(piece), read)
+
+
+def chained(pieces: Sequence[Vector]) -> Stored:
+    """One vector of these pieces, end to end."""
+    edges = np.cumsum([0, *map(len, pieces)]).tolist()
+
+    def read(start: int, stop: int) -> np.ndarray:
+        spanned = range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
+        parts = (pieces[at][max(start - edges[at], 0) : stop - edges[at]] for at in spanned)
+        return np.concatenate([part for part in parts if len(part)])
+
+    return Stored(edges[-1], read)
 
 
 def in_records(blocks: Iterable[Sequence[np.ndarray]], starts: Sequence[int]) -> Iterator[Iterator[Any]]:
@@ -40,40 +99,3 @@ def in_records(blocks: Iterable[Sequence[np.ndarray]], starts: Sequence[int]) ->
                 row += rows
 
     return ((part for _, part in parts) for _, parts in groupby(numbered(), key=lambda item: item[0]))
-
-
-def shifted(chunks: Iterable[np.ndarray], rows: int) -> Iterator[np.ndarray]:
-    """The stream without its first `rows`, or after as many zeros if that is negative."""
-    for chunk in chunks:
-        for start in range(rows, 0, BLOCK):
-            yield np.zeros((min(-start, BLOCK), *chunk.shape[1:]))
-        yield chunk[max(rows, 0) :]
-        rows = max(rows - len(chunk), 0)
-
-
-class Spool:
-    """Rows in a file, which slices read."""
-
-    def __init__(self, file: IO[bytes], chunks: Iterable[np.ndarray], row: np.dtype) -> None:
-        self.file, self.row = file, row
-        for chunk in chunks:
-            file.write(chunk.astype(row.base, casting="safe").tobytes())
-        self.length = file.tell() // row.itemsize
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(self.length)
-        self.file.seek(start * self.row.itemsize)
-        return np.frombuffer(self.file.read((stop - start) * self.row.itemsize), self.row)
-
-    def blocks(self, backwards: bool = False) -> Iterator[np.ndarray]:
-        way = -1 if backwards else 1
-        return (self[start : start + BLOCK][::way] for start in range(0, self.length, BLOCK)[::way])
-
-
-@contextmanager
-def spooled(chunks: Iterable[np.ndarray], row: np.dtype) -> Iterator[Spool]:
-    with tempfile.SpooledTemporaryFile(1 << 22) as file:
-        yield Spool(file, chunks, row)

@@ -1,9 +1,9 @@
 """Find a file's signals by name or number."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tapwise.io.names import meaning, split_unit
+from tapwise.io.names import matches, meaning
 from tapwise.io.source import Channel, Source
 
 Names = str | int | Sequence[str | int] | None
@@ -19,42 +19,37 @@ def contents(source: Source) -> str:
         channel.name if channel.name.endswith(f" {number}") else f"{channel.name} (column {number})"
         for channel, number in zip(source.channels, numbers, strict=True)
     ]
-    text = f"{source.path} holds {'only ' * (len(listed) == 1)}{', '.join(listed[:20])}"
+    text = f"{source.path} holds {'only ' * (len(listed) == 1)}{', '.join(listed[:20]) or 'no signal'}"
     if listed[20:]:
         text += f" and {len(listed) - 20} more"
-    for kind, positions in ("the time or index", source.timed), ("the flags", source.flags):
-        if positions:
-            text += f", besides {kind} in {', '.join(source.columns[at].name for at in sorted(positions)[:20])}"
+    for kind, roles in ("the time or index", ("time", "index")), ("the flags", ("flag",)), ("text", ("text",)):
+        if positions := source.having(*roles):
+            text += f", besides {kind} in {', '.join(source.columns[at].name for at in positions[:20])}"
     return text
 
 
 def find(source: Source, name: str, option: str) -> list[Channel]:
-    """The signal with this name, or else this column number, or all the channels of this matrix."""
-    # Time and flags answer to their names alone, which rescues a signal that was taken for one.
-    others = [Channel(source.columns[at].name, (at,)) for at in source.timed + source.flags]
-    spellings: list[Callable[[str], str]] = [
-        str,
-        str.casefold,
-        lambda label: split_unit(label)[0],
-        lambda label: meaning(label)[0],
-    ]
-    for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
-        found = [
-            channel
-            for channel in source.channels + others
-            if spell(name) in map(spell, [channel.name, *(source.columns[at].name for at in channel.positions)])
-        ]
-        if len(found) > 1:
-            raise ValueError(f"{option}: several signals are called {name!r}, so give a number: {contents(source)}")
-        if not found and not name.isdecimal():
-            found = [c for c in source.channels if spell(group(source, c) or "") == spell(name) != ""]
-        if found:
-            return found
-    if name.isdecimal() and (found := [c for c in source.channels if int(name) - 1 in c.positions]):
-        return found
-    if "," in name:
+    """The signal with this name, or else all the channels of this matrix, or else this column number."""
+    # Other columns answer to their names alone, which rescues a signal that was taken for something else.
+    channels = {at: Channel(column.name, (at,)) for at, column in enumerate(source.columns)}
+    channels |= {at: channel for channel in source.channels for at in channel.positions}
+    labels = [(channel.name, channel) for channel in source.channels]
+    labels += [(source.columns[at].name, channel) for at, channel in channels.items()]
+    labels += [(group(source, channel) or "", channel) for channel in source.channels if not name.isdecimal()]
+    hits = matches(name, [label for label, _ in labels])
+    found = list(dict.fromkeys(labels[at][1] for at in hits))
+    if len(found) > 1 and hits[0] < len(source.channels) + len(channels):
+        raise ValueError(f"{option}: several signals are called {name!r}, so give a number: {contents(source)}")
+    if name.isdecimal():
+        found = found or [channel for channel in source.channels if int(name) - 1 in channel.positions]
+    if not found and "," in name:
         return [channel for part in name.split(",") for channel in find(source, part.strip(), option)]
-    raise ValueError(f"{option}: there is no signal {name!r}; {contents(source)}")
+    if not found:
+        raise ValueError(f"{option}: there is no signal {name!r}; {contents(source)}")
+    if (column := source.columns[found[0].positions[0]]).kind in ("text", "empty"):
+        held = f"text, such as {column.labels[0]!r}" if column.labels else "no numbers"
+        raise ValueError(f"{option}: {column.name} of {source.path} holds {held}")
+    return found
 
 
 def group(source: Source, channel: Channel) -> str | None:
@@ -65,8 +60,9 @@ def choose(source: Source, names: Names, option: str) -> list[Channel]:
     """The named signals, each once; none if no name is given."""
     listed = [names] if isinstance(names, str | int) else names or []
     chosen = list(dict.fromkeys(c for name in listed for c in find(source, str(name).strip(), option)))
-    for channel in chosen:
-        source.take_as_signal(channel.positions[0])
+    # A ramp that was only guessed to be time orders and cuts nothing, once it is asked for.
+    positions = {channel.positions for channel in chosen}
+    source.clocks = [clock for clock in source.clocks if not (clock.is_guess and clock.positions in positions)]
     return chosen
 
 

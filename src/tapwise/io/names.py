@@ -3,9 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-UNIT = re.compile(r"\s*(?:[\[(](.*)[\])]|(?:[_/ ]|\s/\s| in )([munμ]?s|m?sec|seconds|min|minutes|hours|[kmg]?hz))$")
+UNIT = re.compile(
+    r"(?i)\s*(?:[\[(]((?:[^\[\]()]|\([^()]*\))*)[\])]"
+    r"|(?:[_/ ]|\s/\s| in )([munμ]?s|m?secs?|seconds|mins?|minutes|h|hrs?|hours|days|[kmg]?hz|(?<=/)[mμ]?[av]))$"
+)
+DAY = 86400
 SECONDS = {
     word + plural: factor
     for words, factor in {
@@ -28,14 +33,18 @@ TIME = re.compile(
     r"((elapsed|rel(ative)?|abs(olute)?|unix|epoch|utc|local|sample|sim|log|system).?)?"
     r"(times?|time.?stamps?|date.?(time)?)(.?(utc|local|elapsed))?|tout|elapsed|x.?(axis|value)|zeit|temps|tiempo|tempo"
 )
-MAYBE_TIME = re.compile(r"t|ts|epoch|(milli|micro|nano)?(secs?|seconds?)|millis|micros|[mu]s|minutes?|hours?")
+MAYBE_TIME = re.compile(
+    r"t|ts|epoch|(milli|micro|nano)?(secs?|seconds?)|millis|micros|[mu]s|minutes?|hours?|.*time|time(stamp)?[\W_\d].*"
+)
 INDEX = re.compile(
-    r"n|k|nr|no\.?|index|idx|__index_level_0__|samples?(.?(no\.?|number|index))?|sequence|row|record|scan"
+    r"n|k|nr|number|no\.?|index|idx|__index_level_0__|samples?(.?(no\.?|number|index))?|sequence|row|record|scan"
 )
 RATE = re.compile(r"f_?s|sr|s_?rate|(sampl(e|ing).?)?rate|samp.?rate|sampl(e|ing).?freq(uency)?")
 PERIOD = re.compile(
     r"t_?s|dt|delta.?[tx]|[xt].?inc|(\w+.)?increment|(sampl(e|ing)|time|t).?(period|interval|step)|sampl(e|ing).?time"
 )
+TAG = re.compile(r"_?(tag|entity|sensor|signal|channel|topic|field|var|variable|parameter|point|metric)?.?(name|id)?")
+VALUE = re.compile(r".*value|_?(val|state|reading|payload|data)")
 FLAG = re.compile(r"(.*?)[\W_]*(?:quality|qual|qc|flags?|status|valid)(?:[\W_]*(?:code|flag|\d+))?")
 IN_PHASE = re.compile(r"(?<![a-z])(i|real|re)(?![a-z])")
 QUADRATURE = {"i": "q", "real": "imag", "re": "im"}
@@ -48,10 +57,33 @@ def split_unit(label: str) -> tuple[str, str]:
     return (label[: found.start()], found[1] or found[2] or "") if found else (label, "")
 
 
+def unit_in(label: str) -> str:
+    """The unit in a name, as it is written there. A number in brackets only counts."""
+    found = UNIT.search(unicodedata.normalize("NFKC", label).strip())
+    unit = found[1] or found[2] or "" if found else ""
+    return "" if unit.isdecimal() else unit
+
+
+def seconds_in(unit: str) -> float | None:
+    """How long a unit of time is, or None for any other."""
+    return SECONDS.get(unicodedata.normalize("NFKC", unit).casefold())
+
+
 def meaning(label: str) -> tuple[str, str]:
     """The name and unit, without the structures or groups that hold it: 'run(2).Ts' gives ('ts', '')."""
     name, unit = split_unit(label)
     return re.split(r"(?<=\S)\.(?=\w)", name)[-1], unit
+
+
+def matches(name: str, labels: Sequence[str]) -> list[int]:
+    """The labels that a name means: as it is, or else in any case, without a unit, or without what holds them."""
+    spellings: list[Any] = [str, str.casefold, lambda label: split_unit(label)[0], lambda label: meaning(label)[0]]
+    for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
+        if found := [at for at, label in enumerate(labels) if label and spell(label) == spell(name)]:
+            return found
+    return [
+        at for at, label in enumerate(labels) if label.casefold().startswith(tuple(name.casefold() + c for c in ",/"))
+    ]
 
 
 def kinship(one: str, other: str) -> int:

@@ -1,112 +1,78 @@
 """An input and a target, from one file or two, kept in step."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
+from tapwise.io.blocks import BLOCK
 from tapwise.io.choosing import Names, choose, contents, group, input_first
 from tapwise.io.formats import FilePath, open_source
-from tapwise.io.signals import Signal, choose_signal, stream
+from tapwise.io.signals import Signal, choose_signal, together, with_losses
 from tapwise.io.source import Channel, Reading, Source, rates_differ
 
 OPTIONS = "--input", "--target"
 
 
 class Pair:
-    """Two signals at one rate. Print `notes` after reading, when the lengths are known for sure."""
+    """Two signals at one rate: joined by their times if both have them, and otherwise row by row."""
 
     def __init__(self, input: Signal, target: Signal, pad: bool = False) -> None:
-        if target.rate and rates_differ(input.rate, target.rate):
-            if not input.source.reading.resample:
-                raise ValueError(
-                    f"rates differ: {input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz; "
-                    "--resample brings the first to the second's rate"
-                )
-            input = input.at_rate(target.rate)
-        self.input, self.target, self.pad = input, target, pad
+        self.input, self.target = input, target = _in_step(input, target, pad)
         self.rate = target.rate or input.rate
+        self.length = target.length if pad else min(input.length, target.length)
         self.remarks: list[str] = []
-        self._match_beginnings()
-        self.starts = self._shared_starts()
-        input, target = self.input, self.target
-        self.length = target.length
-        if not pad:
-            self.length = min(input.length, target.length) if input.length and target.length else None
+        if input.length != target.length:
+            outcome = f"using the overlap, the first {self.length:,}"
+            if input.length < self.length:
+                outcome = "the first is continued with zeros"
+            lengths = f"{input} has {input.length:,} samples and {target} has {target.length:,}"
+            self.remarks.append(f"lengths differ: {lengths}; {outcome}")
+        self.gaps = {at: lost for at, lost in sorted((input.gaps | target.gaps).items()) if at < self.length}
+        if input.gaps != target.gaps and input.sampling.clock and target.sampling.clock:
+            raise ValueError(f"{input} and {target} have different gaps: give both times, by which they can be joined")
+        self.starts = list(self.gaps)  # The samples of `blocks` that follow a gap.
         # This stops at the first block that differs.
-        if all(np.array_equal(x, d) for x, d in self._side_by_side()):
+        spans = ((start, start + BLOCK) for start in range(0, max(input.length, target.length), BLOCK))
+        if all(np.array_equal(input.samples(*span), target.samples(*span)) for span in spans):
             raise ValueError(f"{input} and {target} are the same signal, but two different ones are needed")
 
     @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys(self.input.notes + self.target.notes + self.remarks))
 
-    def _match_beginnings(self) -> None:
-        """Two dated logs are paired by their dates."""
-        input, target = self.input, self.target
-        begins = [signal.clock and signal.clock.begin for signal in (input, target)]
-        if not (begins[0] and begins[1] and self.rate and (lead := round((begins[1] - begins[0]) * self.rate))):
-            return
-        earlier = input if lead > 0 else target
-        if abs(lead) >= [*earlier.starts, earlier.length or 0][0]:
-            raise ValueError(f"{input} and {target} share no times: one begins {abs(lead) / self.rate:.6g} s later")
-        if lead > 0 or self.pad:
-            self.input = replace(input, skip=lead)
-        else:
-            self.target = replace(target, skip=-lead)
-        self.remarks.append(f"{earlier} begins {abs(lead):,} samples earlier, so the two are paired by their dates")
-
-    def _shared_starts(self) -> list[int]:
-        """The samples that begin a later record. Rows after a gap that only one signal has would be out of step."""
-        input, target = self.input, self.target
-        overlap = min(input.length or math.inf, target.length or math.inf)
-        starts = [[start for start in signal.starts if start < overlap] for signal in (input, target)]
-        if starts[0] != starts[1] and input.clock and target.clock:
-            first = min(set(starts[0]) ^ set(starts[1]))
-            raise ValueError(
-                f"{input} and {target} have different gaps in time, the first after sample {first:,}: "
-                "join them on their times in one file"
-            )
-        return sorted({*starts[0], *starts[1]})
-
-    def _side_by_side(self) -> Iterator[Sequence[np.ndarray]]:
-        """Blocks of both signals until the longer one ends; the shorter one's become empty."""
-        if self.input.in_step_with(self.target):
-            yield from stream([self.input, self.target])
-            return
-        x = d = np.empty(0)
-        for next_x, next_d in zip_longest(self.input.blocks(), self.target.blocks()):
-            x = x[:0] if next_x is None else next_x
-            d = d[:0] if next_d is None else next_d
-            yield x, d
-
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(x, d) blocks of equal length, in constant memory."""
-        inputs = targets = 0
-        for x, d in self._side_by_side():
-            inputs, targets = inputs + len(x), targets + len(d)
-            if self.pad and len(x) < len(d):
-                x = np.concatenate([x, np.zeros((len(d) - len(x), *x.shape[1:]))])
-            if shared := min(len(x), len(d)):
-                yield x[:shared], d[:shared]
-        outcome = f"using the overlap, the first {min(inputs, targets):,}"
-        if self.pad and inputs < targets:
-            outcome = "the first is continued with zeros"
-        lengths = f"{self.input} has {inputs:,} samples and {self.target} has {targets:,}"
-        if inputs != targets:
-            self.remarks.append(f"lengths differ: {lengths}; {outcome}")
+        """(x, d) blocks of equal length, in constant memory. A missing sample is refused."""
+        for start in range(0, self.length, BLOCK):
+            stop = min(start + BLOCK, self.length)
+            x, d = self.input.complete(start, stop), self.target.complete(start, stop)
+            yield np.pad(x, [(0, len(d) - len(x)), (0, 0)][: x.ndim]) if len(x) < len(d) else x, d
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
-        x, d = zip(*self.blocks(), strict=True)
-        return np.concatenate(x), np.concatenate(d)
+        """(x, d) without the rows that were lost, and with NaN where a value is missing."""
+        return self.input.samples(0, self.length), self.target.samples(0, self.length)
 
     def records(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(x, d) of each stretch between gaps in time."""
-        x, d = (np.split(signal, self.starts) for signal in self.read())
+        """(x, d) of each record, with NaN for each missing value and each lost row."""
+        x, d = (np.split(*with_losses(signal, self.gaps)) for signal in self.read())
         return list(zip(x, d, strict=True))
+
+
+def _in_step(input: Signal, target: Signal, pad: bool) -> Sequence[Signal]:
+    x, d = input.tracks[0], target.tracks[0]
+    clocks = [clock for clock in (x.clock, d.clock) if clock and (not clock.is_index or x.clock is d.clock)]
+    are_logs = len(clocks) == 2 and clocks[0].is_dated == clocks[1].is_dated
+    may_resample = input.source.reading.resample and all(c.timeline.is_even and not c.timeline.gaps for c in clocks)
+    if d.rate and rates_differ(x.rate, d.rate) and may_resample:
+        input = input.at_rate(d.rate)
+    elif not are_logs and rates_differ(input.rate, target.rate):
+        raise ValueError(
+            f"rates differ: {input} is at {input.rate:.10g} Hz and {target} at {target.rate:.10g} Hz; "
+            "--resample brings the first to the second's rate, if it has no gaps"
+        )
+    input = replace(input, tracks=[replace(track, is_input=True) for track in input.tracks])
+    return together([input, target], "target" if pad else "all") if are_logs else (input, target)
 
 
 def open_pair(
@@ -134,7 +100,7 @@ def open_pair(
         advice = f"give two files, or choose two signals with {' and '.join(options)}"
         raise ValueError(f"both files are the same, and {contents(source)}: {advice}")
     inputs, targets = _choose_both(source, input, target, options)
-    return Pair(Signal(source, inputs), Signal(source, targets), pad)
+    return Pair(Signal.of(source, inputs), Signal.of(source, targets), pad)
 
 
 def holds_both(source: Source, input: Names, target: Names) -> bool:

@@ -1,44 +1,20 @@
-"""What every format has in common: columns, of which some are signals and some tell the time."""
+"""What each column is for, whatever format it came from. Any column can still be chosen by name."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from tapwise.io.clocks import Clock
-from tapwise.io.columns import Column, find_clocks, find_flags
-from tapwise.io.dates import DAY
-from tapwise.io.names import complex_pairs, kinship, stated_rate
-from tapwise.io.timeline import FEW, RATE_TOLERANCE, Timeline, survey
+from tapwise.io import names
+from tapwise.io.blocks import blocks_of
+from tapwise.io.clocks import Clock, find_clocks
+from tapwise.io.columns import MOST_LABELS, Column, Contents
+from tapwise.io.reading import Reading as Reading
+from tapwise.io.timeline import RATE_TOLERANCE
 
-
-@dataclass(frozen=True)
-class Reading:
-    """What a file may not say of itself, as `tw.read` describes it, and whether unlike rates are resampled."""
-
-    rate: float | None = None
-    raw: str | None = None
-    channels: int = 1
-    iq: bool = False
-    sheet: str | int | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    resample: bool = False
-
-    def __post_init__(self) -> None:
-        if self.rate is not None and not 0 < self.rate < math.inf:
-            raise ValueError(f"--rate must be a positive number of hertz, not {self.rate}")
-        if not 1 <= self.channels <= 512:
-            raise ValueError(f"--channels must be from 1 to 512, not {self.channels}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal must be a point or a comma, not {self.decimal!r}")
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError as error:
-            raise ValueError(f"--encoding: {error}") from error
+ROLES = {"number": "signal", "switch": "signal", "date": "time", "duration": "time"}
 
 
 @dataclass(frozen=True)
@@ -49,171 +25,168 @@ class Channel:
     positions: tuple[int, ...]
 
 
-class Source(ABC):
-    """A file's columns, by position from 0, sorted into signals, time and flags.
+class Source:
+    """Columns by position from 0, each with a role: signal, time, index, setting, flag, text or empty.
 
-    `notes` say what was changed or left out, and may grow as the file is read. `remarks` only inform.
+    `notes` say what was changed or left out. `remarks` only inform.
     """
 
-    cuts: tuple[int, ...] = ()  # The samples that begin a later record, where a format says so without times.
+    def __init__(self, path: Path, contents: Contents, reading: Reading) -> None:
+        self.path, self.contents, self.reading = path, contents, reading
+        self.notes, self.remarks = ([f"{path}: {text}" for text in each] for each in (contents.notes, contents.remarks))
+        self.columns = [replace(c, origin=str(path), unit=c.unit or names.unit_in(c.name)) for c in contents.columns]
+        self.roles = ["setting" if self._is_setting(c) else ROLES.get(c.kind, c.kind) for c in self.columns]
+        self.clocks = [] if str(reading.time).casefold() == "none" and reading.time else self._find_clocks()
+        self.tag_clocks: dict[int, Clock] = {}
+        self._unstack()
+        self._find_flags()
+        self.channels = self._pair_up()
 
-    def __init__(
-        self,
-        path: Path,
-        columns: Mapping[int, Column],
-        scalars: Mapping[str, float],
-        reading: Reading,
-        notes: Sequence[str] = (),
-    ) -> None:
-        self.path, self.columns, self.scalars, self.reading = path, columns, scalars, reading
-        self.notes = list(notes)
-        self.remarks: list[str] = []
-        self.calendars = {at: column.calendars[0] for at, column in columns.items() if column.calendars}
-        self.timed = find_clocks(columns)
-        self.clocks: dict[int, Clock] = {}
-        while unread := {self._clock_position(at) for at in columns if at not in self.timed} - {None, *self.clocks}:
-            self._read_clock(min(at for at in unread if at is not None))
-        signals = {at: column for at, column in columns.items() if at not in self.timed}
-        self.flags = find_flags(signals)
-        if self.flags:
-            listed = ", ".join(columns[at].name for at in self.flags)
-            self.note(f"{listed}: passed over as flags; the signals are used whatever the flags say")
-        self.channels = self._pair_up({at: column.name for at, column in signals.items() if at not in self.flags})
-        if not self.channels:
-            raise ValueError("; ".join([f"{path} holds no signal", *self.notes]))
-
-    @abstractmethod
-    def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
-        """These columns as saved, from start to end, as (rows, columns) arrays of any length."""
+    def having(self, *roles: str) -> list[int]:
+        return [at for at, role in enumerate(self.roles) if role in roles]
 
     def note(self, text: str) -> None:
-        if (note := f"{self.path}: {text}") not in self.notes:
-            self.notes.append(note)
+        self.notes.append(f"{self.path}: {text}")
 
-    def clock(self, at: int) -> Clock | None:
-        """The times of this column's rows."""
-        position = self._clock_position(at)
-        return None if position is None else self.clocks.get(position)
+    def _is_setting(self, column: Column) -> bool:
+        """One that is named as a rate or a period and has a single value throughout, or a lone cell of a table."""
+        if column.kind != "number" or not names.is_setting(column.name):
+            is_lone = column.locate and column.kind == "number" and np.isnan(column.values[1:3]).all()
+            return bool(is_lone and np.isnan(column.values[1:]).all())
+        values = {value for block in blocks_of(column.values) for value in np.unique(block[~np.isnan(block)])[:2]}
+        if len(values) == 1:
+            self.contents.settings[f"{names.split_unit(column.name)[0]} ({column.unit})"] = float(min(values).real)
+        return len(values) == 1
 
-    def rate(self, at: int) -> float | None:
-        """A column's rate. Where a setting and the times agree, the setting is the more exact."""
-        clock, stated = self.clock(at), stated_rate(self.scalars, self.columns[at].name)
-        measured = clock and clock.rate
-        if not (clock and measured and stated):
-            return stated or measured or self.reading.rate
-        apart = abs(measured / stated - 1)
-        unit_is_other = not clock.unit and apart > 0.1 and not clock.timeline.is_uneven
-        return stated if apart < 1e-3 or unit_is_other else measured
+    def _find_clocks(self) -> list[Clock]:
+        wanted, unit, labels = self.reading.time, self.reading.time_unit, [column.name for column in self.columns]
+        numbers = [str(at + 1) for at in range(len(labels))]
+        chosen = names.matches(str(wanted), labels) or names.matches(str(wanted), numbers) if wanted else []
+        if wanted and not chosen:
+            raise ValueError(f"{self.path} has no column {wanted!r} for the time, but {', '.join(labels[:20])}")
+        clocks = []
+        for clock in find_clocks({at: self.columns[at] for at in self.having("signal", "time")}, chosen):
+            is_chosen = bool(set(chosen) & set(clock.positions))
+            clock.is_index &= not is_chosen
+            for at in clock.positions if not (chosen and clock.is_guess) else ():
+                self.roles[at] = "index" if clock.is_index else "time"
+            if unit and clock.column.kind == "number" and not clock.is_index and clock.unit != names.SECONDS[unit]:
+                self.notes += [f"{self.path}: {clock.column.name} is taken in {unit}, not as it says"] * bool(
+                    clock.unit
+                )
+                clock.unit, clock.is_dated = names.SECONDS[unit], False
+            clocks += [clock] if clock.runs and (is_chosen or not chosen) else []
+        for at in self.having("signal"):  # Some files repeat the times, without a name, beside each channel.
+            column = self.columns[at]
+            if clocks and column.name.startswith("column ") and _are_equal(column, clocks[0].column):
+                self.roles[at] = "time"
+        for at in chosen or self.having("text") if all(clock.is_index for clock in clocks) else ():
+            column, cell = self.columns[at], next(iter(self.columns[at].labels), "")
+            if chosen or names.TIME.fullmatch(names.meaning(column.name)[0]) or re.search(r"\d\d:\d\d", cell):
+                raise ValueError(
+                    f"{column.place(0)}: {cell or 'it'!r} does not tell the time; write it like 2024-03-01 14:30:00, "
+                    f"or give {self.reading.option('time', 'none')} to take the rows as they come"
+                )
+        return clocks
 
-    def lengths(self, at: int) -> tuple[int, ...]:
-        """The samples in each of a column's records, or nothing if that is known only by reading it."""
-        clock, length = self.clock(at), self.columns[at].length
-        if clock:
-            return clock.timeline.lengths
-        return tuple(np.diff([0, *self.cuts, length]).tolist()) if length else ()
-
-    def take_as_signal(self, at: int) -> None:
-        """A ramp that was only guessed to be time orders and cuts nothing, once it is asked for."""
-        if not self.columns[at].is_named:
-            self.clocks.pop(at, None)
-
-    def samples(self, positions: Sequence[int], with_time: bool = False) -> Iterator[np.ndarray]:
-        """Columns of one clock, in order and evenly spaced, and if asked then the time."""
-        clock = self.clock(positions[0])
-        if not clock:
-            return self._rows(positions)
-        timed = with_time or clock.timeline.is_uneven
-        dtype = complex if any(np.iscomplexobj(self.columns[at].head) for at in positions) else float
-        chunks = clock.timeline.samples(self._rows(positions, clock.positions if timed else ()), dtype)
-        return (chunk[:, : len(positions) + with_time] for chunk in chunks)
-
-    def _rows(self, positions: Sequence[int], times: Sequence[int] = ()) -> Iterator[np.ndarray]:
-        """Finite values as saved, and then the sum of the columns at `times`."""
-        wanted, row, last = [*positions, *times], 0, np.empty(0)
-        wraps = len(times) == 1 and times[0] in self.calendars and not self.calendars[times[0]].form
-        for chunk in filter(len, self.chunks(wanted)):
-            if not np.isfinite(chunk).all():
-                down, across = np.argwhere(~np.isfinite(chunk))[0]
-                place = f"{self.columns[wanted[across]].name}, sample {row + down + 1}"
-                raise ValueError(f"{self.path}, {place}: {chunk[down, across]} is not a finite number")
-            row += len(chunk)
-            if times:
-                time = chunk[:, len(positions) :].real.sum(1)
-                if wraps:  # At midnight.
-                    time = np.unwrap(np.r_[last, time], period=DAY)[len(last) :]
-                    last = time[-1:]
-                chunk = np.column_stack([chunk[:, : len(positions)], time])
-            yield chunk
-
-    def _clock_position(self, at: int) -> int | None:
-        """Of the time columns that are as long as this one, the nearest and then the most telling."""
-        column = self.columns[at]
-        suitable = [other for other in self.timed if self.columns[other].length == column.length]
-        return max(suitable, key=lambda other: kinship(self.columns[other].name, column.name), default=None)
-
-    def _read_clock(self, found: int) -> None:
-        """Survey a time column in each calendar that it may have, and keep the one that makes most sense."""
-        positions = self._with_date(found)
-        at, column = positions[0], self.columns[found]
-        clocks, faults = [], []
-        for calendar in self.columns[at].calendars or [None]:
-            self.calendars |= {at: calendar} if calendar else {}
-            try:
-                timeline = survey(chunk[:, 0] for chunk in self._rows([], positions))
-                clocks.append(Clock(column, positions, timeline, calendar))
-            except ValueError as fault:
-                faults.append(fault)
-        if not clocks:
-            raise faults[0]
-
-        def oddness(clock: Clock) -> tuple[int, int]:
-            return clock.timeline.is_uneven + len(clock.timeline.cuts), clock.timeline.order is not None
-
-        clock = min(clocks, key=oddness)
-        timeline = clock.timeline
-        if any(oddness(other) == oddness(clock) and _differ(other, clock) for other in clocks):
-            raise ValueError(
-                f"{self.path}: the dates in {self.columns[at].name} may be day-first or month-first, and the rows "
-                "do not settle it: save them year first, like 2024-03-01"
-            )
-        if not column.is_named and (timeline.setbacks or timeline.order is not None):
-            self.timed.remove(found)  # It only began like time, as a sweep up and down does.
+    def _unstack(self) -> None:
+        """Rows of time, tag and value become a column for each tag, with its own times."""
+        if not self.clocks or (clock := self.clocks[0]).is_index:
             return
-        if timeline.setbacks and column.is_index:  # A counter that wraps.
-            timeline = Timeline(lengths=(sum(len(chunk) for chunk in self.chunks([at])),))
-            clock = replace(clock, timeline=timeline)
-        if timeline.setbacks > max(FEW * sum(timeline.lengths), 1):
-            raise ValueError(f"{self.path}: the rows are out of order, and {column.name} repeats: sort them into runs")
-        self.calendars |= {at: clock.calendar} if clock.calendar else {}
-        self.clocks[found] = clock
-
-    def _with_date(self, at: int) -> tuple[int, ...]:
-        """A column of dates and one of times of day are read together."""
-        times = [other for other, calendar in self.calendars.items() if not calendar.form]
-        days = [
-            other for other in self.calendars if other not in times and not (self.columns[other].values % DAY).any()
+        columns = [self.columns[at] for at in self.having("signal") if self.clock(at) is clock]
+        columns = [column for column in columns if names.VALUE.fullmatch(names.meaning(column.name)[0])] or columns
+        candidates = [
+            c for c in self.columns if 1 < len(c.labels) <= MOST_LABELS and len(c.values) == len(clock.column.values)
         ]
-        return (days[0], at) if days and at in times else (at,)
+        for tags in sorted(candidates, key=lambda column: -len(column.labels)) if columns else ():
+            if rows := _rows_by_tag(tags, clock, len(columns)):
+                self.columns, self.roles = [clock.column], ["time"]
+                for tag, own in rows.items():
+                    for column in columns:
+                        self.tag_clocks[len(self.columns)] = replace(clock, column=clock.column.of_rows(own))
+                        self.columns.append(
+                            replace(column.of_rows(own), name=f"{tag}.{column.name}" if columns[1:] else tag)
+                        )
+                        self.roles.append("signal" if np.isfinite(self.columns[-1].values[:]).sum() > 1 else "text")
+                return
 
-    def _pair_up(self, names: Mapping[int, str]) -> list[Channel]:
-        pairs = complex_pairs(names)
-        single = [at for at in names if not any(at in pair for pair in pairs)]
-        if self.reading.iq:
-            real = [at for at in single if not np.iscomplexobj(self.columns[at].head)]
+    def _find_flags(self) -> None:
+        """Columns of a few whole numbers named as the quality of the one before, and switches beside two signals."""
+
+        def is_quality(at: int) -> bool:
+            is_named = at - 1 in signals and names.is_flag_of(self.columns[at].name, self.columns[at - 1].name)
+            values = np.unique(np.nan_to_num(self.columns[at].values[:].real)) if is_named else np.zeros(0)
+            return 0 < len(values) <= 16 and not (values % 1).any()
+
+        signals = self.having("signal")
+        flags = list(filter(is_quality, signals))
+        switches = [at for at in signals if self.columns[at].kind == "switch" and at not in flags]
+        for at in flags + switches * (len(signals) - len(flags) - len(switches) >= 2):
+            self.roles[at] = "flag"
+            self.note(f"{self.columns[at].name} is passed over as a flag; the signals are used whatever it says")
+
+    def _pair_up(self) -> list[Channel]:
+        labels = {at: self.columns[at].name for at in self.having("signal")}
+        pairs = names.complex_pairs(labels)
+        if self.reading.iq or self.contents.is_iq:
+            real = [
+                at for at in labels if at not in sum(pairs, ()) and not np.iscomplexobj(self.columns[at].values[:1])
+            ]
             if len(real) % 2:
                 raise ValueError(f"{self.path}: I and Q need an even number of channels, and it has {len(real)}")
             for at in range(0, len(real), 2):
                 pairs[real[at], real[at + 1]] = f"IQ{at // 2 + 1}" if real[2:] else "IQ"
-            single = [at for at in single if at not in real]
-        channels = [Channel(name, pair) for pair, name in pairs.items()] + [Channel(names[at], (at,)) for at in single]
-        return sorted(channels, key=lambda channel: channel.positions)
+        singles = {(at,): name for at, name in labels.items() if not any(at in pair for pair in pairs)}
+        return [Channel(name, positions) for positions, name in sorted([*pairs.items(), *singles.items()])]
+
+    def clock(self, at: int) -> Clock | None:
+        """The times of a column's rows: of the clocks that are as long, the nearest and then the most telling."""
+        column = self.columns[at]
+        suitable = [clock for clock in self.clocks if len(clock.column.values) == len(column.values)]
+        firsts = sorted(clock.positions[0] for clock in suitable if clock.unit == suitable[0].unit)
+        if firsts[1:] and firsts[0] == 0 and len(set(np.diff([*firsts, len(self.columns)]))) == 1:  # Logs side by side.
+            suitable = [clock for clock in suitable if clock.positions[0] == at - at % firsts[1]]
+        nearest = max(suitable, key=lambda clock: names.kinship(clock.column.name, column.name), default=None)
+        return self.tag_clocks.get(at, nearest)
+
+    def rate(self, at: int) -> float | None:
+        """A column's rate: the user's, or else that of its times. A setting that agrees with them is more exact."""
+        given, clock = self.reading.rate, self.clock(at)
+        own = stated = names.stated_rate(self.contents.settings, self.columns[at].name)
+        if clock and not clock.is_index:
+            own, name = clock.timeline.rate(clock.unit or 1), clock.column.name
+            units = [1] if clock.unit else [*names.SECONDS.values(), own / (stated or own)][: None if own <= 1 else -1]
+            if stated and any(math.isclose(own / unit, stated, rel_tol=1e-3 + clock.timeline.doubt) for unit in units):
+                own = stated
+            elif stated:
+                self.note(f"a setting says {stated:.7g} Hz, but {name} gives {own:.7g} Hz, which is used")
+            elif not (given or clock.unit) and own <= 0.1:
+                self.note(f"{name} has no unit and is taken as seconds; {self.reading.option('time_unit')} gives one")
+        if rates_differ(own, given):
+            self.note(f"it is taken at the rate given, {given:.10g} Hz, and not at its own, {own:.10g} Hz")
+        return given or own
 
 
-def _differ(one: Clock, other: Clock) -> bool:
-    """Whether two readings of the dates would give different samples or rates."""
-    a, b = one.timeline, other.timeline
-    same_order = a.backwards == b.backwards and np.array_equal(np.asarray(a.order), np.asarray(b.order))
-    return rates_differ(one.rate, other.rate) or a.lengths != b.lengths or not same_order
+def _are_equal(one: Column, other: Column) -> bool:
+    return all(map(np.array_equal, blocks_of(one.values), blocks_of(other.values)))
+
+
+def _rows_by_tag(tags: Column, clock: Clock, signals: int) -> dict[str, np.ndarray]:
+    """Nothing if the text only tells a state or a run. Tags run at the same time, and are named so or take turns."""
+    codes, times = tags.values[:], clock.column.checked[:]
+    rows = {tag: own for code, tag in enumerate(tags.labels) if len(own := np.flatnonzero(codes == code))}
+    if sum(np.ptp(times[own]) for own in rows.values()) <= 1.2 * np.ptp(times):
+        return {}
+    is_named, turns = bool(names.TAG.fullmatch(names.meaning(tags.name)[0])), np.mean(np.diff(codes) != 0)
+    is_unique = sum(len(np.unique(times[own])) for own in rows.values()) > 0.99 * len(times)
+    share_times = is_unique and len(np.unique(times)) < 0.75 * len(times)
+    return (
+        rows
+        if (is_named and (signals == 1 or clock.is_dated))
+        or (share_times and turns > 0.5)
+        or (signals == 1 and turns > 0.9)
+        else {}
+    )
 
 
 def rates_differ(one: float | None, other: float | None) -> bool:

@@ -1,7 +1,6 @@
 """Write results block by block, in the style of the file that they came from."""
 
 import csv
-import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,13 +11,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from tapwise.io.arrays import Arrays, write_npy, write_variables
 from tapwise.io.atomic import replacing
-from tapwise.io.audio import UNBOUNDED, choose_subtype, fitting_container, write_audio
-from tapwise.io.blocks import BLOCK
+from tapwise.io.blocks import BLOCK, blocks_of
 from tapwise.io.formats import FilePath
+from tapwise.io.formats.audio import UNBOUNDED, choose_subtype, fitting_container, write_audio
+from tapwise.io.names import unit_in
 from tapwise.io.signals import Signal
-from tapwise.io.tables import Dialect, Table
 
 CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
@@ -36,7 +34,7 @@ class Writer:
 
     def __init__(self, path: Path, names: Sequence[str], like: Signal, rate: float | None, spool: IO[bytes]) -> None:
         self.path, self.names, self.like, self.rate, self.spool = path, names, like, rate, spool
-        self.source = like.source
+        self.style = like.source.contents
         self.suffix = path.suffix.lower()
         self.notes: list[str] = []
         self.length = 0
@@ -62,7 +60,9 @@ class Writer:
         self.peak = max(self.peak, peak)
         self.length += len(block)
         if container := CONTAINERS.get(self.suffix):  # Stop as soon as the result cannot be kept.
-            fitting_container(container, self.length * block.itemsize // 8, choose_subtype(container, self.source))
+            fitting_container(
+                container, self.length * block.itemsize // 8, choose_subtype(container, self.style.subtype)
+            )
         self.spool.write(block.tobytes())
 
     def finish(self, temporary: Path) -> None:
@@ -90,12 +90,11 @@ class Writer:
             write_variables(temporary, variables | ({"fs": self.rate} if self.rate else {}))
 
     def _precision(self, dtype: np.dtype) -> np.dtype:
-        is_single = isinstance(self.source, Arrays) and self.source.is_single
-        return np.dtype(np.complex64 if dtype.kind == "c" else np.float32) if is_single else dtype
+        return np.dtype(np.complex64 if dtype.kind == "c" else np.float32) if self.style.subtype == "FLOAT" else dtype
 
     def _finish_audio(self, temporary: Path, blocks: Iterator[np.ndarray], channels: int) -> None:
         container = CONTAINERS[self.suffix]
-        subtype = choose_subtype(container, self.source)
+        subtype = choose_subtype(container, self.style.subtype)
         if self.peak > 1 and subtype not in UNBOUNDED:
             cause = f"the result peaks at {self.peak:.4g} times full scale"
             if container == "FLAC":
@@ -105,10 +104,9 @@ class Writer:
         write_audio(temporary, blocks, (self.length, channels), round(self.rate or 0), container, subtype)
 
     def _finish_table(self, temporary: Path, blocks: Iterator[np.ndarray], record: np.dtype) -> None:
-        source = self.source
-        dialect = Dialect(SEPARATORS[self.suffix])
-        if isinstance(source, Table) and self.suffix == source.path.suffix.lower():
-            dialect = source.dialect
+        marks = SEPARATORS[self.suffix], "."
+        if self.suffix == self.like.source.path.suffix.lower():
+            marks = self.style.marks or marks
         labels = [
             f"{name}{channel}{part}"
             for name in self.names
@@ -119,37 +117,56 @@ class Writer:
         if timed := self._times():
             labels.insert(0, timed[0])
             columns = ([time[: len(rest[0])], *rest] for rest, time in zip(columns, timed[1], strict=False))
-        write_table(temporary, labels, columns, dialect)
+        write_table(temporary, labels, columns, *marks)
 
     def _times(self) -> tuple[str, Iterator[Any]] | None:
         """The name and the blocks of a result's time column: the input's own, or one made from the rate."""
-        clock, rate = self.like.clock, self.rate
-        if clock and clock.timeline.step and self.like.ratio == 1 and (clock.rate or not rate):
-            times = self.like.times()
-            return clock.column.name, map(clock.calendar.texts, times) if clock.calendar else times
+        clock, times, rate = self.like.sampling.clock, self.like.sampling.times, self.rate
+        if clock and times is not None and not (clock.is_index and rate):
+            column = clock.column
+            if column.form:
+                return column.name, (_dates(block, column.form) for block in blocks_of(times))
+            unit = f" ({column.unit})" * (column.unit != unit_in(column.name))
+            return "time" if column.kind == "duration" else column.name + unit, blocks_of(times)
         return ("time", (np.arange(start, start + BLOCK) / rate for start in count(0, BLOCK))) if rate else None
 
 
-def write_table(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Any]], dialect: Dialect) -> None:
+def _dates(seconds: np.ndarray, form: str) -> list[str]:
+    """To the microsecond, without zeros at the end."""
+    moments = np.round(seconds * 1e6).astype(np.int64).view("M8[us]").tolist()
+    return [each.strftime(form.replace("%S", "%S" + f".{each.microsecond:06}".rstrip(".0"))) for each in moments]
+
+
+def write_npy(path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int], dtype: np.dtype) -> None:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape if shape[1] > 1 else shape[:1]}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(block.astype(dtype).tobytes())
+
+
+def write_variables(path: Path, variables: dict[str, Any]) -> None:
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".npz":
+            np.savez(file, **variables)
+        else:
+            from scipy.io import savemat
+
+            savemat(file, variables, oned_as="column")
+
+
+def write_table(
+    path: Path, names: Sequence[str], blocks: Iterable[Sequence[Any]], separator: str = ",", decimal: str = "."
+) -> None:
     """Write blocks of columns: dates as text, and real numbers with the shortest digits that read back exactly."""
-    import pyarrow
-    from pyarrow import csv as arrow
-
-    def cells(column: Any) -> Any:
-        if isinstance(column, list):
-            return pyarrow.array(column)
-        # Given the array itself, Arrow would import pandas.
-        return pyarrow.Array.from_buffers(pyarrow.float64(), len(column), [None, pyarrow.py_buffer(column.tobytes())])
-
-    # Between commas, a number with a decimal comma would need quotes.
-    marks = str.maketrans(",.", dialect.separator + ("." if dialect.separator == "," else dialect.decimal))
+    decimal = "." if separator == "," else decimal  # Between commas, a number with a decimal comma would need quotes.
     with path.open("w", encoding="utf-8", newline="") as file:
         header = [re.sub(r"^(?=[=+\-@])", "'", name) for name in names]  # Never a spreadsheet formula.
-        csv.writer(file, delimiter=dialect.separator, lineterminator="\n").writerow(header)
+        csv.writer(file, delimiter=separator, lineterminator="\n").writerow(header)
         for columns in blocks:
-            text, table = io.BytesIO(), pyarrow.Table.from_arrays(list(map(cells, columns)), list(names))
-            arrow.write_csv(table, text, arrow.WriteOptions(include_header=False, quoting_style="none"))
-            file.write(text.getvalue().decode().translate(marks))
+            cells = (column if isinstance(column, list) else map(repr, column.tolist()) for column in columns)
+            text = "\n".join(map(separator.join, zip(*cells, strict=True))) + "\n"
+            file.write(text.replace(f".0{separator}", separator).replace(".0\n", "\n").replace(".", decimal))
 
 
 @contextmanager

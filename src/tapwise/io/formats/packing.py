@@ -1,4 +1,4 @@
-"""Compressed files, and the limit on what they unpack to."""
+"""Compressed files, the limit on what they unpack to, and damaged files."""
 
 import bz2
 import gzip
@@ -17,28 +17,38 @@ class Refusal(ValueError):
     """A fault that already names its file and cause."""
 
 
+def limit_of(path: Path) -> int:
+    return max(FREE, RATIO * path.stat().st_size)
+
+
 def check_unpacked(path: Path, size: int) -> None:
-    if size > max(FREE, RATIO * path.stat().st_size):
+    if size > limit_of(path):
         raise Refusal(
             f"{path} unpacks to more than {FREE >> 20} MB and {RATIO} times its size, which is the limit: "
             "save it without compression"
         )
 
 
-def check_archive(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+class Allowance:
+    """Counts the bytes that the parts of a file will take, as each is first read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.spent = path, 0
+
+    def spend(self, size: int) -> None:
+        check_unpacked(self.path, self.spent + size)
+        self.spent += size
 
 
 @contextmanager
-def parsing(path: Path, kind: str) -> Iterator[None]:
+def parsing(path: object) -> Iterator[None]:
     """On damaged files, parsers raise a dozen kinds of error, and name no file."""
     try:
         yield
     except (Refusal, MemoryError):
         raise
     except Exception as error:
-        raise Refusal(f"cannot read {path} as {kind}: {error}") from error
+        raise Refusal(f"cannot read {path}: {getattr(error, 'error_string', error)}") from error
 
 
 def _open_only_member(path: Path) -> IO[bytes]:
@@ -58,8 +68,7 @@ def open_unpacked(path: Path) -> IO[bytes]:
 
 
 def check_stream(path: Path) -> None:
-    """Refuse a compressed stream that is damaged or too large, before any work is done on it."""
-    if path.suffix.lower() in OPENERS:
-        with parsing(path, "a compressed file"), open_unpacked(path) as file:
-            while file.read(1 << 22):
-                check_unpacked(path, file.tell())
+    """Refuse a compressed stream that is too large, before any work is done on it."""
+    with open_unpacked(path) as file:
+        while path.suffix.lower() in OPENERS and file.read(1 << 22):
+            check_unpacked(path, file.tell())

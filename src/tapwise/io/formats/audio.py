@@ -1,17 +1,19 @@
 """Sound files and raw samples, through libsndfile. Full scale is 1."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tapwise.io.blocks import BLOCK
-from tapwise.io.columns import Column
-from tapwise.io.source import Reading, Source
+from tapwise.io.blocks import BLOCK, Spool, Stored, chained
+from tapwise.io.columns import Column, Contents, double
+from tapwise.io.formats.packing import parsing
+from tapwise.io.reading import Reading
 
 UNBOUNDED = ("FLOAT", "DOUBLE")
 BITS = {
@@ -46,58 +48,60 @@ def raw_type(name: str) -> tuple[str, bool, str] | None:
     return RAW_TYPES[found[2]], bool(found[1]), "BIG" if found[3] == "be" else "LITTLE"
 
 
-class Audio(Source):
-    def __init__(self, path: Path, reading: Reading, **layout: Any) -> None:
-        """`layout` tells soundfile what a raw file's header would have."""
-        self.path, self.layout = path, layout
-        with self._open() as sound:
-            self.subtype: str = sound.subtype
-            columns = {
-                at: Column(f"channel {at + 1}", np.empty(0), sound.frames, group=path.stem)
-                for at in range(sound.channels if sound.frames else 0)
-            }
-            super().__init__(path, columns, {} if layout else {"rate": float(sound.samplerate)}, reading)
+def read_audio(path: Path, reading: Reading, **layout: Any) -> Contents:
+    """`layout` tells soundfile what a raw file's header would have."""
+    import soundfile
 
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        import soundfile
+    class Sequential(soundfile.SoundFile):
+        """After each read soundfile seeks to where it is, and MP3's decoder forgets the frames before."""
 
-        class Sequential(soundfile.SoundFile):
-            """After each read soundfile seeks to where it is, and MP3's decoder forgets the frames before."""
+        def seekable(self) -> bool:
+            return False
 
-            def seekable(self) -> bool:
-                return False
+    @lru_cache(1)  # Each channel asks for the same block.
+    def read(start: int, stop: int) -> np.ndarray:
+        with parsing(path), soundfile.SoundFile(path, **layout) as sound:
+            sound.seek(start)
+            block = sound.read(stop - start, always_2d=True)
+            if len(block) < stop - start:
+                raise ValueError(f"it ends after {start + len(block):,} of its {sound.frames:,} samples")
+            return block
 
-        try:
-            with Sequential(self.path, **self.layout) as sound:
-                yield sound
-        except soundfile.LibsndfileError as error:
-            raise ValueError(f"cannot read {self.path} as audio: {error.error_string}") from error
-
-    def chunks(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
-        with self._open() as sound:
-            while len(block := sound.read(BLOCK, always_2d=True)):
-                yield block[:, positions]
+    with Sequential(path, **layout) as sound:
+        frames = Stored(sound.frames, read)
+        if sound.subtype not in BITS:  # A lossy codec cannot seek exactly, and may only estimate its length.
+            spool, blocks = Spool(), (sound.read(BLOCK, "float32", always_2d=True) for _ in count())
+            frames = chained([spool.keep(block) for block in takewhile(len, blocks)])
+        settings = {} if layout else {"rate": float(sound.samplerate)}
+        return Contents(channels_of(frames, sound.channels, path.stem), settings, subtype=sound.subtype)
 
 
-def open_raw(path: Path, reading: Reading, name: str) -> Audio:
+def channels_of(frames: Stored, channels: int, group: str) -> list[Column]:
+    def read(at: int, start: int, stop: int) -> np.ndarray:
+        return double(frames[start:stop][:, at])
+
+    return [Column(f"channel {at + 1}", Stored(len(frames), partial(read, at)), group=group) for at in range(channels)]
+
+
+def read_raw(path: Path, reading: Reading) -> Contents:
+    name = reading.raw or path.suffix[1:]
     if not (kind := raw_type(name)):
         raise ValueError(
-            f"--raw must be one of {', '.join(RAW_TYPES)}, after c for I/Q and before be for big-endian, not {name!r}"
+            f"{reading.option('raw')} must be one of {', '.join(RAW_TYPES)}, after c for I/Q and before be for "
+            f"big-endian, not {name!r}"
         )
-    subtype, is_complex, endian = kind
-    channels = reading.channels * (1 + is_complex)
+    subtype, is_iq, endian = kind
+    channels = reading.channels * (1 + is_iq)
     if path.stat().st_size % (size := channels * BITS[subtype] // 8):
-        raise ValueError(f"{path} is not {name}: its size is not a whole number of samples of {size} bytes")
-    reading = replace(reading, iq=reading.iq or is_complex)
-    return Audio(path, reading, format="RAW", subtype=subtype, endian=endian, channels=channels, samplerate=1)
+        raise ValueError(f"it is not {name}: its size is not a whole number of samples of {size} bytes")
+    contents = read_audio(path, reading, format="RAW", subtype=subtype, endian=endian, channels=channels, samplerate=1)
+    return replace(contents, is_iq=is_iq)
 
 
-def choose_subtype(container: str, source: Source) -> str:
+def choose_subtype(container: str, kept: str) -> str:
     """The source's sample format if the container has it and it is not a lossy codec."""
     import soundfile
 
-    kept = source.subtype if isinstance(source, Audio) else ""
     if kept in BITS and soundfile.check_format(container, kept):
         return kept
     return "PCM_24" if container == "FLAC" else "FLOAT"
