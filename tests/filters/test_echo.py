@@ -27,7 +27,7 @@ def drifted(signal, ppm):
 
 
 @pytest.mark.parametrize(
-    ("rate", "seconds"), [(8000, 0.3), (16000, 0), (16000, 1), (44100, 0.05), (48000, 0.6), (96000, 0.02)]
+    ("rate", "seconds"), [(8000, 0.3), (16000, 0), (16000, 2), (44100, 0.05), (48000, 0.6), (96000, 0.02)]
 )
 def test_the_delay_is_found_and_the_echo_removed(rate, seconds):
     f, x = tw.EchoCanceller(rate), talk(8, rate)
@@ -70,8 +70,9 @@ def test_clock_drift_is_measured_and_followed(ppm):
     assert f.drift_ppm == pytest.approx(ppm, abs=3)
 
 
-def test_drift_is_followed_until_the_echo_leads_by_half_a_block():
-    f, x = tw.EchoCanceller(RATE), talk(24)
+@pytest.mark.parametrize(("low_latency", "seconds"), [(True, 9), (False, 24)])  # to 2.5 and 6.7 ms
+def test_drift_is_followed_until_the_echo_leads(low_latency, seconds):
+    f, x = tw.EchoCanceller(RATE, low_latency=low_latency), talk(seconds)
     assert left_db(f, x, drifted(echo(x, room(0)), -280), slice(-3 * RATE, -RATE // 10)) < -35
     assert f.echo_delay * RATE == pytest.approx(-280e-6 * len(x), abs=1)
 
@@ -89,7 +90,7 @@ def test_a_jump_in_delay_costs_no_relearning(jump):
         assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + after, HALF + RATE // 2)) < bound
 
 
-@pytest.mark.parametrize(("before", "after"), [(500, 14_000), (15_000, 900)])
+@pytest.mark.parametrize(("before", "after"), [(500, 30_000), (25_000, 900)])
 def test_a_jump_across_the_whole_range_takes_a_few_more_looks(before, after):
     d = np.r_[echo(X, room(before))[:HALF], echo(X, room(after))[HALF:]]
     assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + RATE // 4, HALF + RATE // 2)) < -30
@@ -161,6 +162,18 @@ def test_an_offset_at_the_microphone_passes_and_hides_no_echo():
     d = echo(X, room(800))
     left = cleaned(tw.EchoCanceller(RATE), X, d + d.std()) - d.std()
     assert nmse_db(left[END], d[END]) < left_db(tw.EchoCanceller(RATE), X, d) + 3
+
+
+@pytest.mark.parametrize("change", ["none", "after zeros", "step", "delayed"])
+def test_an_offset_in_the_reference_costs_nothing(change):
+    x, time = voice(8, 120), np.arange(8 * RATE) / RATE
+    x *= time > 0.3
+    d, last = echo(x, room(1800)), slice(-2 * RATE, None)  # the padding that ends the call counts too
+    offset = {"after zeros": time > 0.1, "step": np.where(time > 4, 0.5, -0.2)}.get(change, 1.0)
+    f, plain = (tw.EchoCanceller(RATE, delay=1000 * (change == "delayed")) for _ in range(2))
+    allowed = 2 if change == "none" else 3  # where the offset changes, that block holds a click
+    assert left_db(f, x + offset, d, last) < left_db(plain, x, d, last) + allowed
+    assert nmse_db(f.predict(x + np.ravel(offset)[-1]) - d, d) < -30
 
 
 @pytest.mark.parametrize("gain", [0, 0.01, 0.3, 4])

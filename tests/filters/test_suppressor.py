@@ -30,14 +30,14 @@ HEARD = rattling(FAR)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 22050, 44100, 48000])
-def test_what_subtracting_leaves_is_removed_for_at_most_16_ms(rate):
+def test_what_subtracting_leaves_is_removed_within_20_ms(rate):
     far = np.r_[np.zeros(rate // 4), voice(3, 115, rate)]
     plain, f, d = tw.EchoCanceller(rate), suppressor(rate), rattling(far, rate // 20, rate)
-    assert 0 < f.latency - plain.latency <= 0.016 * rate
+    assert max(f.latency, plain.latency) <= (0.021 if rate == 8000 else 0.02) * rate
     assert nmse_db(cleaned(f, far, d), cleaned(plain, far, d)) < -15
 
 
-@pytest.mark.parametrize("delay", [200, 8000])
+@pytest.mark.parametrize("delay", [200, 8000, 30_000])
 def test_the_first_second_is_protected(delay):
     d = rattling(FAR, delay)
     first = slice(RATE + RATE // 4 + delay)
@@ -62,12 +62,41 @@ def test_a_talker_who_barges_in_is_heard_and_reported():
         results.append(f.adapt(x_now, d_now).error)
         talking.append(f.near_end_talking)
     result = np.concatenate([*results, f.flush().error])[f.latency :]
-    subtracted, talk = cleaned(tw.EchoCanceller(RATE), FAR, d), near != 0
+    talk = near != 0
     assert abs(nmse_db(result[talk], near[talk])) < 0.5  # they keep their level
-    assert nmse_db((result - near)[talk], (subtracted - near)[talk]) < 0  # and are clearer than by subtracting alone
+    assert nmse_db((result - near)[talk], near[talk]) < -25
+    # They are clearer than by subtracting alone. Only at the longer latency do the two have the same blocks and rooms.
+    suppressed, subtracted = (
+        cleaned(tw.EchoCanceller(RATE, suppress=s, low_latency=False), FAR, d) for s in (True, False)
+    )
+    assert nmse_db((suppressed - near)[talk], (subtracted - near)[talk]) < 0
     began = np.flatnonzero(abs(near) > 0.02)[0] // 160
     assert not any(talking[:began]) and not any(talking[680:])
     assert any(talking[began : began + 25]) and np.mean(talking[began + 25 : 600]) > 0.8
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+@pytest.mark.parametrize("kind", ["dull", "ringing", "rapid"])
+def test_knocks_are_no_barge_in(kind, rate):
+    far, time = voice(5, 115, rate), np.arange(rate // 2) / rate
+    sound = np.sin(2 * np.pi * 380 * time) + np.sin(2 * np.pi * 910 * time) if kind == "ringing" else noise(len(time))
+    f, d, talking = suppressor(rate), echo(far, room(rate // 20, rate)), []
+    for second in (3, 3.17, 3.35, 3.5) if kind == "rapid" else (3, 4):
+        d[round(second * rate) :][: len(time)] += 0.2 * sound * np.exp(-time / 0.04)
+    for pieces in zip(far.reshape(500, -1), d.reshape(500, -1), strict=True):
+        f.adapt(*pieces)
+        talking.append(f.near_end_talking)
+    assert not any(talking)
+
+
+@pytest.mark.parametrize("hertz", [[425], [440, 480], [1000]])
+def test_a_ringing_tone_is_removed_and_whoever_answers_is_not(hertz):
+    time = np.arange(10 * RATE) / RATE
+    far = 0.1 * np.sin(2 * np.pi * np.outer(time, hertz)).sum(1) * (time % 3 < 1) * (time < 8)
+    heard, near = echo(far, room(800)), np.r_[np.zeros(8 * RATE), NEAR[: 2 * RATE]]
+    result, rings = cleaned(suppressor(), far, heard + near), slice(3 * RATE, 7 * RATE + RATE // 2)
+    assert nmse_db(result[rings], heard[rings]) < -25
+    assert nmse_db((result - near)[8 * RATE :], near[8 * RATE :]) < -30
 
 
 def test_comfort_noise_stands_in_for_the_background():
@@ -143,7 +172,7 @@ def test_a_mask_pauses_learning_but_not_suppressing():
 
 
 def test_predict_and_filter_give_the_echo_as_they_do_without_it():
-    f, plain = suppressor(), tw.EchoCanceller(RATE)
+    f, plain = suppressor(low_latency=False), tw.EchoCanceller(RATE, low_latency=False)  # whose blocks fall alike
     for each in (f, plain):
         each.adapt(X, D)
     np.testing.assert_allclose(f.predict(X), plain.predict(X), atol=1e-12)

@@ -100,7 +100,7 @@ class Acoustic(Adaptive):
         ahead = round(min(DRIFT_ALLOWED * (inputs.signal.length or 600 * rate), FARTHEST_AHEAD * rate))
         ahead = max(min(ahead, delay + int(EARLIEST * rate)), 0)
         tail = EchoCanceller.tail if tail is None else tail
-        self.model = EchoCanceller(rate, tail=tail, delay=delay - ahead, suppress=suppress)
+        self.model = EchoCanceller(rate, tail=tail, delay=delay - ahead, suppress=suppress, low_latency=False)
         self.label = f"Echo canceller with a tail of {tail * rate / (inputs.rate or rate) * 1000:g} ms"
         self.label += ", and suppressor" * suppress
         self.delays = np.full(len(self.x_offset), np.nan)

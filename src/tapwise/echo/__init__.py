@@ -1,6 +1,6 @@
 """The parts of the echo canceller. `canceller` joins them.
 
-Rates and memories are per block of about 16 ms. Spectra are those of `engine.fourier`.
+Rates and memories are per block, which `timing` sets. Spectra are those of `engine.fourier`.
 """
 
 TINY = 1e-100  # keeps silence from dividing by zero, and decays from reaching slow subnormal numbers

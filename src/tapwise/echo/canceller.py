@@ -10,12 +10,13 @@ from tapwise.echo.comparison import MAIN, MICROPHONE, SHADOW
 from tapwise.echo.emphasis import de_emphasise, emphasise
 from tapwise.echo.microphone import Microphone, microphone
 from tapwise.echo.mixer import Mixer, mixer
-from tapwise.echo.playback import SINC, Playback, playback
+from tapwise.echo.playback import Playback, playback
 from tapwise.echo.recovery import Recovery, recovery
 from tapwise.echo.room import FRAME, PARTITION, advance_taps
 from tapwise.echo.rooms import Rooms, rooms
 from tapwise.echo.search import NOWHERE, Search, search
 from tapwise.echo.suppressor import Suppressor, suppressor
+from tapwise.echo.timing import SINC, Timing
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros, fields_of, record
 from tapwise.engine.blocks import progress
 from tapwise.engine.compiler import part
@@ -28,16 +29,6 @@ SPEECH_HZ = 4000  # decisions, the clock and the search rest on the band below t
 REPLAY = 32  # the most blocks that are learned from again after the delay is found
 CATCH_UP = 12  # and how many of them in each new block, so that none takes long
 SLIP = 0.3  # the clock's extra process noise while the shadow leads, relative to the share of echo left
-
-
-def block_length(rate: float) -> int:
-    """The power of two nearest 16 ms."""
-    return 2 ** round(math.log2(0.016 * rate))
-
-
-def waiting_time(block: int) -> int:
-    """How long the microphone is held back: room for taps before the onset, and for drift towards them."""
-    return block // 2 + SINC
 
 
 @part
@@ -89,7 +80,7 @@ class Canceller(NamedTuple):
         self.mixer.mix_echo(self.rooms, learning)
         self.mixer.subtract_echo(self.microphone, now.listening)
         if audible:
-            self.microphone.follow_offset(row(self.mixer.results, 1))
+            self.microphone.bias.follow_offset(0, row(self.mixer.results, 1))
         self.form_results(learning)
         if learning and not behind:
             self.refine_playback()
@@ -159,7 +150,7 @@ class Canceller(NamedTuple):
 
     def take_block(self, learning: bool) -> None:
         history = self.playback.history
-        history.close_block()
+        self.playback.take_references(self.status[0].unmasked >= self.block)
         self.microphone.bound_block()
         self.status[0].blocks += 1
         self.search.phases.rotate()
@@ -179,13 +170,13 @@ class Canceller(NamedTuple):
         de_emphasise(estimate, sound[0], pole)
         self.microphone.nearest_sound(estimate, age)
         emphasise(self.heard, sound, pole)
-        add(self.heard, (pole - 1) * self.microphone.status[0].offset)
+        add(self.heard, (pole - 1) * self.microphone.bias.means[0])
 
     def form_results(self, learned: bool) -> None:
         now, removed, cleaned = self.status[0], row(self.results, 0), row(self.results, 1)
         late = self.suppressor.tail.size if self.suppressing else 0
         if self.suppressing:
-            self.suppressor.describe(self.playback.history, self.mixer.results, self.microphone.status[0].offset)
+            self.suppressor.describe(self.playback.history, self.mixer.results, self.microphone.bias.means[0])
             self.suppressor.note_misalignment(self.rooms.main.misalignment, learned and self.rooms.status[0].engaged)
             self.suppressor.suppress(cleaned, self.rooms.comparison.shadow_lead(), learned, now.listening, now.blocks)
         else:
@@ -241,10 +232,10 @@ class Canceller(NamedTuple):
         for channel in range(self.located.size):
             lag, delay = self.search.find_onset(channel), playback.delay[0] + playback.offsets[channel]
             if lag != NOWHERE:
-                settled = self.located[channel] and not self.rooms.status[0].lost
+                settled = self.located[channel] and (self.rooms.status[0].vouched > 0 or not self.rooms.status[0].lost)
                 latest = delay + min(6.0 if settled else 1.25, half_tail) * block
                 outside = (lag < delay and delay >= 1) or lag >= latest
-                if outside and not (settled and self.rooms.status[0].vouched):
+                if outside and not (self.located[channel] and self.rooms.vouch_for_delay()):
                     misplaced, delay = True, min(max(lag - 3 / 8 * block, 0), longest)
                 self.located[channel] = True
             delays[channel] = delay
@@ -299,10 +290,10 @@ class Canceller(NamedTuple):
 
 
 def canceller(
-    references: int, rate: float, tail: float, longest_delay: int, nonlinear: bool, suppressing: bool, index: int
+    references: int, timing: Timing, tail: float, longest_delay: int, nonlinear: bool, index: int
 ) -> Canceller:
     """For the microphone `index`, with a room of `tail` seconds and delays of up to `longest_delay` samples."""
-    block = block_length(rate)
+    rate, block = timing.rate, timing.block
     count = math.ceil(tail * rate / (PARTITION * block))
     frames = PARTITION * (count - 1) + 1
     transform, emphasis = fourier(FRAME * block // 2, float), math.exp(-2 * math.pi * EMPHASIS_HZ / rate)
@@ -317,15 +308,15 @@ def canceller(
         replay=int,  # the age of the oldest block that is still to be learned from again
     )
     return Canceller(
-        playback=playback(references, 2 * longest_delay + (frames + FRAME + REPLAY) * block, block, emphasis),
-        microphone=microphone((REPLAY + 3) * block, block, waiting_time(block)),
+        playback=playback(references, 2 * longest_delay + (frames + FRAME + REPLAY) * block, timing, emphasis),
+        microphone=microphone((REPLAY + 3) * block, block, timing.wait),
         spectra=partitions(frames, references, FRAME * block // 2),
         rooms=estimates,
         clock=clock(block, estimates.comparison.transform._frequencies(), highest),
         search=search(references, longest_delay, block, highest, emphasis),
         recovery=recovery(count, references, block, rate),
         mixer=mixer(block, emphasis),
-        suppressor=suppressor(rate, block, longest_delay, emphasis, index),
+        suppressor=suppressor(timing, longest_delay, emphasis, index),
         transform=transform,
         results=aligned_rows(2, block),
         located=np.zeros(references, bool),
@@ -337,5 +328,5 @@ def canceller(
         block=block,
         longest_delay=longest_delay,
         nonlinear=nonlinear,
-        suppressing=suppressing,
+        suppressing=timing.overlap > 0,
     )

@@ -9,19 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwise.echo import TINY
 from tapwise.echo.history import History, history
+from tapwise.echo.offset import Offsets, offsets
 from tapwise.engine.arrays import Array, State, fields_of, record
 from tapwise.engine.compiler import part
 from tapwise.engine.lanes import Stretch, lanewise
-from tapwise.engine.registers import Vector
-from tapwise.engine.vectors import copy, fill, span, total
+from tapwise.engine.vectors import copy, fill, span
 
 RECORDED, LOWER, UPPER = range(3)  # the rows of the history
 UNBOUNDED = 1e300  # finite, because model files hold no infinity
 HITS = 3  # an extreme value that occurs this often is the converter's full scale
 NEAR_FULL_SCALE = 0.999
-OFFSET_MEMORY = 0.985
 MUTE = 16  # block / MUTE zeros in a row are a mute
 
 
@@ -30,16 +28,12 @@ def _clip_between(target: Stretch, lower: Stretch, upper: Stretch) -> None:
     target.store(target.at_least(lower).at_most(upper))
 
 
-@lanewise(sums=1)
-def _energy_about(samples: Stretch, mean: Vector) -> Vector:
-    return (samples - mean).squares()
-
-
 @part
 class Microphone(NamedTuple):
     history: History
     extremes: Array  # the largest size of a positive sample so far, and of a negative one
     hits: Array  # how often each has occurred
+    bias: Offsets  # which would hide the last of the echo from the rooms
     status: Array
     wait: int  # samples by which the signal is held back
 
@@ -70,13 +64,6 @@ class Microphone(NamedTuple):
         self.hits[side] += size == self.extremes[side]
         return self.hits[side] >= HITS and size >= NEAR_FULL_SCALE * self.extremes[side]
 
-    def follow_offset(self, cleaned: Array) -> None:
-        """The mean of what is left is the microphone's own. Blocks count by one over their variance."""
-        now, mean = self.status[0], total(cleaned) / cleaned.size
-        weight = 1 / (_energy_about(cleaned, mean) + TINY)
-        now.offset_weight = OFFSET_MEMORY * now.offset_weight + weight
-        now.offset += weight / now.offset_weight * (mean - now.offset)
-
     def recorded(self, age: int, count: int) -> Array:
         return self.history.segment(RECORDED, self.wait + age, count)
 
@@ -96,14 +83,12 @@ class Microphone(NamedTuple):
 
     def _state(self) -> State:
         own = {"extremes": self.extremes, "hits": self.hits, **fields_of(self.status)}
-        return {"history": self.history._state(), **own}
+        return {"history": self.history._state(), "bias": self.bias._state(), **own}
 
 
 def microphone(length: int, block: int, wait: int) -> Microphone:
     status = record(
         zeros=int,  # in a row, so far
-        offset=float,  # which would hide the last of the echo from the rooms
-        offset_weight=float,
         peak=float,  # the largest size among the samples whose results have been formed
     )
-    return Microphone(history(3, length, block), np.zeros(2), np.zeros(2, int), status, wait)
+    return Microphone(history(3, length, block), np.zeros(2), np.zeros(2, int), offsets(1), status, wait)

@@ -1,6 +1,8 @@
-"""The state of a canceller that release 0.1.0 saved, in the present form.
+"""The state of a canceller that an earlier release saved, in the present form.
 
-That release had two whole rooms, slow and fast, with partitions of one block and frames of two. Their taps
+Both earlier formats had the timing that `low_latency=False` gives, and searched half as many delays.
+
+Format 1 had two whole rooms, slow and fast, with partitions of one block and frames of two. Their taps
 carry over exactly. Variances are averaged into the longer partitions, and running sums start afresh.
 
 Its partitions were truncated in turn, so each also had some small taps that wrapped round the frame. They make
@@ -17,6 +19,8 @@ from tapwise.echo.microphone import RECORDED
 from tapwise.echo.room import PARTITION, taps_of, weights_of
 from tapwise.echo.rooms import MOST_LOOKS
 from tapwise.echo.runner import EchoRunner
+from tapwise.echo.search import MEMORY, Search
+from tapwise.echo.suppressor import Suppressor
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.fourier import fourier
 from tapwise.runtime.model_file import restore
@@ -32,9 +36,7 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     playback, microphone, search = canceller.playback, canceller.microphone, canceller.search
     carried = {name: playback._state()[name] for name in ("curves", "delay", "offsets")}
     restore({"playback": carried, "clock": canceller.clock._state()}, old)
-    restore(
-        search._state(), old["search"] | {"last_lags": old["search"]["sightings"], "blocks": old["search"]["listened"]}
-    )
+    _search(old["search"] | {"last_lags": old["search"]["sightings"], "blocks": old["search"]["listened"]}, search)
     _fill_end(playback.history._state(), old["playback"]["inputs"])
     _fill_end(microphone.history._state(), old["microphone"])
     microphone.extremes[:] = microphone.status["peak"] = abs(microphone.history.samples[RECORDED]).max()
@@ -44,13 +46,56 @@ def from_format_1(old: State, runner: EchoRunner) -> None:
     for name in ("blocks", "replay"):
         canceller.status[name] = old[name]
     canceller.status["unmasked"] = min(old["trusted"], old["samples"])
-    microphone.status["offset"] = old["offset"]
+    microphone.bias.means[:] = old["offset"]
     canceller.status["moved"] = canceller.status["listening"] = True  # the frames are formed again from the history
     canceller.mixer.status["last"] = old["mixer"]["memory"]
     canceller.mixer.status["gain"] = np.asarray(old["mixer"]["chosen"]) != _NEITHER
     for name in ("samples", "filled"):
         canceller.progress[name] = old[name]
     runner.wrapped_taps = _rooms(old["rooms"], canceller)
+
+
+def from_format_2(old: State, runner: EchoRunner) -> None:
+    """Likewise."""
+    canceller, new = runner.process, runner.state()
+    playback, microphone = old["playback"], old["microphone"]
+    if old["suspended"]:  # the newest block was taken in but not finished, so it is taken in again
+        playback["inputs"] = np.roll(playback["inputs"], canceller.block, axis=1)
+        microphone["history"] = np.roll(microphone["history"], canceller.block, axis=1)
+    _fill_end(new["playback"]["inputs"], playback["inputs"])
+    playback |= {name: new["playback"][name] for name in ("inputs", "biases")}
+    weight = microphone["offset_weight"] * canceller.block
+    microphone["bias"] = {"means": [microphone["offset"]], "weights": [weight], "levels": [0.0]}
+    old["rooms"]["attempts"] = 0
+    _search(old["search"], canceller.search)
+    old["search"] = new["search"]
+    if canceller.suppressing:
+        _suppressor(old["suppressor"], canceller.suppressor)
+    runner.expect(old)
+    restore(runner.state(), old)
+
+
+def _search(old: State, search: Search) -> None:
+    lags = np.arange(len(search.chance)) // search.phases.channels
+    chance = (1 - MEMORY ** (2 * np.maximum(old["blocks"] - lags, 0))) / (1 - MEMORY**2)
+    chance[len(old["cross"]) :] = 0
+    longer = {name: _extended(old[name], len(chance)) for name in ("phases", "cross")}
+    restore(search._state(), old | longer | {"chance": chance})
+
+
+def _suppressor(old: State, suppressor: Suppressor) -> None:
+    old["frames"], old["last"] = np.pad(old["frames"], ((0, 0), (1, 0))), [0.0]
+    old["tail"] = old["tail"] - suppressor.emphasis * np.append(0, old["tail"][:-1])
+    old["residual"]["peak"] = 0.0
+    resemblance, lags = old["residual"]["resemblance"], suppressor.residual.resemblance.harmonics.size
+    for name in ("references", "products", "harmonics"):
+        resemblance[name] = _extended(resemblance[name], lags)
+    for name in ("means", "squares"):  # whose last row is the error's
+        resemblance[name] = np.vstack([_extended(resemblance[name][:-1], lags), resemblance[name][-1]])
+
+
+def _extended(rows: Array, count: int) -> Array:
+    return np.concatenate([rows, np.zeros((count - len(rows), *np.shape(rows)[1:]))])
 
 
 def _rooms(old: State, canceller: Canceller) -> Array:

@@ -8,15 +8,15 @@ import numpy as np
 
 from tapwise.echo.history import History, history
 from tapwise.echo.loudspeakers import Loudspeakers, loudspeakers
+from tapwise.echo.offset import Offsets, offsets
 from tapwise.echo.room import FRAME, Room
+from tapwise.echo.timing import SINC, Timing
 from tapwise.engine.arrays import Array, State, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, binwise, multiply
 from tapwise.engine.lanes import Stretch
-from tapwise.engine.vectors import copy, correlate, fill, row, span
+from tapwise.engine.vectors import add, copy, correlate, fill, row, span
 from tapwise.structures.frequency.partitioned import Partitions
-
-SINC = 16  # taps on each side of the interpolator, which delays by as many samples
 
 
 @binwise()
@@ -28,7 +28,8 @@ def _whiten(response: Bins, error: Bins, raw_error: Bins, precision: Stretch) ->
 
 @part
 class Playback(NamedTuple):
-    history: History
+    history: History  # without the biases, which no loudspeaker plays
+    biases: Offsets
     speakers: Loudspeakers
     delay: Array  # one number, shared by the references because they share a clock
     offsets: Array  # each reference's whole samples beyond it
@@ -36,6 +37,15 @@ class Playback(NamedTuple):
     played: Array  # the last frame of each reference
     scratch: Array
     emphasis: float
+
+    def take_references(self, learning: bool) -> None:
+        """Make the full block part of the past."""
+        self.history.close_block()
+        for channel in range(self.offsets.size):
+            samples = self.history.segment(channel, 0, self.history.block)
+            if learning:
+                self.biases.follow_offset(channel, samples)
+            add(samples, -self.biases.clear_offset(channel))
 
     def set_fraction(self) -> None:
         """Form the Hann-windowed sinc for the delay's fraction, by recurrence rather than 66 sines."""
@@ -80,14 +90,21 @@ class Playback(NamedTuple):
 
     def _state(self) -> State:
         own = {"delay": self.delay, "offsets": self.offsets, "played": self.played}
-        return {"inputs": self.history._state(), "curves": self.speakers._state(), **own}
+        return {
+            "inputs": self.history._state(),
+            "biases": self.biases._state(),
+            "curves": self.speakers._state(),
+            **own,
+        }
 
 
-def playback(channels: int, length: int, block: int, emphasis: float) -> Playback:
+def playback(channels: int, length: int, timing: Timing, emphasis: float) -> Playback:
+    block = timing.block
     return Playback(
         history=history(channels, length, block),
+        biases=offsets(channels),
         speakers=loudspeakers(channels, FRAME * block),
-        delay=np.array([block / 4]),
+        delay=np.array([timing.lead / 2]),
         offsets=np.zeros(channels, int),
         interpolator=aligned_zeros(2 * SINC + 2, float),
         played=aligned_rows(channels, FRAME * block),

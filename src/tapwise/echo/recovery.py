@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from tapwise.echo import TINY
 from tapwise.echo.emphasis import emphasise
-from tapwise.echo.playback import SINC, Playback
+from tapwise.echo.playback import Playback
 from tapwise.echo.room import FRAME, PARTITION
+from tapwise.echo.timing import SINC
 from tapwise.engine.arrays import Array, aligned_rows, aligned_zeros
 from tapwise.engine.compiler import part
 from tapwise.engine.fourier import Bins, Fourier, binwise

@@ -27,6 +27,9 @@ DISTORTION = 0.00075  # and the share of it that reaches every band
 LOUDNESS_RATE = 0.005
 CENTRING = 0.43  # how much of the means is taken out: with less than all, a steady echo counts too
 HARMONICS_RATE = 0.067
+TONE_BANDS = (4, 19)  # about 300 to 4,200 Hz
+TONE_SHARE = 0.94  # of the power in three bands; speech has less
+TONE_BLOCKS = 32  # for which a tone may come back
 
 # The log odds that the error is echo are a weighted sum of the two measures.
 LOUDNESS_WEIGHT = 7.9
@@ -76,13 +79,15 @@ class Resemblance(NamedTuple):
     error: Array  # its loudness
     speech: Array  # 1 for the bands that count
     status: Array
+    pace: float  # the length of a block, relative to the usual one
 
     def add_reference(self, power: Array) -> Array:
         """Take a frame's band powers. Returns the place for its harmonics."""
         self.references.rotate()
         newest, leaked = self.references.facing(0), DISTORTION * dot(power, self.speech) + TINY
+        kept = REVERBERATION**self.pace
         for band in range(BANDS):
-            self.reverberant[band] = power[band] + leaked + REVERBERATION * self.reverberant[band]
+            self.reverberant[band] = power[band] + leaked + kept * self.reverberant[band]
             newest[band] = loudness(self.reverberant[band])
         return span(newest, BANDS, HARMONIC_BINS)
 
@@ -92,17 +97,18 @@ class Resemblance(NamedTuple):
         for band in range(BANDS):
             self.error[band] = loudness(power[band])
             level += self.speech[band] * self.error[band] ** 2
-        now.weight += LOUDNESS_RATE * (1 - now.weight)  # the averages began at zero
-        now.level += HARMONICS_RATE * (level - now.level)
+        slow, fast = LOUDNESS_RATE * self.pace, HARMONICS_RATE * self.pace
+        now.weight += slow * (1 - now.weight)  # the averages began at zero
+        now.level += fast * (level - now.level)
         centring, error_mean, error_square = CENTRING / now.weight, row(self.means, lags), row(self.squares, lags)
-        _average(error_mean, error_square, self.error, LOUDNESS_RATE)
+        _average(error_mean, error_square, self.error, slow)
         variance, best = _total_variance(error_mean, error_square, self.speech, centring) + TINY, -math.inf
         for lag in range(lags):
             reference, mean, square = self.references.facing(lag), row(self.means, lag), row(self.squares, lag)
-            _average(mean, square, reference, LOUDNESS_RATE)
-            _average_product(row(self.products, lag), reference, self.error, LOUDNESS_RATE)
+            _average(mean, square, reference, slow)
+            _average_product(row(self.products, lag), reference, self.error, slow)
             shared = level * dot(harmonics, span(reference, BANDS, HARMONIC_BINS)) + TINY
-            self.harmonics[lag] += HARMONICS_RATE * (shared - self.harmonics[lag])
+            self.harmonics[lag] += fast * (shared - self.harmonics[lag])
             explained = _explained(
                 mean, square, row(self.products, lag), error_mean, self.speech, (centring, 0.0, SILENT)
             )
@@ -110,6 +116,19 @@ class Resemblance(NamedTuple):
             if odds > best:
                 best, now.lag = odds, lag
         now.probability = 1 / (1 + math.exp(ODDS_AGAINST - best))
+
+    def tone_band(self) -> int:
+        """If the reference has long held only a tone or two, and they have just sounded, their band. Otherwise 0."""
+        means, peak, whole = row(self.means, 0), TONE_BANDS[0], 0.0
+        for band in range(BANDS):
+            whole += means[band] ** 3
+            if TONE_BANDS[0] <= band < TONE_BANDS[1] and means[band] > means[peak]:
+                peak = band
+        if means[peak - 1] ** 3 + means[peak] ** 3 + means[peak + 1] ** 3 > TONE_SHARE * whole:
+            for lag in range(round(TONE_BLOCKS / self.pace)):
+                if self.references.facing(lag)[peak] > means[peak]:
+                    return peak
+        return 0
 
     def likely_echo(self, band: int) -> float:
         """The power that the regression predicts at the best lag, times the probability that the error is echo."""
@@ -122,7 +141,7 @@ class Resemblance(NamedTuple):
         return {"references": self.references._state(), **own, **fields_of(self.status)}
 
 
-def resemblance(lags: int, speech: Array) -> Resemblance:
+def resemblance(lags: int, speech: Array, pace: float) -> Resemblance:
     return Resemblance(
         references=partitions(lags, 1, (BANDS + HARMONIC_BINS) // 2),
         reverberant=aligned_zeros(BANDS, float),
@@ -133,4 +152,5 @@ def resemblance(lags: int, speech: Array) -> Resemblance:
         error=aligned_zeros(BANDS, float),
         speech=speech,
         status=record(weight=float, level=float, lag=int, probability=float),
+        pace=pace,
     )

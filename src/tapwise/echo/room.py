@@ -33,7 +33,7 @@ STEP = 1.6
 SHRINK = 0.4  # less than 1, because frames overlap and so each tells little that is new
 # Below a voice's pitch an emphasised frame holds mostly leakage from higher bins. Were that taken for information,
 # a deeper voice would later find its bins wrong and their variances gone.
-LEAKAGE_HZ = 190.0
+LEAKAGE_HZ = 250.0
 LEAKAGE_SHRINK = 0.15  # relative to SHRINK
 NOISE_RATE = 0.5
 

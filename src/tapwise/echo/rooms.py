@@ -43,8 +43,9 @@ GAIN_RATE = 0.1  # at which the main room takes on the gain of the mix
 POWER_RATE = 0.4  # the reference's power is smoothed as a room would smooth it
 LEVEL_MEMORY = 0.91
 PROOF = 0.5  # evidence that there is echo
+STRONG_PROOF = 5.0  # and that the rooms explain much of it, even under a talker
 DISPROOF = 2.0  # evidence below -DISPROOF shows that the rooms do harm
-VOUCHING_BLOCKS = 128  # for so long after it worked, a room is better evidence of the delay than the search
+VOUCHING_BLOCKS = 128  # a room that worked is trusted until it has failed in so many
 MOST_LOOKS = 16  # attempts to find the backup at another delay, which are costly
 LOOK_RATE = 1 / 16  # they are earned by blocks that are cancelled well
 
@@ -162,7 +163,8 @@ class Rooms(NamedTuple):
             usual[SHADOW] = usual[MAIN]
 
         works = 4 * usual[MAIN] < usual[MICROPHONE] and 4 * latest[MAIN] < latest[MICROPHONE]
-        now.vouched = VOUCHING_BLOCKS if works else max(now.vouched - 1, 0)
+        tested = abs(latest[MAIN] - latest[MICROPHONE]) > 0.1 * latest[MICROPHONE]  # not so while the far end pauses
+        now.vouched = VOUCHING_BLOCKS if works else max(now.vouched - tested, 0)
         if works and 10 * usual[MAIN] < usual[MICROPHONE]:
             now.lost, now.looks = False, min(now.looks + LOOK_RATE, MOST_LOOKS)
         renew = works and turn % 4 == 0 and usual[MAIN] < usual[BACKUP] and latest[MAIN] < latest[BACKUP]
@@ -172,13 +174,18 @@ class Rooms(NamedTuple):
             now.backed_up, usual[BACKUP] = True, usual[MAIN]
         return renew
 
+    def vouch_for_delay(self) -> bool:
+        """Whether the rooms are better evidence of the delay than the search is."""
+        now = self.status[0]
+        return bool(self.comparison.status[0].evidence > STRONG_PROOF or (now.vouched and not now.lost))
+
     def worth_a_look(self) -> bool:
         """Whether this block hints that the delay has jumped. Each yes uses up one of the looks."""
         now, latest, usual = self.status[0], self.comparison.latest, self.comparison.usual
         audible = latest[MICROPHONE] > 0.1 * usual[MICROPHONE]
         unexplained = now.backed_up and audible and min(latest[MAIN], latest[BACKUP]) > 0.25 * latest[MICROPHONE]
         now.attempts *= now.lost
-        now.lost |= unexplained and latest[MAIN] > max(latest[MICROPHONE], 3 * usual[MAIN])
+        now.lost |= now.backed_up and latest[MAIN] > max(latest[MICROPHONE], 3 * usual[MAIN])
         if now.lost and unexplained and now.looks >= 1:
             now.looks, now.attempts = now.looks - 1, now.attempts + 1
             return True

@@ -4,6 +4,7 @@ import numpy as np
 
 from tapwise.echo.canceller import Canceller
 from tapwise.echo.room import taps_of
+from tapwise.echo.timing import SINC
 from tapwise.engine.arrays import Array, State
 from tapwise.runtime.blocks import BlockRunner
 
@@ -25,7 +26,6 @@ class EchoRunner(BlockRunner[Canceller]):
     def expect(self, saved: State) -> None:
         if "wrapped_taps" in saved:
             self.wrapped_taps = np.zeros((len(saved["wrapped_taps"]), 2 * self.process.block))
-        saved["rooms"].setdefault("attempts", 0)  # format 2 lacks it
 
     def adapt(self, x: Array, d: Array, y: Array, e: Array, learn: Array, history: Array, every: int) -> None:
         self.has_microphone[0], self.wrapped_taps = True, NO_TAPS
@@ -43,6 +43,10 @@ class EchoRunner(BlockRunner[Canceller]):
             super().run(x.astype(float), d.astype(float), output, error, learn)
             y[:], e[:] = output, error
 
+    def offset(self) -> Array:
+        biases = self.process.playback.biases
+        return np.array([biases.clear_offset(channel) for channel in range(biases.means.size)])
+
     def taps(self) -> Array:
         """The response to small signals, (references, taps)."""
         process = self.process
@@ -55,5 +59,5 @@ class EchoRunner(BlockRunner[Canceller]):
     def lags(self) -> Array:
         """The samples from each reference to its strongest echo, or NaN while none is cancelled."""
         process, playback, taps = self.process, self.process.playback, self.taps()
-        lags = playback.delay + playback.offsets + abs(taps).argmax(1) - process.block // 2
+        lags = playback.delay + playback.offsets + abs(taps).argmax(1) - (process.microphone.wait - SINC)
         return np.where(process.rooms.status["engaged"] & taps.any(1), lags, np.nan)

@@ -1,6 +1,7 @@
 """The search for the bulk delay: cross-correlation of phases alone (GCC-PHAT), for each block of lag.
 
-A diffuse room has no clear peak at any one sample, so lags are judged by the energy of their block.
+A diffuse room has no clear peak at any one sample, so lags are judged by the energy of their block. That is
+taken relative to what chance would give, which is less at lags where the reference was silent.
 """
 
 from typing import NamedTuple
@@ -41,8 +42,8 @@ def _accumulate(cross: Bins, heard: Bins, played: Bins, memory: Vector, tiny: Ve
 class Search(NamedTuple):
     phases: Partitions  # of the references
     cross: Array  # in the same rows
+    chance: Array  # the energy of each row if the signals were unrelated, per bin
     last_lags: Array  # each reference's lag when it was last sought
-    blocks: Array  # how many have been correlated
     band: Array  # the bins in use
     window: Array
     scratch: Array
@@ -62,21 +63,23 @@ class Search(NamedTuple):
         heard = span(row(self.scratch, 1), 0, self.cross.shape[1])
         self.phases_of(heard, samples)
         for index in range(len(self.cross)):
-            _accumulate(row(self.cross, index), heard, self.phases.facing(index), MEMORY, TINY)
-        self.blocks[0] += 1
+            played = self.phases.facing(index)
+            _accumulate(row(self.cross, index), heard, played, MEMORY, TINY)
+            self.chance[index] = MEMORY**2 * self.chance[index] + played[0] ** 2 + played[self.band.size] ** 2 + TINY
 
     def find_onset(self, channel: int) -> int:
         """A reference's lag if it is clear and the last one agrees, and otherwise NOWHERE."""
         channels, block = self.phases.channels, self.window.size // 2
         lags = len(self.cross) // channels
-        best, strongest, total = 0, 0.0, 0.0
+        best, strongest, total, chance = 0, 0.0, 0.0, TINY
         for lag in range(lags):
-            strength = energy(row(self.cross, lag * channels + channel))
-            total += strength
-            if strength > strongest:
-                best, strongest = lag, strength
+            index = lag * channels + channel
+            strength = energy(row(self.cross, index))
+            total, chance = total + strength, chance + self.chance[index]
+            if strength > strongest * (self.chance[index] + TINY):
+                best, strongest = lag, strength / (self.chance[index] + TINY)
         found = NOWHERE
-        if strongest > CLEAR * total / min(self.blocks[0], lags) + TINY:
+        if strongest > CLEAR * total / chance + TINY**0.5:
             first = max(best - 1, 0)
             correlation = span(self.scratch, 2 * block, (min(best + 2, lags) - first) * block)
             peak = 0.0
@@ -105,11 +108,12 @@ class Search(NamedTuple):
 
     def forget_lags(self) -> None:
         fill(self.cross, 0)
+        fill(self.chance, 0)
         for channel in range(self.last_lags.size):
             self.last_lags[channel] = NOWHERE
 
     def _state(self) -> State:
-        own = {"cross": self.cross, "last_lags": self.last_lags, "blocks": self.blocks}
+        own = {"cross": self.cross, "last_lags": self.last_lags, "chance": self.chance}
         return {"phases": self.phases._state(), **own}
 
 
@@ -122,7 +126,7 @@ def search(channels: int, longest: int, block: int, highest: float, emphasis: fl
         phases=phases,
         cross=aligned_rows(*phases.ring.shape),
         last_lags=np.full(channels, NOWHERE),
-        blocks=np.zeros(1, int),
+        chance=np.zeros(len(phases.ring)),
         band=np.sort(np.argsort(abs(transform._frequencies()))[:bins]),
         window=np.hanning(2 * block + 1)[:-1],
         scratch=aligned_rows(3, 2 * block),
