@@ -67,6 +67,28 @@ def test_a_second_capture_improves_it_whatever_its_delay_and_gain(first):
     assert second.latest.measured and second.latest.aclr_db == pytest.approx(aclr_db(amplifier(drive)), abs=2)
     better, good = (aclr_db(amplifier(each.model.predict(UNSEEN))) for each in (second, first))
     assert better < min(good - 2, -58)
+    assert first.after.aclr_db == pytest.approx(second.latest.aclr_db, abs=6)
+
+
+def test_what_the_model_cannot_explain_is_not_promised():
+    def coarse(u):
+        return amplifier(np.round(abs(u) * 48) / 48 * np.sign(u))
+
+    result = tw.predistort(X, coarse(X))
+    assert result.after.aclr_db == pytest.approx(aclr_db(coarse(result.model.predict(X))), abs=3)
+
+
+def test_bad_samples_of_every_kind_are_left_out_of_the_fit_and_the_gain(first):
+    y = FIRST[1].copy()
+    rail = np.quantile(abs(y.view(float)), 0.99)
+    y = y.view(float).clip(-rail, rail).view(complex)
+    y[600:604], y[1500:1580], y[2000:2010], y[2600:2630] = rail * (1 - 1j), 0, np.nan, y[2599]
+    result = tw.predistort(X, y)
+    assert result.left_out[0] == pytest.approx(np.sum(y != FIRST[1]), abs=40)
+    assert result.gain == pytest.approx(first.gain, rel=0.02)
+    assert result.before.aclr_db == pytest.approx(first.before.aclr_db, abs=0.5)
+    assert aclr_db(amplifier(result.model.predict(UNSEEN))) < aclr_db(amplifier(first.model.predict(UNSEEN))) + 4
+    assert "bad samples" in repr(result) and "bad sample" not in repr(first)
 
 
 def test_the_drive_stays_under_its_limit_for_any_input(first):
@@ -94,7 +116,8 @@ def test_a_loudspeaker_keeps_its_response_and_loses_its_distortion(tmp_path):
         return 10 * np.log10(np.linalg.lstsq(lagged, y[100:-100])[1][0] / len(lagged) / y.var())
 
     x, unseen = (np.random.default_rng(seed).uniform(-0.9, 0.9, 2000) for seed in (0, 1))
-    result = tw.predistort(x, -speaker(x))
+    result = tw.predistort(x, -speaker(x) + 1e4 * (np.arange(2000) == 700))  # with a click
+    assert result.left_out == (1,)
     y = speaker(result.model.predict(unseen))
     assert not result.equalised and result.before.aclr_db is None
     assert distortion_db(unseen, y) < distortion_db(unseen, speaker(unseen)) - 15
@@ -110,7 +133,6 @@ WIDE = np.random.default_rng(0).normal(size=SAMPLES)
         ((X, amplifier(UNSEEN)), {}, "unrelated"),
         ((WIDE, WIDE[::-1]), {}, "unrelated"),
         ((X, amplifier(X).conj()), {}, "mirrored"),
-        ((X, amplifier(X) + 1e4 * (np.arange(SAMPLES) == 700)), {}, "came back has outliers.* 700"),
         ((WIDE + 1e4 * (np.arange(SAMPLES) == 70), np.tanh(WIDE)), {}, "was sent has outliers.* 70"),
         ((amplifier(X), X), {}, "swapped"),
         ((lfilter(firwin(5, 0.8), 1, np.tanh(WIDE)), WIDE), {}, "swapped"),

@@ -28,7 +28,7 @@ class Player:
         """Take the state from which x gives d, if there is any state but past input. A target of NaN is unknown."""
 
 
-class Convolution(Player):
+class Convolving(Player):
     def __init__(self, stage: Taps, level: Array, dtype: np.dtype) -> None:
         self.stage = stage
         self.convolver = Convolver(stage.taps.astype(dtype), stage.biases.astype(dtype), stage.heard(level))
@@ -113,7 +113,7 @@ class Summation(Player):
 
 
 PLAYERS: dict[type, Any] = {
-    Taps: Convolution,
+    Taps: Convolving,
     Delay: Waiting,
     Curves: Compiled,
     Polynomial: Products,

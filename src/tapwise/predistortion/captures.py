@@ -1,4 +1,4 @@
-"""Checking captures, and taking out what the bench added: delay, gain, phase and carrier offset."""
+"""Checking captures, and taking out what the bench added: delay, gain, phase, carrier offset and bad samples."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwise.engine.arrays import Array
-from tapwise.identification.outliers import gross
+from tapwise.model.stages import interleaved
 from tapwise.predistortion.linear import SINC, Response, best_linear
 from tapwise.predistortion.spectra import density, usual
 from tapwise.signals.carrier import carrier_offset, turned_back
 from tapwise.signals.checks import block, channels, check_finite, each_record, precision
 from tapwise.signals.lags import fractional_lag, strongest_lag
+from tapwise.signals.outliers import dropouts, gross, on_rails, unexplained
 
 FEWEST = 1000  # samples that the two signals must share
 MOST = 1 << 20  # of a signal that are looked at
@@ -26,19 +27,60 @@ class Alignment(NamedTuple):
     carrier_offset: float
 
 
-class Capture(NamedTuple):
-    """The samples that both signals have. `received` is in the units of `sent`, and in step with it."""
+class Receiver(NamedTuple):
+    """What it recorded over the samples that both signals have: turns[n] received[n - fraction], and a constant."""
+
+    raw: Array
+    fraction: float  # of a sample
+    turns: Array  # the gain and the carrier's phase at each sample
+    bad: Array  # (samples, real parts): which are left out
+
+
+class Aligned(NamedTuple):
+    """The samples of a capture that both signals have. `received` is in the units of `sent`, and in step with it.
+
+    Where the receiver's samples are bad, it holds a guess.
+    """
 
     sent: Array
     received: Array
     start: int  # in the signal that was sent
     alignment: Alignment
+    receiver: Receiver
 
     @property
     def leak(self) -> Array:
         """What a constant at the receiver has become, now that the carrier offset is out."""
         turn = self.alignment.carrier_offset
         return np.exp(-2j * np.pi * turn * np.arange(len(self.sent))) if turn else np.ones_like(self.sent)
+
+    def in_units_of(self, limit: float) -> "Aligned":
+        receiver = self.receiver._replace(turns=self.receiver.turns * limit)
+        return self._replace(sent=self.sent / limit, received=self.received / limit, receiver=receiver)
+
+    def mended(self, expected: Array, margin: int) -> "Aligned":
+        """With the bad samples found anew by a model's response, and filled in from it.
+
+        Within `margin` of the ends that response lacks some of its input, and accuses no sample.
+        """
+        raw, fraction, turns, was_bad = self.receiver
+        raw, seen = raw[:, None], (turns * Response.delay(fraction)(expected))[:, None]
+        seen += np.nanmedian(interleaved(raw - seen), axis=0).view(raw.dtype)
+        bad, inner = was_bad.copy(), slice(margin, -margin)
+        bad[inner] = _bad_samples(raw[inner], seen[inner])
+        if not (bad.any() or was_bad.any()):
+            return self
+        errors = np.where(bad, 0, interleaved(raw - seen)).view(raw.dtype)[:, 0]
+        received = expected + Response.delay(-fraction)(errors / turns)
+        return self._replace(received=received, receiver=self.receiver._replace(bad=bad))
+
+
+def _bad_samples(raw: Array, seen: Array) -> Array:
+    """As `Receiver.bad`. Of a sample that is clipped in I, the Q is still good, and shows the plant at its peaks."""
+    clipped, lost = on_rails(interleaved(raw)), np.isnan(raw) | dropouts(raw, seen)
+    for _ in range(2):  # gross values hide the others
+        lost |= unexplained(np.where(lost | clipped.any(1, keepdims=True), np.nan, raw), seen)
+    return lost | clipped
 
 
 def checked(given: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
@@ -54,22 +96,24 @@ def checked(given: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
             raise ValueError(f"a capture needs {FEWEST:,} samples or more, not {shortest:,}")
         x, y = block("x", x, dtype, 1), block("y", y, dtype, 1)
         check_finite(x, x[:0])
-        if not np.isfinite(y).all():
-            raise ValueError(f"y[{np.argmin(np.isfinite(y))}] is not finite")
+        if np.isinf(y).any():
+            raise ValueError(f"y[{np.isinf(y).argmax()}] is infinite: give NaN for a sample that is missing")
+        if np.isnan(y).mean() > 0.5:
+            raise ValueError("over half of what came back is missing")
         if (x == x[0]).all():
             raise ValueError("what was sent is constant, so it shows nothing of the plant")
-        if (y == y[0]).all():
+        if not np.nanstd(y) or np.nanmin(y) == np.nanmax(y):
             raise ValueError("what came back is constant: the path has no gain")
         return x[:MOST, 0], y[:MOST, 0]
 
     return each_record(check, given)
 
 
-def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Capture], Response]:
+def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Aligned], Response]:
     """The captures, and the first one's linear response, to which the others are aligned."""
     response: Response | None = None
 
-    def align(x: Array, y: Array) -> Capture:
+    def align(x: Array, y: Array) -> Aligned:
         nonlocal response
         if not (found := _related(x, y, response)):
             raise ValueError(f"what came back does not follow what was sent: {_why_unrelated(x, y, response)}")
@@ -86,48 +130,64 @@ def aligned(records: Sequence[tuple[Array, Array]]) -> tuple[list[Capture], Resp
     return captures, response
 
 
-def _related(x: Array, y: Array, response: Response | None) -> tuple[Capture, Response] | None:
+def _related(x: Array, y: Array, response: Response | None) -> tuple[Aligned, Response] | None:
     """The capture without its offset, and the linear response, if that explains enough. It is fitted if not given."""
     if not (capture := _capture(x, y, response)):
         return None
-    sent, received, leak = capture.sent, capture.received, capture.leak
     lead, longest = (16, 96) if np.iscomplexobj(x) else (64, 1024)
-    response = response or best_linear(sent, received, lead, longest)
-    error = received - response(sent)
-    if np.var(error) > (1 - RELATED) * np.var(received):
+    for _ in range(3):  # bad samples spoil the response by which they are found
+        linear = response or best_linear(capture.sent, capture.received, lead, longest)
+        capture = capture.mended(linear(capture.sent), min(len(linear.taps) + SINC, len(capture.sent) // 4))
+        if not capture.receiver.bad.any():
+            break
+        capture = _at_unit_gain(capture, response)
+    error, leak, good = capture.received - linear(capture.sent), capture.leak, ~capture.receiver.bad.any(1)
+    if good.mean() < 0.5 or np.var(error[good]) > (1 - RELATED) * np.var(capture.received[good]):
         return None
-    return capture._replace(received=received - leak * np.vdot(leak, error) / len(leak)), response
+    return capture._replace(received=capture.received - leak * np.vdot(leak, error) / len(leak)), linear
+
+
+def _at_unit_gain(capture: Aligned, response: Response | None) -> Aligned:
+    sent, received, _, alignment, receiver = capture
+    reference = response(sent) if response else sent
+    gain = (np.sign(np.vdot(reference - reference.mean(), received)) * received.std() / reference.std()).item()
+    return capture._replace(
+        received=received / gain,
+        alignment=alignment._replace(gain=alignment.gain * gain),
+        receiver=receiver._replace(turns=receiver.turns * gain),
+    )
 
 
 def _why_unrelated(x: Array, y: Array, response: Response | None) -> str:
     """A fault of the bench is named if the two are related without it."""
     if np.iscomplexobj(x) and _related(x, y.conj(), response):
         return "its spectrum is mirrored, as when I and Q are exchanged, so give its complex conjugate"
-    bad_x, bad_y = (gross(signal[:, None])[:, 0] for signal in (x, y))
-    if (bad_x.any() or bad_y.any()) and _related(np.where(bad_x, 0, x), np.where(bad_y, y[~bad_y].mean(), y), response):
-        which, bad = ("came back", bad_y) if bad_y.any() else ("was sent", bad_x)
-        return f"what {which} has outliers, the first at sample {bad.argmax():,}"
+    if (bad := gross(x[:, None])[:, 0]).any() and _related(np.where(bad, 0, x), y, response):
+        return f"what was sent has outliers, the first at sample {bad.argmax():,}"
     return "they are unrelated, or their rates differ"
 
 
-def _capture(x: Array, y: Array, response: Response | None) -> Capture | None:
+def _capture(x: Array, y: Array, response: Response | None) -> Aligned | None:
     """In step and at unit gain, or None if the part that the two share has no gain."""
-    reference = response(x) if response else x
-    y, offset = y - y.mean(), 0.0
+    reference, raw = response(x) if response else x, y
+    doubtful = np.isnan(y) | gross(y[:, None])[:, 0]
+    y, offset = np.where(doubtful, 0, y - y[~doubtful].mean()), 0.0
+    turns = np.ones_like(y)
     if np.iscomplexobj(x):
         sent, received = _overlap(len(x), len(y), _lag(abs(x), abs(y)))  # magnitudes do not turn
         offset = carrier_offset(x[sent, None], y[received, None])
-        y = turned_back(y, offset)
+        y, turns = turned_back(y, offset), turned_back(turns, -offset)
     lag = _lag(reference, y)
     sent, received = _overlap(len(x), len(y), lag)
     x, reference, y = x[sent], reference[sent], y[received]
     # A real plant's own phase is as good as a delay, and is left to its linear response.
     fraction = fractional_lag(reference, y) if response or np.iscomplexobj(x) else 0.0
-    x, reference, y = (signal[SINC:-SINC] for signal in (x, reference, Response.delay(-fraction)(y)))
-    gain = np.sign(np.vdot(reference - reference.mean(), y)) * y.std() / reference.std()
-    if not 0 < abs(gain) < np.inf:
+    signals = x, reference, Response.delay(-fraction)(y), raw[received], turns[received], doubtful[received]
+    x, reference, y, raw, turns, doubtful = (signal[SINC:-SINC] for signal in signals)
+    if not 0 < abs(np.vdot(reference - reference.mean(), y)) < np.inf:
         return None
-    return Capture(x, y / gain, sent.start + SINC, Alignment(lag + fraction, gain.item(), offset))
+    receiver = Receiver(raw, fraction, turns, np.tile(doubtful[:, None], 1 + np.iscomplexobj(x)))
+    return _at_unit_gain(Aligned(x, y, sent.start + SINC, Alignment(lag + fraction, 1, offset), receiver), response)
 
 
 def _lag(x: Array, y: Array) -> int:
@@ -141,7 +201,7 @@ def _overlap(sent: int, received: int, lag: int) -> tuple[slice, slice]:
     return slice(start, stop), slice(start + lag, stop + lag)
 
 
-def _swapped(capture: Capture, response: Response) -> bool:
+def _swapped(capture: Aligned, response: Response) -> bool:
     """A plant spreads power into empty bands. Where there are none, it answers late or it compresses the peaks."""
     sent, received = (density(signal)[1] for signal in capture[:2])
     empty = (sent < 0.01 * usual(sent)) & (received < 0.01 * usual(received))

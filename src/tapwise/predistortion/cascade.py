@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import fft
 
 from tapwise.engine.arrays import Array
 from tapwise.predistortion.blocks import Block, Convolution, Tangent
@@ -77,6 +78,11 @@ class Cascade:
 
     def _with_inputs(self, x: Array) -> Iterator[tuple[tuple[Block, Array], Array]]:
         return zip(self.blocks(), [*self.signals(x)[:-1], x], strict=True)
+
+
+def response_to(cascade: Cascade, x: Array, margin: int) -> Array:
+    """Of a whole signal, with silence before and after it."""
+    return cascade(np.pad(x, (0, fft.next_fast_len(len(x) + 4 * margin, True) - len(x))))[: len(x)]
 
 
 def by_real_parts(rows: Array) -> Array:

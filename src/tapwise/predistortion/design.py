@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-from scipy import fft
 
 from tapwise.activations import LinearTanh
 from tapwise.engine.arrays import Array
@@ -14,23 +13,23 @@ from tapwise.predistortion.blocks import Bend, Memory, bend, memory
 from tapwise.predistortion.cascade import Cascade
 from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import DriveError
-from tapwise.predistortion.plant import Plant, Sizes
-from tapwise.predistortion.spectra import Channel
+from tapwise.predistortion.plant import PlantModel, Sizes
+from tapwise.predistortion.spectra import Band
 from tapwise.signals.spectra import frequencies, inverse, transform
 
 KNEE = 0.95  # the limiter is straight up to this share of the peak
 LIMITER = Bend(np.array([KNEE]), np.zeros((0, 1)), LinearTanh(KNEE))
 LEAKAGE_WEIGHT = 4.0  # of an error's amplitude outside the channel, against one inside
-DOUBT = 0.1  # the model's likely error of gain, in a band that no capture excited
+GAIN_ERROR = 0.1  # the model's likely error of gain, in a band that no capture excited
 
 
 @dataclass(frozen=True)
-class Brief:
+class Specification:
     """What a predistorter is fitted to. Signals are in units of the peak limit."""
 
-    plant: Plant
+    plant: PlantModel
     sizes: Sizes
-    channel: Channel
+    channel: Band
     x: Array  # pieces of the signal
     target: Response  # from it to the wanted output, at unit gain
     excitation: Array  # the captures' greatest density of drive, over the density of what the model leaves
@@ -39,7 +38,7 @@ class Brief:
         """A predistorter for this gain, and its weighted error relative to the wanted power."""
         x, weight = self.x, np.where(self.channel.holds(frequencies(self.x)), 1, LEAKAGE_WEIGHT)
         wanted = gain * inverse(self.target.spectrum(x) * transform(x), x)
-        doubt = DOUBT * np.maximum(1 - self.excitation, 0)
+        doubt = GAIN_ERROR * np.maximum(1 - self.excitation, 0)
         objective = DriveError(
             start or self._start(gain), LIMITER, self.plant.model, (x, wanted), self.sizes.margin, weight, doubt
         )
@@ -66,11 +65,6 @@ class Brief:
             sizes.bypass(rest),
             x.dtype,
         )
-
-
-def response_to(cascade: Cascade, x: Array, margin: int) -> Array:
-    """Of a whole signal, with silence before and after it."""
-    return cascade(np.pad(x, (0, fft.next_fast_len(len(x) + 4 * margin, True) - len(x))))[: len(x)]
 
 
 def stages(predistorter: Cascade, peak: float) -> tuple[Stage, ...]:

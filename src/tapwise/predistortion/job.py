@@ -11,16 +11,17 @@ from tapwise.engine.checks import check_choice, check_number
 from tapwise.filters.base import Pairs
 from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.threads import one_blas_thread
+from tapwise.model.about import kept_names
 from tapwise.model.frames import unlabelled
 from tapwise.model.frozen import FrozenModel
-from tapwise.predistortion.captures import Capture, aligned, checked
-from tapwise.predistortion.cascade import Cascade
-from tapwise.predistortion.design import Brief, response_to, stages
+from tapwise.predistortion.captures import Aligned, aligned, checked
+from tapwise.predistortion.cascade import Cascade, response_to
+from tapwise.predistortion.design import Specification, stages
 from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import pieces
-from tapwise.predistortion.plant import Plant, Sizes, fit_plant
-from tapwise.predistortion.result import Predistortion, Trace
-from tapwise.predistortion.spectra import Channel, decibels, density
+from tapwise.predistortion.plant import PlantModel, Sizes, fit_plant
+from tapwise.predistortion.result import Predistortion
+from tapwise.predistortion.spectra import Band, Trace, decibels, density
 from tapwise.signals.checks import given_records
 from tapwise.signals.spectra import frequencies
 
@@ -47,6 +48,7 @@ def predistort(
 
     Args:
         x, y: What was sent and what came back, both real or both complex. They need not be aligned or equally long.
+            Glitches, dropouts, clipped samples and NaN in y are left out.
         records: Instead of those, a list of captures (drive, response). The first is made without predistortion,
             and each further one with the last predistorter, which it improves.
         gain: The gain to aim for, in the first capture's units. By default it is just under the gain at the peaks.
@@ -78,27 +80,26 @@ def predistort(
         captures, response = aligned(given)
         highest, unit = max(float(abs(drive).max()) for drive, _ in given), abs(captures[0].alignment.gain)
         limit = min(peak or highest, REACH * highest)
-        captures = [each._replace(sent=each.sent / limit, received=each.received / limit) for each in captures]
+        captures = [each.in_units_of(limit) for each in captures]
         sizes = Sizes.of(captures, response, channel)
-        plant = fit_plant(captures, response, sizes)
+        plant, captures = fit_plant(captures, response, sizes)
         equalised = (plant.flat or sizes.is_complex) if equalise is None else equalise
         delay = captures[0].alignment.delay
         target = Response.delay(round(delay) - delay) if equalised else response
-        brief = _brief(plant, sizes, channel, captures, target)
-        predistorter, aimed = _design(brief, captures[0], gain, unit, limit)
+        specification = _specified(plant, sizes, channel, captures, target)
+        predistorter, aimed = _design(specification, captures[0], gain, unit, limit)
 
-    about: dict[str, Any] = {"input": labels["input"]} if "input" in labels else {}
-    model = _model(predistorter, limit, signal, sum(len(each.sent) for each in captures), about, rate)
-    first, last = captures[0], captures[-1]
-    drive = model.predict(signal)[first.start :][: len(first.sent)] / limit
-    ideal = Response.delay(0) if equalised else response
-    traces: list[tuple[Array, Array, Array | None, bool]] = [
-        (first.sent, first.received, ideal(first.sent), True),
-        (drive, response_to(plant.model, drive, sizes.margin), target(first.sent), False),
-    ]
+        model = _model(predistorter, limit, signal, sum(len(each.sent) for each in captures), labels, rate)
+        first, last = captures[0], captures[-1]
+        drive = model.predict(signal)[first.start :][: len(first.sent)] / limit
+        ideal = Response.delay(0) if equalised else response
+        predicted = response_to(plant.model, drive, sizes.margin)
+        traces = [
+            Trace(first.sent, first.received, ideal(first.sent)),
+            Trace(drive, predicted, target(first.sent), plant.doubt(drive, sizes)),
+        ]
     if last is not first:
-        traces.insert(1, (last.sent, last.received, _wanted(last, signal / limit, target), True))
-    kept = slice(sizes.margin, -sizes.margin)  # where what came before the capture plays no part
+        traces.insert(1, Trace(last.sent, last.received, _wanted(last, signal / limit, target)))
     result = Predistortion(
         model=model,
         gain=aimed * unit,
@@ -108,22 +109,20 @@ def predistort(
         rate=rate,
         alignments=tuple(each.alignment for each in captures),
         model_error_db=decibels(plant.error),
-        traces=tuple(
-            Trace(limit * u[kept], limit * unit * v[kept], None if w is None else limit * w[kept], measured)
-            for u, v, w, measured in traces
-        ),
+        left_out=tuple(int(each.receiver.bad.any(1).sum()) for each in captures),
+        traces=tuple(trace.in_units(limit, unit, sizes.margin) for trace in traces),
     )
     model.findings["predistortion"] = result.summary()
     return result
 
 
-def _channel(x: Array, bandwidth: float | None, spacing: float | None, rate: float | None) -> Channel:
+def _channel(x: Array, bandwidth: float | None, spacing: float | None, rate: float | None) -> Band:
     sides, unit = 1 if np.iscomplexobj(x) else 2, "Hz" if rate else "cycles a sample, as no rate is known"
     width = sides * bandwidth / (rate or 1) if bandwidth else None
     apart = spacing / (rate or 1) if spacing else None
     if (width or 0) > 1 or (apart or 0) > 1:
         raise ValueError(f"bandwidth and spacing must be at most {(rate or 1) / sides:g} {unit}")
-    channel = Channel.of(x, width, apart)
+    channel = Band.of(x, width, apart)
     grid, power = density(x)
     if (share := power[channel.holds(grid)].sum() / power.sum()) < 0.5:
         raise ValueError(f"bandwidth={bandwidth:g} holds only {share:.0%} of what was sent: it is in {unit}")
@@ -132,19 +131,23 @@ def _channel(x: Array, bandwidth: float | None, spacing: float | None, rate: flo
     return channel
 
 
-def _brief(plant: Plant, sizes: Sizes, channel: Channel, captures: Sequence[Capture], target: Response) -> Brief:
+def _specified(
+    plant: PlantModel, sizes: Sizes, channel: Band, captures: Sequence[Aligned], target: Response
+) -> Specification:
     sent = captures[0].sent
     x = sent[pieces(sent, sizes.length, sizes.margin, SAMPLES)]
     driven = np.max([density(each.sent, frequencies(x))[1] for each in captures], axis=0)
-    return Brief(plant, sizes, channel, x, target, driven / (plant.error * np.var(sent) + 1e-300))
+    return Specification(plant, sizes, channel, x, target, driven / (plant.error * np.var(sent) + 1e-300))
 
 
-def _design(brief: Brief, first: Capture, gain: float | None, unit: float, limit: float) -> tuple[Cascade, float]:
+def _design(
+    specification: Specification, first: Aligned, gain: float | None, unit: float, limit: float
+) -> tuple[Cascade, float]:
     """The predistorter, and the gain that it aims for over `unit`."""
-    highest, wanted = abs(first.sent).max(), abs(brief.target(first.sent)).max()
+    highest, wanted = abs(first.sent).max(), abs(specification.target(first.sent)).max()
     output = first.received
     if highest > 1:  # the limit is below the peaks that were sent
-        output = response_to(brief.plant.model, first.sent / highest, brief.sizes.margin)
+        output = response_to(specification.plant.model, first.sent / highest, specification.sizes.margin)
     most = float(abs(output).max() / wanted)
     if gain is None and highest > 2:
         raise ValueError(
@@ -157,24 +160,24 @@ def _design(brief: Brief, first: Capture, gain: float | None, unit: float, limit
                 f"gain={gain:.4g} cannot be met under a peak of {limit:.4g}, where the plant gives about "
                 f"{most * unit:.4g}: lower gain, or raise peak and capture at that level"
             )
-        return brief.fit(gain / unit, 10)[0], gain / unit
+        return specification.fit(gain / unit, 10)[0], gain / unit
     aimed = BACK_OFF * most
-    if brief.sizes.is_complex:
-        return brief.fit(aimed, 8)[0], aimed
+    if specification.sizes.is_complex:
+        return specification.fit(aimed, 8)[0], aimed
     # A loudspeaker's filters hide how far its peaks were compressed. Back off while that halves an error that matters.
-    predistorter, error = brief.fit(aimed, 5)
+    predistorter, error = specification.fit(aimed, 5)
     for _ in range(4):
-        if error < max(brief.plant.error, INAUDIBLE):
+        if error < max(specification.plant.error, INAUDIBLE):
             break
-        quieter, less = brief.fit(QUIETER * aimed, 5)
+        quieter, less = specification.fit(QUIETER * aimed, 5)
         if less > error / 2:
             break
         predistorter, error, aimed = quieter, less, QUIETER * aimed
-    return brief.fit(aimed, 4, predistorter)[0], aimed
+    return specification.fit(aimed, 4, predistorter)[0], aimed
 
 
 def _model(
-    predistorter: Cascade, limit: float, x: Array, samples: int, about: dict[str, Any], rate: float | None
+    predistorter: Cascade, limit: float, x: Array, samples: int, labels: dict[str, Any], rate: float | None
 ) -> FrozenFilter:
     lowest, highest = (0, abs(x).max()) if np.iscomplexobj(x) else (x.min(), x.max())
     frozen = FrozenModel(
@@ -185,11 +188,13 @@ def _model(
         latency=0,
         resting_input=np.zeros(1, x.dtype),
         input_range=np.array([[lowest], [highest]]),
+        rate=float(rate) if rate else None,
+        inputs=kept_names(labels, "input"),
     )
-    return FrozenFilter.of(frozen, about | ({"rate": float(rate)} if rate else {}))
+    return FrozenFilter.of(frozen)
 
 
-def _wanted(capture: Capture, signal: Array, target: Response) -> Array | None:
+def _wanted(capture: Aligned, signal: Array, target: Response) -> Array | None:
     """What a later capture should have given, if it was made from the first one's signal."""
     wanted = target(signal)[capture.start :][: len(capture.sent)]
     same = len(wanted) == len(capture.sent) and abs(np.corrcoef(wanted, capture.received)[0, 1]) > 0.9

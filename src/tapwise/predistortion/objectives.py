@@ -1,6 +1,7 @@
 """Errors that are weighted by frequency, over pieces of a record, for Levenberg-Marquardt."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -8,8 +9,10 @@ from scipy.signal.windows import tukey
 
 from tapwise.engine.arrays import Array, real_view
 from tapwise.predistortion.blocks import Bend
+from tapwise.predistortion.captures import Receiver
 from tapwise.predistortion.cascade import Cascade, by_real_parts
-from tapwise.signals.spectra import transform
+from tapwise.predistortion.linear import Response
+from tapwise.signals.spectra import inverse, transform
 
 # What a model leaves of a real plant is structure, not noise, and does not average away. However long the record,
 # it counts against the prior as this many independent errors.
@@ -29,6 +32,10 @@ def pieces(x: Array, length: int, margin: int, samples: int) -> Array:
     return every[np.r_[loudest, others[np.linspace(0, len(others) - 1, wanted - len(loudest)).astype(int)]]]
 
 
+def window(length: int, margin: int) -> Array:
+    return np.pad(tukey(length - 2 * margin, 0.25), margin).astype(np.float32)
+
+
 class SpectralError:
     """An `Objective`. Each piece is run as if periodic, and a window hides the margins in which that is wrong."""
 
@@ -39,7 +46,7 @@ class SpectralError:
         self.parameters = real_view(self.unknowns)
         self.free: Array = np.ones(self.parameters.size, bool)
         self.values, self.precisions = x.size, np.ones(self.parameters.size)
-        self.window = np.pad(tukey(x.shape[1] - 2 * margin, 0.25), margin).astype(np.float32)
+        self.window = window(x.shape[1], margin)
 
     def residuals(self) -> Array:
         """(pieces, bins)"""
@@ -75,18 +82,59 @@ class SpectralError:
         pass
 
 
+class Piece(NamedTuple):
+    """Of a capture."""
+
+    sent: Array
+    received: Array
+    place: int  # of its capture's unknowns, after the model's
+    drifts: Array  # what each of those adds to what was received
+    receiver: Receiver
+
+    def without_bad_samples(self, errors: Array) -> Array:
+        """Rows of errors, which are zero wherever the receiver's samples were bad. They come back in its timing."""
+        _, fraction, turns, bad = self.receiver
+        if not bad.any():
+            return errors
+        phases = np.sign(turns).astype(errors.dtype)
+        delay = Response.delay(fraction).spectrum(self.sent).astype(np.result_type(errors, 1j))
+        seen = phases * inverse(transform(errors) * delay, self.sent)
+        real_view(seen)[..., bad.ravel()] = 0
+        return seen / phases
+
+
 class ModelError(SpectralError):
     """Of a plant's model on several captures. What is left of each one's misalignment is fitted too."""
 
-    def __init__(self, model: Cascade, x: Array, y: Array, drifts: Sequence[tuple[int, Array]], margin: int) -> None:
-        """`drifts` has for each piece the place of its capture's unknowns, and what each of them adds to y."""
-        self.y, self.drifts, count = y, drifts, max(place + len(rows) for place, rows in drifts)
+    def __init__(self, model: Cascade, pieces: Sequence[Piece], margin: int) -> None:
+        self.pieces, x = pieces, np.array([piece.sent for piece in pieces])
+        count = max(piece.place + len(piece.drifts) for piece in pieces)
         super().__init__(model, x, margin, np.ones(transform(x[0]).size), count)
 
+    def drift(self, place: int, drifts: Array) -> Array:
+        return self.unknowns[len(self.cascade.parameters) + place :][: len(drifts)] @ drifts
+
     def residuals(self) -> Array:
-        amounts = self.unknowns[len(self.cascade.parameters) :]
-        drift = np.array([amounts[place : place + len(rows)] @ rows for place, rows in self.drifts])
-        return self.weighted(self.y - drift - self.cascade(self.x), self.weight)
+        errors = [
+            piece.without_bad_samples(piece.received - self.drift(piece.place, piece.drifts) - response)
+            for piece, response in zip(self.pieces, self.cascade(self.x), strict=True)
+        ]
+        return self.weighted(np.array(errors), self.weight)
+
+    def held_out(self) -> tuple[Array, Array]:
+        """The residuals that each piece would have, had it been left out of the fit, and the parameters' covariance.
+
+        Both are to first order, and the residuals are not weighted. The covariance is under the first prior: that the
+        captures do not call for a parameter says little of the frequencies that they left empty.
+        """
+        residuals, gram = self.residuals(), self.linearise()[0]
+        noise = np.sum(abs(residuals) ** 2) / self.values
+        curvature = gram + noise * self.prior()
+        for piece, residual in enumerate(map(real_view, residuals)):
+            rows = real_view(self.jacobian(piece)).astype(float)
+            residual += np.linalg.solve(curvature - rows @ rows.T, rows @ residual) @ rows
+        first_prior = self.prior() / np.maximum(self.precisions, 1)
+        return residuals / self.weight, noise * np.linalg.inv(gram + noise * first_prior)
 
     def weigh_evidence(self) -> None:
         """Narrow the prior of parameters that the captures do not call for, and widen that of those they do
@@ -102,10 +150,11 @@ class ModelError(SpectralError):
             self.precisions[own] = np.clip((counts + 1e-2) / (sizes + 1e-2 / self.precisions[own]), 0.1, 1e4)
 
     def jacobian(self, piece: int) -> Array:
-        own, (place, rows) = self.cascade.jacobian(self.x[piece]), self.drifts[piece]
+        sent, _, place, drifts, _ = chosen = self.pieces[piece]
+        own = self.cascade.jacobian(sent)
         drift = np.zeros((len(self.unknowns) - len(self.cascade.parameters), own.shape[1]), own.dtype)
-        drift[place : place + len(rows)] = rows
-        return self.weighted(np.concatenate([own, by_real_parts(drift)]), self.weight)
+        drift[place : place + len(drifts)] = drifts
+        return self.weighted(chosen.without_bad_samples(np.concatenate([own, by_real_parts(drift)])), self.weight)
 
 
 class DriveError(SpectralError):

@@ -6,14 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, real_view
 from tapwise.fitting.levenberg import minimise, successive_halving
 from tapwise.predistortion.blocks import Convolution, bend, convolution, memory
-from tapwise.predistortion.captures import Capture
-from tapwise.predistortion.cascade import Cascade
+from tapwise.predistortion.captures import Aligned
+from tapwise.predistortion.cascade import Cascade, response_to
 from tapwise.predistortion.linear import Response
-from tapwise.predistortion.objectives import ModelError, pieces
-from tapwise.predistortion.spectra import Channel, density
+from tapwise.predistortion.objectives import ModelError, Piece, pieces, window
+from tapwise.predistortion.spectra import Band, density
 from tapwise.signals.spectra import frequencies, inverse, minimum_phase, transform
 
 SAMPLES = 20_000  # of all the captures, that the model is fitted to
@@ -33,7 +33,7 @@ class Sizes(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, captures: Sequence[Capture], response: Response, channel: Channel) -> Self:
+    def of(cls, captures: Sequence[Aligned], response: Response, channel: Band) -> Self:
         is_complex, shortest = np.iscomplexobj(captures[0].sent), min(len(capture.sent) for capture in captures)
         stride = int(np.clip(min(round(0.2 / channel.width), shortest // 1000), 1, 4))
         lags = np.arange(response.first, min(max(response.lags[-1], SHORTEST_TAIL), shortest // 16) + 1)
@@ -52,32 +52,51 @@ class Sizes(NamedTuple):
         return convolution(start, self.lags, dense, 0.003, reach * self.stride)
 
 
-class Plant(NamedTuple):
+class PlantModel(NamedTuple):
     model: Cascade
     flat: bool  # whether its response is nearly the same throughout the band
-    error: float  # the share of the captures' power that it leaves unexplained
+    error: float  # the share of the captures' power that it leaves unexplained, on pieces that it did not see
+    residual: Array  # the power density of that error in the last capture, on the frequencies of a piece
+    covariance: Array  # of its real parameters
+
+    def doubt(self, drive: Array, sizes: Sizes) -> tuple[Array, Array]:
+        """Frequencies, and the density of the error that it is likely to make in the response to this drive.
+
+        That is what it could not explain, and what its parameters leave open where the captures did not drive it so.
+        """
+        x, taper = drive[pieces(drive, sizes.length, sizes.margin, RACED_SAMPLES)], window(sizes.length, sizes.margin)
+        variances, axes = np.linalg.eigh(self.covariance)
+        spread = (axes * np.sqrt(np.maximum(variances, 0))).T.astype(np.float32)
+        unknown = [np.sum(abs(transform(spread @ self.model.jacobian(each) * taper)) ** 2, axis=0) for each in x]
+        return frequencies(x), self.residual + np.mean(unknown, axis=0) / np.sum(taper**2)
 
 
-def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> Plant:
-    x, y, drifts, place = [], [], [], 0
-    for capture in captures:
-        sent, received, rows = capture.sent, capture.received, _drifts(capture, later=place > 0)
-        for chosen in pieces(sent, sizes.length, sizes.margin, SAMPLES // min(len(captures), 3)):
-            x.append(sent[chosen])
-            y.append(received[chosen])
-            drifts.append((place, rows[:, chosen]))
-        place += len(rows)
-    inputs, outputs = np.array(x), np.array(y)
+def fit_plant(captures: Sequence[Aligned], response: Response, sizes: Sizes) -> tuple[PlantModel, list[Aligned]]:
+    """The model, and the captures as it mends them. Bad samples that only it shows, or fills in, need another fit."""
+    for _ in range(2):
+        plant, expected = _fit(captures, response, sizes)
+        captures = [capture.mended(y, sizes.margin) for capture, y in zip(captures, expected, strict=True)]
+        if not any(capture.receiver.bad.any() for capture in captures):
+            break
+    return plant, list(captures)
+
+
+def _fit(captures: Sequence[Aligned], response: Response, sizes: Sizes) -> tuple[PlantModel, list[Array]]:
+    """The model, and what it expects of each capture."""
+    drifts = [_drifts(capture, later=number > 0) for number, capture in enumerate(captures)]
+    places, chosen = np.cumsum([0, *map(len, drifts)])[:-1], []
+    for (sent, received, _, _, receiver), place, rows in zip(captures, places, drifts, strict=True):
+        for at in pieces(sent, sizes.length, sizes.margin, SAMPLES // min(len(captures), 3)):
+            part = receiver._replace(raw=receiver.raw[at], turns=receiver.turns[at], bad=receiver.bad[at])
+            chosen.append(Piece(sent[at], received[at], place, rows[:, at], part))
+    inputs, outputs = np.array([piece.sent for piece in chosen]), np.array([piece.received for piece in chosen])
     power, gains = density(captures[0].sent, frequencies(inputs))[1], abs(response.spectrum(inputs))
     low, high = np.quantile(gains, [0.02, 0.98], weights=power, method="inverted_cdf")
     flat = bool(high < FLAT * low)
-    few = slice(None, None, max(inputs.size // RACED_SAMPLES, 1))
-    rivals = [
-        ModelError(start, inputs[few], outputs[few], drifts[few], sizes.margin)
-        for start in _starts(inputs, response, sizes, flat)
-    ]
+    few = chosen[:: max(inputs.size // RACED_SAMPLES, 1)]
+    rivals = [ModelError(start, few, sizes.margin) for start in _starts(inputs, response, sizes, flat)]
     best = successive_halving(rivals, lambda rival: minimise(rival, 4).error)
-    objective = ModelError(best.cascade, inputs, outputs, drifts, sizes.margin)
+    objective = ModelError(best.cascade, chosen, sizes.margin)
     damping = minimise(objective, 4).damping
     # Each frequency counts by its own noise, or the misfit in the band would drown what lies beside it.
     noise = uniform_filter1d(np.mean(abs(objective.residuals()) ** 2, axis=0), sizes.length // 32, mode="wrap")
@@ -85,12 +104,22 @@ def fit_plant(captures: Sequence[Capture], response: Response, sizes: Sizes) -> 
     for iterations in (2, 4):
         objective.weigh_evidence()
         damping = minimise(objective, iterations, 0.03, damping / 100).damping
-    objective.weight = np.ones_like(noise)
-    total = np.sum(abs(objective.weighted(outputs, objective.weight)) ** 2)
-    return Plant(objective.cascade, flat, objective.error() / total)
+
+    model, (residuals, covariance) = objective.cascade, objective.held_out()
+    # Medians over the pieces, since the first order fails for one that alone shows the highest peak.
+    powers = abs(residuals) ** 2
+    error = np.median(powers.mean(1)) / np.mean(abs(objective.weighted(outputs, np.ones_like(noise))) ** 2)
+    latest = uniform_filter1d(powers[[piece.place == places[-1] for piece in chosen]], sizes.length // 32, mode="wrap")
+    residual = abs(np.median(latest, axis=0)) / np.sum(objective.window**2)
+    own = slice(real_view(model.parameters).size)
+    expected = [
+        response_to(model, capture.sent, sizes.margin) + objective.drift(place, rows)
+        for capture, place, rows in zip(captures, places, drifts, strict=True)
+    ]
+    return PlantModel(model, flat, float(error), residual, covariance[own, own]), expected
 
 
-def _drifts(capture: Capture, later: bool) -> Array:
+def _drifts(capture: Aligned, later: bool) -> Array:
     """What small errors of offset and carrier add to a capture. Later ones also have their own gain and delay."""
     y = capture.received
     rows = [capture.leak]

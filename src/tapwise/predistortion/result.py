@@ -5,25 +5,15 @@ import math
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter
 from tapwise.identification.comparison import saved
 from tapwise.predistortion.captures import Alignment
-from tapwise.predistortion.spectra import Channel, Figures, density
-from tapwise.report.predistortion import Curve, predistortion_figure, report_lines
-
-
-class Trace(NamedTuple):
-    """A drive and its response, in step with each other."""
-
-    drive: Array
-    output: Array
-    wanted: Array | None  # the output at unit gain, had the plant been linear
-    measured: bool
+from tapwise.predistortion.spectra import Band, Figures, Trace
+from tapwise.report.predistortion import Panel, predistortion_figure, report_lines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +27,8 @@ class Predistortion:
         equalised: Whether it flattens the plant's linear response, or else keeps it.
         channel: The centre, width and spacing in cycles a sample.
         alignments: Each capture's delay, gain with its phase, and carrier offset in cycles a sample.
-        model_error_db: What the plant's model leaves unexplained of the captures. No prediction holds far below it.
+        left_out: How many samples of each capture were bad: glitches, dropouts, clipped or NaN.
+        model_error_db: What the plant's model leaves unexplained of parts of the captures that it did not see.
         traces: The signals behind `before`, `latest` if there is one, and `after`.
     """
 
@@ -45,16 +36,17 @@ class Predistortion:
     gain: float
     peak: float
     equalised: bool
-    channel: Channel
+    channel: Band
     rate: float | None
     alignments: tuple[Alignment, ...]
     model_error_db: float
+    left_out: tuple[int, ...]
     traces: tuple[Trace, ...] = field(repr=False)
 
     @cached_property
     def _figures(self) -> dict[str, Figures]:
         names = ("before", "latest", "after") if len(self.traces) > 2 else ("before", "after")
-        return {name: self.channel.figures(*trace) for name, trace in zip(names, self.traces, strict=True)}
+        return {name: self.channel.figures(trace) for name, trace in zip(names, self.traces, strict=True)}
 
     @property
     def before(self) -> Figures:
@@ -68,7 +60,7 @@ class Predistortion:
 
     @property
     def after(self) -> Figures:
-        """With this predistorter, as predicted through the plant's model."""
+        """Predicted for this predistorter: the model's response, and the error that it is likely to make."""
         return self._figures["after"]
 
     @property
@@ -87,7 +79,7 @@ class Predistortion:
             **{name: getattr(self, name) for name in ("gain", "peak", "equalised", "rate", "bandwidth")},
             "centre": self.channel.centre * rate,
             "spacing": self.channel.spacing * rate,
-            "captures": captures,
+            "captures": [each | {"left_out": count} for each, count in zip(captures, self.left_out, strict=True)],
             "model_error_db": self.model_error_db,
             **{name: figures._asdict() for name, figures in self._figures.items()},
         }
@@ -102,7 +94,7 @@ class Predistortion:
             path: Also save it, in the format that the suffix names.
         """
         curves = {
-            name: Curve(*density(trace.output), trace.wanted, trace.output)
+            name: Panel(*trace.density(), trace.wanted, trace.output)
             for name, trace in zip(self._figures, self.traces, strict=True)
         }
         return saved(predistortion_figure(self.summary(), curves), path)

@@ -27,6 +27,29 @@ def decibels(ratio: float) -> float:
     return float(10 * np.log10(max(ratio, 1e-30)))
 
 
+class Trace(NamedTuple):
+    """A drive and its response, in step with each other."""
+
+    drive: Array
+    output: Array
+    wanted: Array | None  # the output at unit gain, had the plant been linear
+    doubt: tuple[Array, Array] | None = None  # of a predicted output: frequencies, and its likely error's density
+
+    def in_units(self, peak: float, gain: float, margin: int) -> "Trace":
+        """From those of the peak limit, and without the ends, in which what came before the capture plays a part."""
+        kept = slice(margin, -margin)
+        wanted = None if self.wanted is None else peak * self.wanted[kept]
+        doubt = self.doubt and (self.doubt[0], (peak * gain) ** 2 * self.doubt[1])
+        return Trace(peak * self.drive[kept], peak * gain * self.output[kept], wanted, doubt)
+
+    def density(self, less: Array | float = 0.0) -> tuple[Array, Array]:
+        """Of the output less some signal, with the likely error added."""
+        grid, power = density(self.output - less)
+        if self.doubt:
+            power = power + np.interp(grid if np.iscomplexobj(self.output) else abs(grid), *self.doubt, period=1)
+        return grid, power
+
+
 class Figures(NamedTuple):
     """Of one drive and its response. None is what the captures cannot tell."""
 
@@ -38,7 +61,7 @@ class Figures(NamedTuple):
     measured: bool  # or else predicted through a model
 
 
-class Channel(NamedTuple):
+class Band(NamedTuple):
     """In cycles a sample. A real signal's lies about zero, and so is twice as wide as its highest frequency."""
 
     centre: float
@@ -57,26 +80,29 @@ class Channel(NamedTuple):
     def holds(self, grid: Array, neighbour: int = 0) -> Array:
         """Which frequencies are in the channel, or in as much of a neighbour as the rate has room for."""
         offsets = _wrapped(grid - self.centre)
-        own = abs(offsets) <= self.width / 2
-        return ~own & (abs(offsets - neighbour * self.spacing) <= self.width / 2) if neighbour else own
+        half = self.width / 2 + 1e-9  # an edge that was found lies on the grid, where rounding must not decide
+        own = abs(offsets) <= half
+        return ~own & (abs(offsets - neighbour * self.spacing) <= half) if neighbour else own
 
-    def aclr_db(self, y: Array) -> float | None:
+    def aclr_db(self, trace: Trace) -> float | None:
         """None if less than a quarter of an adjacent channel lies below the Nyquist frequency."""
-        grid, power = density(y)
+        grid, power = trace.density()
         if self.holds(grid, 1).sum() < self.holds(grid).sum() / 4:
             return None
         return decibels(max(power[self.holds(grid, side)].sum() for side in (-1, 1)) / power[self.holds(grid)].sum())
 
-    def error_db(self, y: Array, wanted: Array) -> float:
-        y, wanted = y - y.mean(), wanted - wanted.mean()
-        wanted = wanted * (np.vdot(wanted, y) / np.vdot(wanted, wanted))
-        (grid, error), (_, power) = density(y - wanted), density(wanted)
+    def error_db(self, trace: Trace) -> float | None:
+        if trace.wanted is None:
+            return None
+        wanted = trace.wanted - trace.wanted.mean()
+        wanted = wanted * (np.vdot(wanted, trace.output) / np.vdot(wanted, wanted))
+        (grid, error), (_, power) = trace.density(less=wanted), density(wanted)
         return decibels(error[self.holds(grid)].sum() / power[self.holds(grid)].sum())
 
-    def figures(self, drive: Array, y: Array, wanted: Array | None, measured: bool) -> Figures:
-        drive_papr, output_papr = (decibels(abs(s).max() ** 2 / np.mean(abs(s) ** 2)) for s in (drive, y))
-        error = None if wanted is None else self.error_db(y, wanted)
-        return Figures(self.aclr_db(y), error, drive_papr, output_papr, float(abs(drive).max()), measured)
+    def figures(self, trace: Trace) -> Figures:
+        drive_papr, output_papr = (decibels(abs(s).max() ** 2 / np.mean(abs(s) ** 2)) for s in trace[:2])
+        peak = float(abs(trace.drive).max())
+        return Figures(self.aclr_db(trace), self.error_db(trace), drive_papr, output_papr, peak, not trace.doubt)
 
 
 def _wrapped(offsets: Array) -> Array:

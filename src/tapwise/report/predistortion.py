@@ -19,7 +19,9 @@ ROWS = {
 MOST_POINTS = 4000
 
 
-class Curve(NamedTuple):
+class Panel(NamedTuple):
+    """What is drawn of one response."""
+
     frequencies: np.ndarray
     density: np.ndarray
     wanted: np.ndarray | None
@@ -34,7 +36,9 @@ def report_lines(summary: dict[str, Any]) -> Iterator[str]:
     for number, capture in enumerate(summary["captures"], 1):
         offset = f", carrier offset {capture['carrier_offset']:.4g} {unit}" * bool(capture["carrier_offset"])
         found = "delay {delay:,.2f} samples, gain {gain:.4g}, phase {phase:.1f} degrees".format(**capture)
-        yield f"Capture {number}: {found}{offset}"
+        count = capture["left_out"]
+        bad = f"; left out {count:,} bad sample{'s' * (count > 1)} (glitches, dropouts or clipping)" * bool(count)
+        yield f"Capture {number}: {found}{offset}{bad}"
     yield ""
     yield " " * 23 + "".join(f"  {LABELS[name]}" for name in names)
     for key, (title, form) in ROWS.items():
@@ -44,6 +48,7 @@ def report_lines(summary: dict[str, Any]) -> Iterator[str]:
         )
     yield ""
     yield f"The model behind the prediction leaves {summary['model_error_db']:.1f} dB of the captures unexplained."
+    yield "The prediction counts that error, the bench's noise included, and what the captures leave open."
     yield "Only a capture with this predistorter can confirm it, and adding that capture improves the predistorter."
 
 
@@ -52,7 +57,7 @@ def _aim(summary: dict[str, Any]) -> str:
     return f"Aims for a gain of {summary['gain']:.4g} and {response}, with the drive under {summary['peak']:.4g}"
 
 
-def predistortion_figure(summary: dict[str, Any], curves: dict[str, Curve]) -> Any:
+def predistortion_figure(summary: dict[str, Any], curves: dict[str, Panel]) -> Any:
     key = "in_band_error_db" if summary["before"]["aclr_db"] is None else "aclr_db"
     title = f"{ROWS[key][0]}: {summary['before'][key]:.1f} dB measured, {summary['after'][key]:.1f} dB predicted after"
     figure = style.canvas(title[0].upper() + title[1:], _aim(summary), 6.4)

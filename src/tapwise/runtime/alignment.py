@@ -32,7 +32,7 @@ class Queue:
         return self.ring
 
 
-class Alignment:
+class BulkDelay:
     """A positive delay holds back the input. A negative one looks ahead, by holding back the target."""
 
     def __init__(self, delay: int, layout: Layout) -> None:

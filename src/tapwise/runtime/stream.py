@@ -9,7 +9,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.masks import ALWAYS
 from tapwise.runtime import model_file
-from tapwise.runtime.alignment import Alignment
+from tapwise.runtime.alignment import BulkDelay
 from tapwise.runtime.runner import Runner, later_rows
 from tapwise.signals.checks import Layout, block, check_finite, shaped
 
@@ -20,7 +20,7 @@ class Stream:
     def __init__(self, runner: Runner, layout: Layout, delay: int) -> None:
         self.runner, self.layout = runner, layout
         self.targets = runner.targets or layout.outputs
-        self.alignment = Alignment(delay, layout._replace(outputs=self.targets)) if delay else None
+        self.alignment = BulkDelay(delay, layout._replace(outputs=self.targets)) if delay else None
         self.slice = max(SLICE_WORK // runner.cost, 1)
         self.adapting = np.array(False)  # whether the last call had a target
         self.no_history = np.zeros((0, runner.size), layout.dtype)

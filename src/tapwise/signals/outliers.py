@@ -1,13 +1,14 @@
 """Samples that no model explains: clicks, dropouts, and the values that loggers write for a bad reading."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 
 from tapwise.engine.arrays import Array
 
 GAP, MOST_SHARE = 3.0, 0.25  # gross values lie so many times as far out as all the others, and are at most this share
 DEVIATIONS, NOTICEABLE = 10.0, 0.2  # an outlier's error, in usual errors and in the target's standard deviations
 FEWEST_SAMPLES = 32
+DROPOUT, STILL = 7, 0.01  # the fewest samples in a dropout, and the share of the expected power that is left in it
 
 
 def runs(mask: Array) -> list[tuple[int, int]]:
@@ -29,6 +30,26 @@ def gross(signal: Array) -> Array:
         if len(gaps := np.flatnonzero((far[1:] > GAP * far[:-1]) & (far[:-1] > 0))):
             mask[:, channel] = abs(values - centre) > far[gaps[0]]
     return mask
+
+
+def on_rails(signal: Array) -> Array:
+    """A mask of the real values that a converter has clipped: many more lie at an extreme than next to it."""
+    mask = np.zeros(signal.shape, bool)
+    for channel, values in enumerate(signal.T):
+        levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        for end, neighbour in ((0, 1), (-1, -2)) if len(levels) >= FEWEST_SAMPLES else ():
+            if counts[end] > 2 * counts[neighbour]:
+                mask[:, channel] |= values == levels[end]
+    return mask
+
+
+def dropouts(d: Array, y: Array) -> Array:
+    """A mask of the stretches in which the targets d stand all but still, while a model's prediction y moves."""
+    moved, expected = (
+        uniform_filter1d(abs(np.diff(np.nan_to_num(each), axis=0, prepend=0)) ** 2, DROPOUT, axis=0) for each in (d, y)
+    )
+    still = (moved < STILL * expected) & (expected > STILL * expected.mean(0))
+    return maximum_filter1d(still, 2 * DROPOUT + 1, axis=0)
 
 
 def unexplained(d: Array, y: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from tapwise.engine.arrays import Array, State
 from tapwise.engine.masks import ALWAYS
 from tapwise.fitting.records import Record
-from tapwise.runtime.alignment import Alignment
+from tapwise.runtime.alignment import BulkDelay
 from tapwise.runtime.playback import Playback
 from tapwise.runtime.runner import Runner
 from tapwise.signals.checks import Layout, block, check_finite
@@ -22,7 +22,7 @@ class Loop(Runner):
         self.core, self.plant, self.layout = core, Playback(plant.stages, plant.rest, layout.dtype), layout
         self.cost, self.size, self.targets = core.cost + 2 * plant.response.size, core.size, plant.targets
         # The plant's response comes late if it looks ahead, and the target waits for it.
-        self.held = Alignment(-plant.ahead, layout._replace(outputs=plant.targets)) if plant.ahead else None
+        self.held = BulkDelay(-plant.ahead, layout._replace(outputs=plant.targets)) if plant.ahead else None
         self.twin = twin
         self._await(0)
 
