@@ -15,7 +15,7 @@ TAPS = np.array([0.5, 0.25, -0.125])
 def fitted(dtype=float, taps=TAPS, **about):
     model = tw.NLMS(3, initial_weights=taps)
     model.filter(np.ones(5, dtype))
-    model.about = about
+    model.labels = about
     model.save("model.json")
 
 

@@ -226,7 +226,7 @@ def test_the_self_test_passes_and_finds_a_wrong_tap_behind_a_long_delay(precisio
 @pytest.mark.parametrize(("stem", "prefix"), [("3 band-EQ (é)", "model_3_band_EQ"), ("__$x", "x"), ("µ", "model")])
 def test_names_stay_comments_and_identifiers(stem, prefix, tmp_path):
     f = tw.NLMS(1, initial_weights=[[[1], [2], [3]]])
-    f.about = {"input": ["*/ #error /* $prefix", "a\n#error\u202e??/", "*\\\n/ \ud800 Δp\\"], "target": "x" * 9000}
+    f.labels = {"input": ["*/ #error /* $prefix", "a\n#error\u202e??/", "*\\\n/ \ud800 Δp\\"], "target": "x" * 9000}
     tw.export(f, tmp_path / f"{stem}.c", self_test=True)
     header = (tmp_path / f"{stem}.h").read_text(encoding="utf-8")
     assert f"void {prefix}_init(" in header and "$prefix" in header and "Δp" in header

@@ -159,7 +159,7 @@ def test_an_integrator_may_begin_far_from_where_it_was_learned():
 
 def test_findings_go_with_the_weights_and_about_is_the_user_s(tmp_path):
     f = tw.NLMS(2).fit(X, 2 * X)
-    f.about = own = {"identification": "serial 12", "evidence": "photo.png"}
+    f.about = own = {"identification": "serial 12", "evidence": "photo.png", "rate": 3}
     plain = {"gain": {"real": [1.0], "imag": [0.0]}, "top": np.inf, "order": np.int64(2), "covariance": np.eye(2)}
     f.findings |= {"plain": plain, "members": [average().members[1]]}
     f.save(tmp_path / "saved.json")
@@ -171,5 +171,6 @@ def test_findings_go_with_the_weights_and_about_is_the_user_s(tmp_path):
             alone(each.findings["members"][0]).predict(X), alone(average().members[1]).predict(X)
         )
         assert getattr(each, "about", own) == own
+    assert f.freeze().rate is None
     f.adapt(X, 2 * X)
-    assert (f.findings, f.about) == ({}, {"identification": "serial 12", "evidence": "photo.png"})
+    assert (f.findings, f.about) == ({}, {"identification": "serial 12", "evidence": "photo.png", "rate": 3})

@@ -34,10 +34,10 @@ def test_it_is_small_and_responds_as_the_filter_does(name, tmp_path):
     make, x, d = CASES[name]
     f = make()
     f.adapt(x, d)
-    f.about = {"rate": 50, "note": "mine"}
+    f.labels, f.about = {"rate": 50}, {"note": "mine"}
     g = reopened(f, tmp_path)
     assert (tmp_path / "frozen.json").stat().st_size < 800 + 25 * f.parameter_count
-    for member in ("about", "latency", "samples", "parameter_count", "layout", "input_range"):
+    for member in ("about", "labels", "latency", "samples", "parameter_count", "layout", "input_range"):
         np.testing.assert_equal(getattr(g, member), getattr(f, member))
     np.testing.assert_equal(g.weights, f.weights)
     np.testing.assert_allclose(g.predict(x), f.predict(x), atol=1e-11, strict=True)
@@ -86,7 +86,7 @@ def test_a_damaged_file_is_refused(damage, cause, tmp_path):
 def test_a_report_gives_curves_exactly_and_beyond_their_knots(dtype):
     spline, parameters = tw.Spline(5, 2.0), noise((1, 8), 0, dtype)
     model = frozen(Taps(np.ones((1, 1, 1), dtype), np.zeros(1, dtype)), Curves(spline, parameters))
-    curve, s = json.loads(json.dumps(View.of(model, {}).as_json()))["stages"][1], 3 * noise(500, 1, dtype)
+    curve, s = json.loads(json.dumps(View.of(model).as_json()))["stages"][1], 3 * noise(500, 1, dtype)
     if dtype is complex:
         polynomials = np.array(curve["polynomials"]["real"]) + 1j * np.array(curve["polynomials"]["imag"])
         y = s * PPoly(polynomials[0].T, curve["knots"])(abs(s))

@@ -62,7 +62,7 @@ def test_an_unstable_equilibrium_is_found():
 def plant():
     x = noise(2000)
     f = tw.StateSpace(1, delay=3).fit(x, lfilter([0, 0, 0, 0, 0.2], [1, -0.9], x))
-    f.about["rate"] = 50
+    f.labels["rate"] = 50
     return f
 
 

@@ -233,7 +233,7 @@ def test_divergence_is_named():
 
 def test_the_figure_shows_the_plant():
     f = tw.StateSpace(1, delay=4).fit(X, lfilter([0, 0, 0, 0, 0, 0.2], [1, -0.9], X))
-    figure = model_figure(View.of(f.freeze(), {}))
+    figure = model_figure(View.of(f.freeze()))
     figure.draw_without_rendering()
     lines = {axes.get_title("left"): axes.lines[-1].get_data() for axes in figure.axes}
     np.testing.assert_allclose(lines["Poles"], [[0.9], [0]], atol=1e-6)

@@ -18,7 +18,7 @@ def panels(figure):
 
 
 def drawn(*stages):
-    return panels(model_figure(View.of(replace(tw.NLMS(1).freeze(), stages=stages), {})))
+    return panels(model_figure(View.of(replace(tw.NLMS(1).freeze(), stages=stages))))
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_plot_saves_and_uses_the_rate(found, tmp_path):
     assert (tmp_path / "fit.pdf").read_bytes().startswith(b"%PDF")
     assert spectra.get_xlabel() == "frequency (kHz)"
     assert spectra.get_xlim()[1] == pytest.approx(1000)
-    assert "rate" not in found.model.about
+    assert "rate" not in found.model.labels
     for options in ({"path": tmp_path / "fit.txt"}, {"path": tmp_path / "no" / "fit.png"}, {"rate": -1}):
         with pytest.raises(ValueError, match=r"cannot write|rate"):
             found.plot(**options)
@@ -70,13 +70,11 @@ def test_taps_stand_at_their_lags():
 
 
 def test_a_deep_network_has_a_panel_for_each_layer():
-    shown = panels(model_figure(View.of(tw.FIRNetwork((1, 2, 2, 2, 1), (2, 2, 2, 2)).freeze(), {})))
+    shown = panels(model_figure(View.of(tw.FIRNetwork((1, 2, 2, 2, 1), (2, 2, 2, 2)).freeze())))
     assert {f"Filter of layer {layer}" for layer in (1, 2, 3, 4)} <= shown.keys()
 
 
 def test_names_are_not_read_as_mathematics(found):
     name = r"$\frac{$ _x"
-    shown = panels(
-        model_figure(View.of(replace(found.model.freeze(), inputs=(name,), targets=("$^$",)), found.model.about))
-    )
+    shown = panels(model_figure(View.of(replace(found.model.freeze(), inputs=(name,), targets=("$^$",)))))
     assert name in shown["Filter before the curve"].figure.texts[1].get_text()

@@ -55,7 +55,7 @@ def _open_input(file: Path, names: list[str] | None, model: "Filter", reading: "
     from tapwise.io.formats import open_source
     from tapwise.io.signals import choose_signal
     from tapwise.io.source import rates_differ
-    from tapwise.model.about import kept_names
+    from tapwise.model.labels import kept_names
 
     source = open_source(file, reading)
     kept = None if names else if_held(source, kept_names(model.labels, "input"))

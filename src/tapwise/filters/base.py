@@ -14,10 +14,10 @@ from tapwise.engine.checks import check_count
 from tapwise.engine.masks import ALWAYS
 from tapwise.filters.results import DivergenceError, Result, ResultWithHistory, Traits
 from tapwise.fitting.records import Record
-from tapwise.model.about import kept_names, kept_rate
 from tapwise.model.findings import Findings, decoded, encoded
 from tapwise.model.frames import by_name, is_labelled, labelled_like
 from tapwise.model.frozen import FrozenModel
+from tapwise.model.labels import kept_names, kept_rate
 from tapwise.model.playback import response
 from tapwise.model.ranges import warn_of_range
 from tapwise.model.stages import LONGEST_DELAY, Chain, Stage
@@ -63,6 +63,7 @@ class Filter(storage.Stored):
     delay: int = 0
     _plant: Plant | None = None  # behind which the error is taken
     _range_warned = False  # a stream warns once
+    labels: dict[str, Any]  # the names of the signals and their rate in hertz, where known: "input", "target", "rate"
     findings: Findings  # what tapwise has found out about these weights, as `tapwise.model.findings` explains
     _fitted = False  # whether the weights are a fit's, and owe nothing to the rule
 
@@ -162,17 +163,8 @@ class Filter(storage.Stored):
         self._check()
         if getattr(self, "through", None) is not None:
             self._plant = plant_of(self)
-        self.about, self.findings = {}, {}
+        self.about, self.labels, self.findings = {}, {}, {}
         self._stream: Stream | None = None
-
-    @property
-    def labels(self) -> dict[str, Any]:
-        """The names of the signals and their rate in hertz, where known: "input", "target" and "rate"."""
-        return self.about
-
-    @labels.setter
-    def labels(self, labels: dict[str, Any]) -> None:
-        self.about = labels
 
     @property
     def latency(self) -> int:
@@ -453,6 +445,8 @@ class Filter(storage.Stored):
         contents = super()._export()
         if self._fitted:
             contents["fitted"] = True
+        if self.labels:
+            contents["labels"] = copy.deepcopy(self.labels)
         if self.findings:
             contents["findings"] = encoded(self.findings)
         if self._stream:
@@ -462,7 +456,8 @@ class Filter(storage.Stored):
 
     def _import(self, contents: dict[str, Any]) -> None:
         super()._import(contents)
-        self._fitted, self.findings = bool(contents.get("fitted")), decoded(dict(contents.get("findings", {})))
+        self._fitted, self.labels = bool(contents.get("fitted")), dict(contents.get("labels", {}))
+        self.findings = decoded(dict(contents.get("findings", {})))
 
     def _resume(self, contents: dict[str, Any]) -> None:
         if "layout" not in contents:

@@ -29,9 +29,8 @@ class FrozenFilter(Filter):
     def of(cls, model: FrozenModel, about: dict[str, Any] | None = None) -> Self:
         """With the model's labels and findings, and the user's `about`."""
         made = cls(model.first_lag)
-        made._import(
-            {"about": (about or {}) | model.labels, "findings": encoded(model.findings), "model": described(model)}
-        )
+        known = {"about": about or {}, "labels": model.labels, "findings": encoded(model.findings)}
+        made._import(known | {"model": described(model)})
         return made
 
     @classmethod

@@ -15,9 +15,9 @@ from tapwise.fitting.records import Record
 from tapwise.identification.scores import Residuals, Scores, nmse_db
 from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, where
 from tapwise.identification.split import opening
-from tapwise.model.about import kept_names
 from tapwise.model.frames import by_name
 from tapwise.model.frozen import FrozenModel
+from tapwise.model.labels import kept_names
 from tapwise.model.ranges import RangeWatch, without_range_warnings
 from tapwise.runtime.signals import given_records
 

@@ -20,7 +20,7 @@ from tapwise.io.formats.arrays import read_frame
 from tapwise.io.reading import Reading
 from tapwise.io.sampling import Track, sample
 from tapwise.io.source import Source
-from tapwise.model.about import kept_names, kept_rate
+from tapwise.model.labels import kept_names, kept_rate
 
 UNLIKE_RATES = 0.01
 

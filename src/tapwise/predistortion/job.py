@@ -11,9 +11,9 @@ from tapwise.engine.checks import check_choice, check_number
 from tapwise.filters.base import Pairs
 from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.threads import one_blas_thread
-from tapwise.model.about import kept_names
 from tapwise.model.frames import unlabelled
 from tapwise.model.frozen import FrozenModel
+from tapwise.model.labels import kept_names
 from tapwise.predistortion.captures import Aligned, aligned, checked
 from tapwise.predistortion.cascade import Cascade, response_to
 from tapwise.predistortion.design import Specification, stages

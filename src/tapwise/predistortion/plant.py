@@ -14,6 +14,7 @@ from tapwise.predistortion.cascade import Cascade, response_to
 from tapwise.predistortion.linear import Response
 from tapwise.predistortion.objectives import ModelError, Piece, pieces, window
 from tapwise.predistortion.spectra import Band, density
+from tapwise.signals.lags import MEDIAN_SQUARE
 from tapwise.signals.spectra import frequencies, inverse, minimum_phase, transform
 
 SAMPLES = 20_000  # of all the captures, that the model is fitted to
@@ -63,12 +64,13 @@ class PlantModel(NamedTuple):
         """Frequencies, and the density of the error that it is likely to make in the response to this drive.
 
         That is what it could not explain, and what its parameters leave open where the captures did not drive it so.
+        The second comes from one or two directions, so its median is well below its mean.
         """
         x, taper = drive[pieces(drive, sizes.length, sizes.margin, RACED_SAMPLES)], window(sizes.length, sizes.margin)
         variances, axes = np.linalg.eigh(self.covariance)
         spread = (axes * np.sqrt(np.maximum(variances, 0))).T.astype(np.float32)
         unknown = [np.sum(abs(transform(spread @ self.model.jacobian(each) * taper)) ** 2, axis=0) for each in x]
-        return frequencies(x), self.residual + np.mean(unknown, axis=0) / np.sum(taper**2)
+        return frequencies(x), self.residual + MEDIAN_SQUARE * np.mean(unknown, axis=0) / np.sum(taper**2)
 
 
 def fit_plant(captures: Sequence[Aligned], response: Response, sizes: Sizes) -> tuple[PlantModel, list[Aligned]]:

@@ -40,7 +40,7 @@ class View:
     dynamics: dict[str, str]
 
     @classmethod
-    def of(cls, model: FrozenModel, about: Any = None) -> Self:
+    def of(cls, model: FrozenModel) -> Self:
         try:
             summary = dict(model.findings.get("identification", {}))
             scores = _scores(summary) if summary else None

@@ -17,7 +17,7 @@ DROPPED_SETTINGS = {"FrequencyDomainFilter": ("bias", "through"), "AffineProject
 
 
 def upgraded_contents(contents: dict[str, Any]) -> dict[str, Any]:
-    """Until format 3 the findings lay in `about`. That stays as it was, since its entries may as well be the user's."""
+    """Until format 3 the labels and findings lay in `about`. That stays as it was, since they may be the user's."""
     if contents["version"] >= 3:
         return contents
     for name in DROPPED_SETTINGS.get(contents["filter"]["class"], ()):
@@ -32,7 +32,9 @@ def upgraded_contents(contents: dict[str, Any]) -> dict[str, Any]:
                 | ("curve_ranges", [[float(), float()], *_])
             ):
                 findings[name] = entry
-    return contents | {"findings": findings, "fitted": contents.get("fitted") or "identification" in findings}
+    labels = {name: entry for name, entry in contents["about"].items() if name in ("input", "target", "rate")}
+    fitted = contents.get("fitted") or "identification" in findings
+    return contents | {"labels": labels, "findings": findings, "fitted": fitted}
 
 
 def upgraded_playback(state: State, stages: Sequence[Stage]) -> State:
