@@ -153,6 +153,23 @@ def test_a_slower_input_is_interpolated_if_smooth_and_otherwise_held(saved):
     np.testing.assert_equal(open_pair([saved("time,u", times[slow], U[slow]), target]).read(), (U[N // 3 * 3], Y))
 
 
+def test_a_time_that_comes_twice_begins_a_record_and_drops_nothing():
+    check(timed(N - (N >= 30), u=U, y=Y), 1, starts=[30])
+
+
+def test_signals_may_take_turns_in_columns_or_under_a_number(saved):
+    times, is_u, values = N.repeat(2) + np.tile([0, 0.01], 400), np.tile([True, False], 400), np.c_[U, Y].ravel()
+    check(read(saved("time,u,y", times, np.where(is_u, values, ""), np.where(is_u, "", values))), 1)
+    check(read(saved("time,channel,value", times, 2 - is_u, values), "channel 1", "channel 2"), 1)
+
+
+def test_signals_that_are_named_like_times_or_their_parts_stay_signals(saved):
+    check(read(saved("date,hour,min,max", dates("%Y-%m-%d,%H", 3600), U, Y)), 1 / 3600)
+    check(read(saved("hour,minute,second,u,y", "10", N // 60, N % 60, U, Y)), 1)
+    assert list(read(saved("u,pump_time", U, np.cumsum(U > 0)))) == ["u", "pump_time"]
+    assert "setpoint rises steadily" in read(saved("setpoint,u,y", N / 2, U, Y)).notes[0]
+
+
 def test_logs_side_by_side_keep_their_own_times(saved):
     signals = read(saved("time,u,time,y", N, U, N + 5, Y))
     np.testing.assert_equal(dict(signals), {"u": np.r_[U, [np.nan] * 5], "y": np.r_[[np.nan] * 5, Y]})
@@ -240,6 +257,7 @@ def test_a_gap_anywhere_in_a_long_record_is_found():
         np.round(N * 1.25) / 1.25,
         np.round(N * 1.05) / 1.05,
         N // 10 * 10,
+        N // 16 * 16 + N % 16 / 100,  # Stamped in bunches, as they arrive.
     ],
 )
 def test_jitter_and_rounded_times_change_nothing(times):
@@ -254,7 +272,6 @@ def test_jitter_and_rounded_times_change_nothing(times):
         np.r_[0.01 * 2.0 ** np.arange(7), np.ones(900)],
         np.random.default_rng(5).uniform(0.5, 1.5, 2 * BLOCK + 9),
         np.exp(np.sin(np.arange(900) / 30)),
-        np.r_[np.ones(500), 0, np.ones(400)],  # A row written twice.
     ],
 )
 def test_uneven_steps_are_resampled(steps):

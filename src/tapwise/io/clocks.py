@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwise.io.blocks import blocks_of
 from tapwise.io.columns import ISO_DATE, Column, double
-from tapwise.io.names import DAY, INDEX, MAYBE_TIME, SECONDS, TIME, meaning, seconds_in
+from tapwise.io.names import DAY, INDEX, MAYBE_TIME, TIME, meaning, seconds_in
 from tapwise.io.timeline import FEW, Timeline, straight, survey
 
 EPOCH = 6e8, 4e9  # Seconds since 1970, from 1989 to 2096.
@@ -89,7 +89,8 @@ def _is_borne_out(clock: Clock, is_first: bool, others: int) -> bool:
     if is_signal or has_other_unit or not clock.runs or clock.moves[0] > clock.moves[1] / 9:
         return False
     if clock.unit or TIME.fullmatch(name) or (MAYBE_TIME.fullmatch(name) and not column.name.endswith("T")):
-        return True
+        is_sure = is_first or clock.is_dated or TIME.fullmatch(name)
+        return bool(is_sure or clock.moves[1] > 0.9 * len(column.values))  # A pump's running time stands still.
     if INDEX.fullmatch(name):
         return clock.is_index
     # What is left must never stand still. T is as often a temperature, and another name may be a swept input's.
@@ -164,12 +165,17 @@ def _from_parts(columns: dict[int, Column], clocks: Sequence[Clock]) -> Clock | 
         if (dates := _from_digits(stamps)) is not None:
             days = {tuple(parts[:3]): replace(columns[parts[0]], name="date", values=dates, kind="date", form=ISO_DATE)}
     # Without an hour, a column of seconds is a clock of its own.
-    units = {
-        at: SECONDS[unit] for at, unit in zip(parts[3:], ("h", "min", "s"), strict=True) if None not in (at, parts[3])
-    }
-    units = next(({c.positions[0]: 1.0} for c in clocks if c.column.kind == "duration" and c.column.form), units)
+    units = {at: unit for at, unit in zip(parts[3:], (3600, 60, 1), strict=True) if None not in (at, parts[3])}
+    if not days and units.keys() >= set(parts[3:5]):
+        days = {(): replace(columns[parts[3]], name="time (s)", values=0 * columns[parts[3]].values[:])}
     for positions, date in days.items():
-        if all(len(columns[at].values) == len(date.values) for at in units):
-            times = date.values[:] + sum(columns[at].checked[:] * unit for at, unit in units.items())
-            return Clock(replace(date, values=times), (*positions, *units), 1, is_dated=True)
+        times = date.values[:]
+        of_day = [c.positions[0] for c in clocks if c.column.kind == "duration" and c.column.form]
+        for at, unit in (
+            {min(of_day, key=lambda at: abs(at - sum(positions[:1]) - 0.5)): 1} if of_day else units
+        ).items():
+            # A part belongs to the time only while rows still share theirs.
+            if len(columns[at].values) == len(times) > len(np.unique(times)):
+                times, positions = times + unit * columns[at].checked[:], (*positions, at)
+        return Clock(replace(date, values=times), positions, 1, is_dated=date.kind == "date")
     return None

@@ -113,7 +113,10 @@ def _signals(source: Source, names: Sequence[str | int]) -> dict[str, Signal]:
     if not wanted:
         raise ValueError("; ".join([contents(source), *source.notes]))
     signals = {name: Signal.of(source, channels) for name, channels in wanted.items()}
-    holders = {name: c.column.name.rpartition(".")[0] for name, s in signals.items() if (c := s.tracks[0].clock)}
+    clocks = {name: clock for name, signal in signals.items() if (clock := signal.tracks[0].clock)}
+    holders = {name: (c.column.name.rpartition(".")[0], len(c.column.values)) for name, c in clocks.items()}
+    if source.tag_clocks or (names and all(clock.is_dated for clock in clocks.values())):
+        holders = dict.fromkeys(holders, ("", 0))
     for holder in set(holders.values()):
         own = [name for name in holders if holders[name] == holder]
         signals |= dict(zip(own, together([signals[name] for name in own]), strict=True))

@@ -75,6 +75,8 @@ class Source:
                     clock.unit
                 )
                 clock.unit, clock.is_dated = names.SECONDS[unit], False
+            if clock.is_guess and not (chosen or clock.is_dated or clock.column.name.startswith("column ")):
+                self.note(f"{clock.column.name} rises steadily, so it is taken as a clock unless it is chosen by name")
             clocks += [clock] if clock.runs and (is_chosen or not chosen) else []
         for at in self.having("signal"):  # Some files repeat the times, without a name, beside each channel.
             column = self.columns[at]
@@ -90,25 +92,18 @@ class Source:
         return clocks
 
     def _unstack(self) -> None:
-        """Rows of time, tag and value become a column for each tag, with its own times."""
+        """Signals that take turns in the rows, under a tag or in columns of their own, each get their own times."""
         if not self.clocks or (clock := self.clocks[0]).is_index:
             return
         columns = [self.columns[at] for at in self.having("signal") if self.clock(at) is clock]
-        columns = [column for column in columns if names.VALUE.fullmatch(names.meaning(column.name)[0])] or columns
-        candidates = [
-            c for c in self.columns if 1 < len(c.labels) <= MOST_LABELS and len(c.values) == len(clock.column.values)
-        ]
-        for tags in sorted(candidates, key=lambda column: -len(column.labels)) if columns else ():
-            if rows := _rows_by_tag(tags, clock, len(columns)):
-                self.columns, self.roles = [clock.column], ["time"]
-                for tag, own in rows.items():
-                    for column in columns:
-                        self.tag_clocks[len(self.columns)] = replace(clock, column=clock.column.of_rows(own))
-                        self.columns.append(
-                            replace(column.of_rows(own), name=f"{tag}.{column.name}" if columns[1:] else tag)
-                        )
-                        self.roles.append("signal" if np.isfinite(self.columns[-1].values[:]).sum() > 1 else "text")
-                return
+        if parts := _by_tag(self.columns, columns, clock) or _by_turn(columns):
+            self.columns = [clock.column, *(replace(column.of_rows(rows), name=name) for name, column, rows in parts)]
+            self.roles = [
+                "time",
+                *("signal" if np.isfinite(c.values[:]).sum() > 1 else "text" for c in self.columns[1:]),
+            ]
+            for at, (_, _, rows) in enumerate(parts, 1):
+                self.tag_clocks[at] = replace(clock, column=clock.column.of_rows(rows))
 
     def _find_flags(self) -> None:
         """Columns of a few whole numbers named as the quality of the one before, and switches beside two signals."""
@@ -171,22 +166,35 @@ def _are_equal(one: Column, other: Column) -> bool:
     return all(map(np.array_equal, blocks_of(one.values), blocks_of(other.values)))
 
 
-def _rows_by_tag(tags: Column, clock: Clock, signals: int) -> dict[str, np.ndarray]:
-    """Nothing if the text only tells a state or a run. Tags run at the same time, and are named so or take turns."""
-    codes, times = tags.values[:], clock.column.checked[:]
-    rows = {tag: own for code, tag in enumerate(tags.labels) if len(own := np.flatnonzero(codes == code))}
-    if sum(np.ptp(times[own]) for own in rows.values()) <= 1.2 * np.ptp(times):
-        return {}
-    is_named, turns = bool(names.TAG.fullmatch(names.meaning(tags.name)[0])), np.mean(np.diff(codes) != 0)
-    is_unique = sum(len(np.unique(times[own])) for own in rows.values()) > 0.99 * len(times)
-    share_times = is_unique and len(np.unique(times)) < 0.75 * len(times)
-    return (
-        rows
-        if (is_named and (signals == 1 or clock.is_dated))
-        or (share_times and turns > 0.5)
-        or (signals == 1 and turns > 0.9)
-        else {}
-    )
+def _by_tag(table: list[Column], signals: list[Column], clock: Clock) -> list[tuple[str, Column, np.ndarray]]:
+    """The name, column and rows of each signal. Unlike states and runs, tags overlap, and are named so or alternate."""
+    signals = [column for column in signals if names.VALUE.fullmatch(names.meaning(column.name)[0])] or signals
+    for tags in sorted(table, key=lambda column: -len(column.labels)):
+        is_named = bool(names.TAG.fullmatch(names.meaning(tags.name)[0]))
+        is_coded = is_named and tags.kind == "number" and tags not in signals
+        if not (is_coded or 1 < len(tags.labels) <= MOST_LABELS) or len(tags.values) != len(clock.column.values):
+            continue
+        codes, times = tags.values[:], clock.column.checked[:]
+        rows = {code: np.flatnonzero(codes == code) for code in np.unique(codes[np.isfinite(codes)])[:MOST_LABELS]}
+        overlap = sum(np.ptp(times[own]) for own in rows.values()) > 1.2 * np.ptp(times)
+        is_unique = sum(len(np.unique(times[own])) for own in rows.values()) > 0.99 * len(times)
+        share_times = is_unique and len(np.unique(times)) < 0.75 * len(times)
+        alternate = np.mean(np.diff(codes) != 0) > (0.5 if share_times else 0.9 if len(signals) == 1 else 1)
+        if overlap and (alternate or (is_named and (len(signals) == 1 or clock.is_dated))):
+            label = {code: f"{tags.name} {code:g}" if is_coded else tags.labels[int(code)] for code in rows}
+            return [(label[code] + f".{c.name}" * (len(signals) > 1), c, rows[code]) for code in rows for c in signals]
+    return []
+
+
+def _by_turn(signals: list[Column]) -> list[tuple[str, Column, np.ndarray]]:
+    """The same, if each row holds only one of them, and they run at the same time."""
+    if len(signals) < 2 or not np.isnan(signals[0].values[:64]).any():
+        return []
+    rows = [np.flatnonzero(~np.isnan(column.values[:])) for column in signals]
+    if sum(map(len, rows)) > len(np.unique(np.concatenate(rows))) or min(map(len, rows)) < 8:
+        return []
+    overlap = max(own[0] for own in rows) < min(own[-1] for own in rows)
+    return [(column.name, column, own) for column, own in zip(signals, rows, strict=True) if overlap]
 
 
 def rates_differ(one: float | None, other: float | None) -> bool:

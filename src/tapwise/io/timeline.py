@@ -60,11 +60,13 @@ def survey(saved: np.ndarray) -> Timeline:
     """The timeline of any times that change."""
     rows = _in_order(saved)
     steps = np.diff(saved[rows])
-    restarts = np.flatnonzero(steps < 0)
-    steps[restarts] = np.median(steps[steps > 0])
-    breaks = np.where(np.isin(np.arange(len(steps)), restarts), np.inf, 0)
+    # A time that comes twice among even steps is a row written again, or an hourly clock that was set back.
+    is_repeat = (steps == 0) & (np.sum(steps == 0) < 8) & np.isclose(np.roll(steps, 1), np.roll(steps, -1), 0.01, 0)
+    is_restart = (steps < 0) | (is_repeat & (np.roll(steps, 1) > 0) & (np.mean(steps == 0) < FEW))
+    steps[is_restart] = np.median(steps[steps > 0])
+    breaks = np.where(is_restart, np.inf, 0)
     found = _as_even(steps, breaks) or _as_uneven(steps, breaks)
-    return replace(found, rows=rows, restarts=len(restarts))
+    return replace(found, rows=rows, restarts=int(is_restart.sum()))
 
 
 def _in_order(times: np.ndarray) -> np.ndarray:
@@ -92,9 +94,11 @@ def _as_even(steps: np.ndarray, breaks: np.ndarray) -> Timeline | None:
         late = times / step - np.arange(len(times))
         floor = minimum_filter1d(late, window, origin=-(window // 2), mode="nearest")
         scatter = np.quantile(late - floor, 0.9)
-        floor[-window:] = np.minimum(floor[-window:], late[-1] - scatter)  # The last stamp may be late too.
+        # The last stamps may be late too, and a bunch that a pause cuts short ends late.
+        floor[-window:] = np.minimum(floor[-window:], max(late[-1] - scatter, floor[-window - 1]))
         jumps = np.diff(floor)
-        lost = np.where(jumps > max(1, scatter) / 2, np.round(jumps), 0).astype(int)
+        is_bunch = (scatter > 1) & (steps < step * (1.25 * scatter + 2))
+        lost = np.where((jumps > max(1, scatter) / 2) & ~is_bunch, np.round(jumps), 0).astype(int)
         step, doubt = _fitted_step(steps, lost)
 
     slack = max(1, scatter / 3)
@@ -112,16 +116,17 @@ def _first_guess(steps: np.ndarray) -> tuple[float, int]:
     """The step, and a number of rows that spans several of the clock's ticks."""
     multiples = steps / np.median(steps[steps > 0])
     whole = np.round(multiples)
-    window = max(WINDOW, 4 * len(steps) // int(np.count_nonzero(steps)))
-    spacings = np.diff(np.flatnonzero(whole == 2))
-    if len(spacings) >= 7 and np.ptp(np.quantile(spacings, [0.05, 0.95])) <= 2:
-        window = max(window, 2 * int(np.median(spacings)))  # Rounding: 950 Hz in milliseconds skips every 20th.
-    elif np.mean((abs(multiples - whole) < 0.25) & (whole > 0)) > 0.9:
-        return float(steps[whole == 1].mean()), min(window, len(steps))
-    window = min(window, (len(steps) + 1) // 2)
+    spacings = np.diff(np.flatnonzero(whole != 1))  # Rounding is regular: 950 Hz in milliseconds skips every 20th.
+    is_rounded = len(spacings) >= 7 and np.ptp(np.quantile(spacings, [0.05, 0.95])) <= 2
+    rows = 2 * np.median(spacings) if is_rounded and np.median(whole[whole != 1]) <= 2 else 0
+    window = int(min(max(WINDOW, rows, 4 * len(steps) / np.count_nonzero(steps)), (len(steps) + 1) / 2))
     times = np.r_[0, np.cumsum(steps)]
     means = (times[window:] - times[:-window]) / window
     middle = np.quantile(means[means > 0], 0.5, method="lower")
+    # Where many rows are lost the mean step misleads, and where they come in bunches the usual one does.
+    is_lattice = np.mean((abs(multiples - whole) < 0.25) & (whole > 0)) > 0.9 and not rows
+    if is_lattice and middle < 4 * (usual := steps[whole == 1].mean()):
+        return float(usual), window
     return float(means[abs(means - middle) < 0.3 * middle].mean()), window
 
 

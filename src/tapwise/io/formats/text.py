@@ -23,7 +23,7 @@ from tapwise.io.reading import Reading
 
 CELLS = 1 << 19  # Parsed at a time.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-MONITOR_CLOCK = re.compile(r"\[?((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.:]\d+)?)(?:\]| ?->| >) ?")
+MONITOR_CLOCK = re.compile(r"\W*((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.:]\d+)?)(?:\]| ?->| >) ?")
 LABELLED = re.compile(
     r'([^\W\d][\w./ -]{0,40}?(?: ?[\[(][^\])]*[\])])?)"? ?[:=]\s*'
     r"((?:[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?(?![\d:./-])|nan\b)(?: ?(?:%|°?[a-zA-Z/]{1,4}\b)(?!\s?[:=(]))?)"
@@ -33,7 +33,8 @@ LABELLED = re.compile(
 def read_text(path: Path, reading: Reading) -> Contents:
     check_stream(path)
     with open_unpacked(path) as file:  # A few names cannot tell one code page from another.
-        encoding = reading.encoding or chardet.detect(file.read(1 << 16), include_encodings=ENCODINGS)["encoding"]
+        opening = file.read(1 << 16).partition(bytes(64))[0]  # A logger that lost power leaves zeros at the end.
+        encoding = reading.encoding or chardet.detect(opening, include_encodings=ENCODINGS)["encoding"]
     if not encoding:
         raise ValueError(
             f"it is a binary file of a kind that its name does not tell: for bare samples give their type, such as "
@@ -128,7 +129,7 @@ def _read_monitor_log(lines: list[str], reading: Reading) -> Contents:
         )
         return _read_table(partial(io.StringIO, text), separator, reading)
 
-    # A sample may take several lines, and ends when a label comes again. A label seen once is part of a greeting.
+    # A sample may take several lines, and ends when a label comes again.
     labelled = [dict(LABELLED.findall(line[:10000])) for line in lines]
     counts = Counter(label for values in labelled for label in values)
     names = ["time"] * any(clocks) + [label for label, count in counts.items() if count > 1]
@@ -141,4 +142,6 @@ def _read_monitor_log(lines: list[str], reading: Reading) -> Contents:
             sample |= values if sample else {}
             values.clear()
     cells = [names, *([values.get(name, "") for name in names if values] for values in labelled)]
-    return _read_table(partial(io.StringIO, "".join("\t".join(row) + "\n" for row in cells)), "\t", reading, 0)
+    contents = _read_table(partial(io.StringIO, "".join("\t".join(row) + "\n" for row in cells)), "\t", reading, 0)
+    contents.notes += [f"{label} comes only once, and is left out" for label in counts if label not in names][:3]
+    return contents
