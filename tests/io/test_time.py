@@ -85,6 +85,12 @@ def test_the_user_s_word_wins_and_a_conflict_is_noted(saved):
         read(name, time="clock")
 
 
+def test_microseconds_since_a_start_are_no_dates(saved):
+    signals = read(saved("timestamp,u,y", 900_000_000 + 4000 * N, U, Y))
+    assert "has no unit" in signals.notes[0]
+    check(read("a.csv", time_unit="us"), 250)
+
+
 def test_times_that_cannot_be_read_are_refused_unless_they_are_waived(saved):
     name = saved("time,u,y", [f"day 3 at {n}h" for n in N], U, Y)
     with pytest.raises(ValueError, match=r"line 2, time: 'day 3 at 0h' does not tell the time.*time=\"none\""):
@@ -167,6 +173,7 @@ def test_signals_that_are_named_like_times_or_their_parts_stay_signals(saved):
     check(read(saved("date,hour,min,max", dates("%Y-%m-%d,%H", 3600), U, Y)), 1 / 3600)
     check(read(saved("hour,minute,second,u,y", "10", N // 60, N % 60, U, Y)), 1)
     assert list(read(saved("u,pump_time", U, np.cumsum(U > 0)))) == ["u", "pump_time"]
+    assert list(read(saved("time,channel,value", N, N // 7 % 3, Y))) == ["channel", "value"]
     assert "setpoint rises steadily" in read(saved("setpoint,u,y", N / 2, U, Y)).notes[0]
 
 

@@ -2,10 +2,12 @@
 
 import tempfile
 import weakref
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -51,12 +53,12 @@ def taken(vector: Vector, rows: range | np.ndarray) -> Vector:
 class Spool:
     """Keeps pieces of vectors: the first in memory, and the rest in a temporary file."""
 
-    def __init__(self, held: float = HELD) -> None:
-        self.held, self.size = held, 0
+    def __init__(self, held: float = HELD, folder: Path | None = None) -> None:
+        self.held, self.folder, self.size = held, folder, 0
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the vectors do.
+        file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115  It lives as long as the vectors do.
         weakref.finalize(self, file.close)
         return file
 
@@ -79,7 +81,7 @@ def chained(pieces: Sequence[Vector]) -> Stored:
     edges = np.cumsum([0, *map(len, pieces)]).tolist()
 
     def read(start: int, stop: int) -> np.ndarray:
-        spanned = range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
+        spanned = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
         parts = (pieces[at][max(start - edges[at], 0) : stop - edges[at]] for at in spanned)
         return np.concatenate([part for part in parts if len(part)])
 

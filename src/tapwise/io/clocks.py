@@ -16,6 +16,8 @@ from tapwise.io.timeline import FEW, Timeline, straight, survey
 
 EPOCH = 6e8, 4e9  # Seconds since 1970, from 1989 to 2096.
 SPREADSHEET_DAYS = 36526, 54789  # Spreadsheets count days from 1900. These are the years 2000 and 2050.
+CLOCK_UNIT = re.compile(r"(?i)|utc|ts|rn|no\.|sequence")  # What rows of units say of stamps and counters.
+COUNTER_SIZES = [2**bits for bits in range(4, 33)]
 PARTS = "year|yr|yy|yyyy", "month|mon?|mm", "day|d[dy]", "hours?|h[hr]", "minutes?|min|m[mn]", "seconds?|sec|ss"
 
 
@@ -63,8 +65,10 @@ def find_clocks(columns: dict[int, Column], chosen: Sequence[int]) -> list[Clock
         others = sum(len(other.values) == len(column.values) for other in columns.values()) - 1
         is_named = any(pattern.fullmatch(meaning(column.name)[0]) for pattern in (TIME, MAYBE_TIME, INDEX))
         if at in chosen or column.kind in ("date", "duration"):
-            clocks.append(replace(_as_clock(column, at), is_guess=False))
-        elif others and (is_named or (is_first and not clocks)) and not np.iscomplexobj(column.values[:1]):
+            clocks.append(replace(_as_clock(column, at), is_guess=False, is_index=False))
+        elif (
+            others and (is_named or (is_first and not clocks and not chosen)) and not np.iscomplexobj(column.values[:1])
+        ):
             clock = _as_clock(column, at)
             clocks += [clock] if _is_borne_out(clock, is_first, others) else []
     if whole := _from_parts(columns, clocks):
@@ -83,10 +87,8 @@ def _is_borne_out(clock: Clock, is_first: bool, others: int) -> bool:
         return True
     opening = np.diff(np.nan_to_num(column.values[:1024]))
     is_signal = min(np.sum(opening > 0), np.sum(opening < 0)) > 120  # Most are, and need be read no further.
-    has_other_unit = not (
-        clock.unit or TIME.fullmatch(name) or re.fullmatch("(?i)|utc|ts|rn|no.|sequence", column.unit)
-    )
-    if is_signal or has_other_unit or not clock.runs or clock.moves[0] > clock.moves[1] / 9:
+    may_have_unit = clock.unit or TIME.fullmatch(name) or CLOCK_UNIT.fullmatch(column.unit)
+    if is_signal or not may_have_unit or not clock.runs or clock.moves[0] > clock.moves[1] / 9:
         return False
     if clock.unit or TIME.fullmatch(name) or (MAYBE_TIME.fullmatch(name) and not column.name.endswith("T")):
         is_sure = is_first or clock.is_dated or TIME.fullmatch(name)
@@ -111,15 +113,14 @@ def _as_clock(column: Column, at: int) -> Clock:
     unit = seconds_in(column.unit) or (seconds_in(name) if len(name) > 1 else None)
     is_named = bool(unit or TIME.fullmatch(name) or MAYBE_TIME.fullmatch(name))
     # Stamps like 2024030112 for noon on 1 March. A day alone needs the name "date".
-    is_stamp = re.fullmatch(r"(19|20)\d{6}(\d\d){0,3}", f"{first:.0f}") and (first > 1e9 or "date" in name)
-    if (
-        is_stamp
-        and not unit
-        and (dates := _from_digits(column.values[:] * 10 ** (14 - len(f"{first:.0f}")))) is not None
-    ):
+    digits = f"{first:.0f}"
+    is_stamp = not unit and re.fullmatch(r"(19|20)\d{6}(\d\d){0,3}", digits) and (digits[8:] or "date" in name)
+    if is_stamp and (dates := _from_digits(column.values[:] * 10 ** (14 - len(digits)))) is not None:
         return Clock(replace(column, values=dates, kind="date", form=ISO_DATE), (at,), 1, is_dated=True)
     for each in [unit] if unit else [1, 1e-3, 1e-6, 1e-9]:
-        if EPOCH[0] < first * each < EPOCH[1]:
+        # Microseconds since a start can be as large as seconds since 1970, but slow logs step by whole minutes.
+        is_likely = unit or step * each < 1000 or abs(math.remainder(step * each, 60)) < 3
+        if EPOCH[0] < first * each < EPOCH[1] and is_likely:
             return Clock(column, (at,), each, is_dated=True, is_guess=not is_named)
     # Dates that lost their format: a step of 0.000694 is a minute, where 0.001 is a millisecond.
     is_whole_seconds = math.isclose(step * DAY, round(step * DAY), rel_tol=1e-3)
@@ -128,9 +129,7 @@ def _as_clock(column: Column, at: int) -> Clock:
         unit = unit or DAY
     if is_named or step != 1:
         return Clock(column, (at,), unit, is_guess=not is_named)
-    if not straight(column.values) and (period := np.ptp(column.values[:]) + 1) in 2.0 ** np.arange(
-        4, 33
-    ):  # Of a few bits.
+    if not straight(column.values) and (period := np.ptp(column.values[:]) + 1) in COUNTER_SIZES:
         column = _unwrapped(column, period)
     return Clock(column, (at,), is_index=True, is_guess=not INDEX.fullmatch(name))
 
@@ -168,14 +167,13 @@ def _from_parts(columns: dict[int, Column], clocks: Sequence[Clock]) -> Clock | 
     units = {at: unit for at, unit in zip(parts[3:], (3600, 60, 1), strict=True) if None not in (at, parts[3])}
     if not days and units.keys() >= set(parts[3:5]):
         days = {(): replace(columns[parts[3]], name="time (s)", values=0 * columns[parts[3]].values[:])}
-    for positions, date in days.items():
-        times = date.values[:]
-        of_day = [c.positions[0] for c in clocks if c.column.kind == "duration" and c.column.form]
-        for at, unit in (
-            {min(of_day, key=lambda at: abs(at - sum(positions[:1]) - 0.5)): 1} if of_day else units
-        ).items():
-            # A part belongs to the time only while rows still share theirs.
-            if len(columns[at].values) == len(times) > len(np.unique(times)):
-                times, positions = times + unit * columns[at].checked[:], (*positions, at)
-        return Clock(replace(date, values=times), positions, 1, is_dated=date.kind == "date")
-    return None
+    if not days:
+        return None
+    positions, date = next(iter(days.items()))
+    if of_day := [c.positions[0] for c in clocks if c.column.kind == "duration" and c.column.form]:
+        units = {next((at for at in of_day if (at,) > positions), of_day[0]): 1}
+    times = date.values[:]
+    for at, unit in units.items():
+        if len(columns[at].values) == len(times) > len(np.unique(times)):  # A part is needed while rows share a time.
+            times, positions = times + unit * columns[at].checked[:], (*positions, at)
+    return Clock(replace(date, values=times), positions, 1, is_dated=date.kind == "date")

@@ -72,4 +72,4 @@ def double(values: np.ndarray) -> np.ndarray:
     """In double precision. Dates and durations become seconds."""
     if values.dtype.kind in "mM":
         return (values - values.dtype.type(0, "s")) / np.timedelta64(1, "s")
-    return np.array(values, dtype=complex if np.iscomplexobj(values) else float)
+    return np.array(values, dtype=complex if np.iscomplexobj(values) else float, order="C")

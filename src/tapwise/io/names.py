@@ -43,7 +43,7 @@ RATE = re.compile(r"f_?s|sr|s_?rate|(sampl(e|ing).?)?rate|samp.?rate|sampl(e|ing
 PERIOD = re.compile(
     r"t_?s|dt|delta.?[tx]|[xt].?inc|(\w+.)?increment|(sampl(e|ing)|time|t).?(period|interval|step)|sampl(e|ing).?time"
 )
-TAG = re.compile(r"_?(tag|entity|sensor|signal|channel|topic|field|var|variable|parameter|point|metric)?.?(name|id)?")
+TAG = re.compile(r"_?(tag|entity|sensor|signal|channel|topic|field|var|variable|parameter|metric).?(name|id)?|name|id")
 VALUE = re.compile(r".*value|_?(val|state|reading|payload|data)")
 FLAG = re.compile(r"(.*?)[\W_]*(?:quality|qual|qc|flags?|status|valid)(?:[\W_]*(?:code|flag|\d+))?")
 IN_PHASE = re.compile(r"(?<![a-z])(i|real|re)(?![a-z])")
@@ -81,9 +81,8 @@ def matches(name: str, labels: Sequence[str]) -> list[int]:
     for spell in spellings[: 3 if name.isdecimal() or "." in name else 4]:
         if found := [at for at, label in enumerate(labels) if label and spell(label) == spell(name)]:
             return found
-    return [
-        at for at, label in enumerate(labels) if label.casefold().startswith(tuple(name.casefold() + c for c in ",/"))
-    ]
+    openings = f"{name.casefold()},", f"{name.casefold()}/"  # As in "Temp, °C".
+    return [at for at, label in enumerate(labels) if label.casefold().startswith(openings)]
 
 
 def kinship(one: str, other: str) -> int:

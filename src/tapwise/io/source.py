@@ -10,8 +10,9 @@ import numpy as np
 from tapwise.io import names
 from tapwise.io.blocks import blocks_of
 from tapwise.io.clocks import Clock, find_clocks
-from tapwise.io.columns import MOST_LABELS, Column, Contents
+from tapwise.io.columns import Column, Contents
 from tapwise.io.reading import Reading as Reading
+from tapwise.io.stacking import by_tag, by_turn
 from tapwise.io.timeline import RATE_TOLERANCE
 
 ROLES = {"number": "signal", "switch": "signal", "date": "time", "duration": "time"}
@@ -36,7 +37,7 @@ class Source:
         self.notes, self.remarks = ([f"{path}: {text}" for text in each] for each in (contents.notes, contents.remarks))
         self.columns = [replace(c, origin=str(path), unit=c.unit or names.unit_in(c.name)) for c in contents.columns]
         self.roles = ["setting" if self._is_setting(c) else ROLES.get(c.kind, c.kind) for c in self.columns]
-        self.clocks = [] if str(reading.time).casefold() == "none" and reading.time else self._find_clocks()
+        self.clocks = [] if reading.time == "none" else self._find_clocks()
         self.tag_clocks: dict[int, Clock] = {}
         self._unstack()
         self._find_flags()
@@ -59,44 +60,48 @@ class Source:
         return len(values) == 1
 
     def _find_clocks(self) -> list[Clock]:
-        wanted, unit, labels = self.reading.time, self.reading.time_unit, [column.name for column in self.columns]
-        numbers = [str(at + 1) for at in range(len(labels))]
-        chosen = names.matches(str(wanted), labels) or names.matches(str(wanted), numbers) if wanted else []
+        """Give the roles of time and index, and return the clocks that are to order the rows."""
+        wanted, labels = str(self.reading.time or ""), [column.name for column in self.columns]
+        chosen = names.matches(wanted, labels) or [at for at in range(len(labels)) if wanted == str(at + 1)]
         if wanted and not chosen:
             raise ValueError(f"{self.path} has no column {wanted!r} for the time, but {', '.join(labels[:20])}")
-        clocks = []
-        for clock in find_clocks({at: self.columns[at] for at in self.having("signal", "time")}, chosen):
-            is_chosen = bool(set(chosen) & set(clock.positions))
-            clock.is_index &= not is_chosen
-            for at in clock.positions if not (chosen and clock.is_guess) else ():
+        clocks = find_clocks({at: self.columns[at] for at in self.having("signal", "time")}, chosen)
+        for clock in clocks:
+            for at in clock.positions:
                 self.roles[at] = "index" if clock.is_index else "time"
-            if unit and clock.column.kind == "number" and not clock.is_index and clock.unit != names.SECONDS[unit]:
-                self.notes += [f"{self.path}: {clock.column.name} is taken in {unit}, not as it says"] * bool(
-                    clock.unit
-                )
-                clock.unit, clock.is_dated = names.SECONDS[unit], False
-            if clock.is_guess and not (chosen or clock.is_dated or clock.column.name.startswith("column ")):
+            if clock.is_guess and not (clock.is_dated or clock.column.name.startswith("column ")):
                 self.note(f"{clock.column.name} rises steadily, so it is taken as a clock unless it is chosen by name")
-            clocks += [clock] if clock.runs and (is_chosen or not chosen) else []
-        for at in self.having("signal"):  # Some files repeat the times, without a name, beside each channel.
-            column = self.columns[at]
-            if clocks and column.name.startswith("column ") and _are_equal(column, clocks[0].column):
+        clocks = [clock for clock in clocks if clock.runs and (not chosen or set(chosen) & set(clock.positions))]
+        for at in self.having("signal") if clocks else ():  # Some files repeat the times, unnamed, for each channel.
+            if labels[at].startswith("column ") and _are_equal(self.columns[at], clocks[0].column):
                 self.roles[at] = "time"
-        for at in chosen or self.having("text") if all(clock.is_index for clock in clocks) else ():
+        if all(clock.is_index for clock in clocks):
+            self._refuse_unread_times(chosen)
+        return list(map(self._in_given_unit, clocks))
+
+    def _refuse_unread_times(self, chosen: list[int]) -> None:
+        for at in chosen or self.having("text"):
             column, cell = self.columns[at], next(iter(self.columns[at].labels), "")
             if chosen or names.TIME.fullmatch(names.meaning(column.name)[0]) or re.search(r"\d\d:\d\d", cell):
                 raise ValueError(
-                    f"{column.place(0)}: {cell or 'it'!r} does not tell the time; write it like 2024-03-01 14:30:00, "
-                    f"or give {self.reading.option('time', 'none')} to take the rows as they come"
+                    f"{column.place(0)}: {repr(cell) if cell else 'it'} does not tell the time; write it like "
+                    f"2024-03-01 14:30:00, or give {self.reading.option('time', 'none')} to take the rows as they come"
                 )
-        return clocks
+
+    def _in_given_unit(self, clock: Clock) -> Clock:
+        unit = self.reading.time_unit
+        if not unit or clock.column.kind != "number" or clock.is_index or clock.unit == names.SECONDS[unit]:
+            return clock
+        if clock.unit:
+            self.note(f"{clock.column.name} is taken in the unit given, {unit}, and not in its own")
+        return replace(clock, unit=names.SECONDS[unit], is_dated=False)
 
     def _unstack(self) -> None:
         """Signals that take turns in the rows, under a tag or in columns of their own, each get their own times."""
         if not self.clocks or (clock := self.clocks[0]).is_index:
             return
         columns = [self.columns[at] for at in self.having("signal") if self.clock(at) is clock]
-        if parts := _by_tag(self.columns, columns, clock) or _by_turn(columns):
+        if parts := by_tag(self.columns, columns, clock) or by_turn(columns):
             self.columns = [clock.column, *(replace(column.of_rows(rows), name=name) for name, column, rows in parts)]
             self.roles = [
                 "time",
@@ -150,8 +155,10 @@ class Source:
         own = stated = names.stated_rate(self.contents.settings, self.columns[at].name)
         if clock and not clock.is_index:
             own, name = clock.timeline.rate(clock.unit or 1), clock.column.name
-            units = [1] if clock.unit else [*names.SECONDS.values(), own / (stated or own)][: None if own <= 1 else -1]
-            if stated and any(math.isclose(own / unit, stated, rel_tol=1e-3 + clock.timeline.doubt) for unit in units):
+            # A setting may explain times without a unit: they count ticks, or are in another unit than seconds.
+            rates = [own / unit for unit in ([1] if clock.unit else names.SECONDS.values())]
+            agrees = stated and np.isclose(rates, stated, 1e-3 + clock.timeline.doubt, 0).any()
+            if stated and (agrees or (not clock.unit and own <= 1)):
                 own = stated
             elif stated:
                 self.note(f"a setting says {stated:.7g} Hz, but {name} gives {own:.7g} Hz, which is used")
@@ -164,37 +171,6 @@ class Source:
 
 def _are_equal(one: Column, other: Column) -> bool:
     return all(map(np.array_equal, blocks_of(one.values), blocks_of(other.values)))
-
-
-def _by_tag(table: list[Column], signals: list[Column], clock: Clock) -> list[tuple[str, Column, np.ndarray]]:
-    """The name, column and rows of each signal. Unlike states and runs, tags overlap, and are named so or alternate."""
-    signals = [column for column in signals if names.VALUE.fullmatch(names.meaning(column.name)[0])] or signals
-    for tags in sorted(table, key=lambda column: -len(column.labels)):
-        is_named = bool(names.TAG.fullmatch(names.meaning(tags.name)[0]))
-        is_coded = is_named and tags.kind == "number" and tags not in signals
-        if not (is_coded or 1 < len(tags.labels) <= MOST_LABELS) or len(tags.values) != len(clock.column.values):
-            continue
-        codes, times = tags.values[:], clock.column.checked[:]
-        rows = {code: np.flatnonzero(codes == code) for code in np.unique(codes[np.isfinite(codes)])[:MOST_LABELS]}
-        overlap = sum(np.ptp(times[own]) for own in rows.values()) > 1.2 * np.ptp(times)
-        is_unique = sum(len(np.unique(times[own])) for own in rows.values()) > 0.99 * len(times)
-        share_times = is_unique and len(np.unique(times)) < 0.75 * len(times)
-        alternate = np.mean(np.diff(codes) != 0) > (0.5 if share_times else 0.9 if len(signals) == 1 else 1)
-        if overlap and (alternate or (is_named and (len(signals) == 1 or clock.is_dated))):
-            label = {code: f"{tags.name} {code:g}" if is_coded else tags.labels[int(code)] for code in rows}
-            return [(label[code] + f".{c.name}" * (len(signals) > 1), c, rows[code]) for code in rows for c in signals]
-    return []
-
-
-def _by_turn(signals: list[Column]) -> list[tuple[str, Column, np.ndarray]]:
-    """The same, if each row holds only one of them, and they run at the same time."""
-    if len(signals) < 2 or not np.isnan(signals[0].values[:64]).any():
-        return []
-    rows = [np.flatnonzero(~np.isnan(column.values[:])) for column in signals]
-    if sum(map(len, rows)) > len(np.unique(np.concatenate(rows))) or min(map(len, rows)) < 8:
-        return []
-    overlap = max(own[0] for own in rows) < min(own[-1] for own in rows)
-    return [(column.name, column, own) for column, own in zip(signals, rows, strict=True) if overlap]
 
 
 def rates_differ(one: float | None, other: float | None) -> bool:

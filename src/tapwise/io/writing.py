@@ -2,17 +2,17 @@
 
 import csv
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from tapwise.io.atomic import replacing
-from tapwise.io.blocks import BLOCK, blocks_of
+from tapwise.io.blocks import BLOCK, Spool, Vector, blocks_of, chained
+from tapwise.io.columns import double
 from tapwise.io.formats import FilePath
 from tapwise.io.formats.audio import UNBOUNDED, choose_subtype, fitting_container, write_audio
 from tapwise.io.names import unit_in
@@ -32,67 +32,55 @@ def refuse_overwriting(path: FilePath, inputs: Sequence[FilePath]) -> None:
 class Writer:
     """Gathers blocks on disk, since length and peak decide how a file must begin."""
 
-    def __init__(self, path: Path, names: Sequence[str], like: Signal, rate: float | None, spool: IO[bytes]) -> None:
-        self.path, self.names, self.like, self.rate, self.spool = path, names, like, rate, spool
-        self.style = like.source.contents
-        self.suffix = path.suffix.lower()
+    def __init__(self, path: Path, names: Sequence[str], like: Signal, rate: float | None) -> None:
+        self.path, self.like, self.rate = path, like, rate
+        self.style, self.suffix = like.source.contents, path.suffix.lower()
+        self.spool = Spool(0, path.resolve().parent)
+        self.pieces: dict[str, list[Vector]] = {name: [] for name in names}
         self.notes: list[str] = []
-        self.length = 0
-        self.peak = 0.0
-        self.record: np.dtype | None = None  # One sample of every signal.
+        self.length, self.peak = 0, 0.0
 
     def write(self, *signals: np.ndarray) -> None:
         """Append a block for each name: (samples,) or (samples, channels), real or complex."""
-        if not len(signals[0]):
-            return
-        self.record = self.record or np.dtype(
-            [
-                (name, complex if np.iscomplexobj(signal) else float, signal.shape[1:])
-                for name, signal in zip(self.names, signals, strict=True)
-            ]
-        )
-        block = np.empty(len(signals[0]), self.record)
-        for name, signal in zip(self.names, signals, strict=True):
-            np.copyto(block[name], signal, casting="safe")
-        peak = np.abs(block.view(float)).max()
-        if not np.isfinite(peak):
-            raise ValueError(f"cannot write {self.path}: the result is not finite after sample {self.length}")
-        self.peak = max(self.peak, peak)
-        self.length += len(block)
+        for pieces, block in zip(self.pieces.values(), map(double, signals), strict=True):
+            if not np.isfinite(block).all():
+                raise ValueError(f"cannot write {self.path}: the result is not finite after sample {self.length}")
+            self.peak = max(self.peak, abs(block.real).max(initial=0), abs(block.imag).max(initial=0))
+            pieces.append(self.spool.keep(block))
+        self.length += len(signals[0])
         if container := CONTAINERS.get(self.suffix):  # Stop as soon as the result cannot be kept.
-            fitting_container(
-                container, self.length * block.itemsize // 8, choose_subtype(container, self.style.subtype)
-            )
-        self.spool.write(block.tobytes())
+            fitting_container(container, self.spool.size // 8, choose_subtype(container, self.style.subtype))
 
     def finish(self, temporary: Path) -> None:
-        if self.record is None:
+        if not self.length:
             raise ValueError(f"cannot write {self.path}: the result has no samples")
-        self.spool.seek(0)
-        record = self.record
-        blocks = (np.frombuffer(data, record) for data in iter(lambda: self.spool.read(BLOCK * record.itemsize), b""))
-        real_blocks = (block.view(float).reshape(len(block), -1) for block in blocks)
-        stacked = (np.column_stack([block[name] for name in self.names]) for block in blocks)
+        signals = {name: chained(pieces) for name, pieces in self.pieces.items()}
+        blocks = zip(*map(blocks_of, signals.values()), strict=True)
+        as_real = (np.hstack([each.reshape(len(each), -1).view(float) for each in block]) for block in blocks)
         if self.suffix in CONTAINERS:
-            self._finish_audio(temporary, real_blocks, record.itemsize // 8)
+            self._finish_audio(temporary, as_real)
         elif self.suffix in SEPARATORS:
-            self._finish_table(temporary, real_blocks, record)
-        elif self.suffix == ".cf32":
-            with temporary.open("wb") as file:
-                file.writelines(block.astype("<c8").tobytes() for block in stacked)
-        elif self.suffix == ".npy":
-            dtype = np.result_type(*(self._precision(record[name].base) for name in self.names))
-            width = sum(int(np.prod(record[name].shape)) for name in self.names)
-            write_npy(temporary, stacked, (self.length, width), dtype)
+            self._finish_table(temporary, as_real, {name: signal[:1] for name, signal in signals.items()})
+        elif self.suffix in (".npy", ".cf32"):
+            self._finish_binary(temporary, map(np.column_stack, blocks))
         else:
-            whole = np.frombuffer(self.spool.read(), record)
-            variables = {name: whole[name].astype(self._precision(record[name].base)) for name in self.names}
+            variables = {name: self._as_precise_as_input(signal[:]) for name, signal in signals.items()}
             write_variables(temporary, variables | ({"fs": self.rate} if self.rate else {}))
 
-    def _precision(self, dtype: np.dtype) -> np.dtype:
-        return np.dtype(np.complex64 if dtype.kind == "c" else np.float32) if self.style.subtype == "FLOAT" else dtype
+    def _as_precise_as_input(self, values: np.ndarray) -> np.ndarray:
+        return values.astype("c8" if np.iscomplexobj(values) else "f4") if self.style.subtype == "FLOAT" else values
 
-    def _finish_audio(self, temporary: Path, blocks: Iterator[np.ndarray], channels: int) -> None:
+    def _finish_binary(self, temporary: Path, blocks: Iterator[np.ndarray]) -> None:
+        with temporary.open("wb") as file:
+            for block in blocks:
+                block = block.astype("<c8") if self.suffix == ".cf32" else self._as_precise_as_input(block)
+                if self.suffix == ".npy" and not file.tell():
+                    shape = (self.length, block.shape[1]) if block.shape[1] > 1 else (self.length,)
+                    header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(block.tobytes())
+
+    def _finish_audio(self, temporary: Path, blocks: Iterator[np.ndarray]) -> None:
         container = CONTAINERS[self.suffix]
         subtype = choose_subtype(container, self.style.subtype)
         if self.peak > 1 and subtype not in UNBOUNDED:
@@ -101,17 +89,18 @@ class Writer:
                 raise ValueError(f"cannot write {self.path}: {cause} and FLAC would clip; write a .wav file")
             self.notes.append(f"{self.path} has 32-bit float samples: {cause} and {subtype} would clip")
             subtype = "FLOAT"
-        write_audio(temporary, blocks, (self.length, channels), round(self.rate or 0), container, subtype)
+        shape = self.length, self.spool.size // (8 * self.length)
+        write_audio(temporary, blocks, shape, round(self.rate or 0), container, subtype)
 
-    def _finish_table(self, temporary: Path, blocks: Iterator[np.ndarray], record: np.dtype) -> None:
+    def _finish_table(self, temporary: Path, blocks: Iterator[np.ndarray], firsts: dict[str, np.ndarray]) -> None:
         marks = SEPARATORS[self.suffix], "."
         if self.suffix == self.like.source.path.suffix.lower():
             marks = self.style.marks or marks
         labels = [
             f"{name}{channel}{part}"
-            for name in self.names
-            for channel in ([f"_{at + 1}" for at in range(*record[name].shape)] if record[name].shape else [""])
-            for part in (["_I", "_Q"] if record[name].base.kind == "c" else [""])
+            for name, first in firsts.items()
+            for channel in ([f"_{at + 1}" for at in range(first.size)] if first.ndim > 1 else [""])
+            for part in (["_I", "_Q"] if np.iscomplexobj(first) else [""])
         ]
         columns = (list(block.T) for block in blocks)
         if timed := self._times():
@@ -135,14 +124,6 @@ def _dates(seconds: np.ndarray, form: str) -> list[str]:
     """To the microsecond, without zeros at the end."""
     moments = np.round(seconds * 1e6).astype(np.int64).view("M8[us]").tolist()
     return [each.strftime(form.replace("%S", "%S" + f".{each.microsecond:06}".rstrip(".0"))) for each in moments]
-
-
-def write_npy(path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int], dtype: np.dtype) -> None:
-    header = {"descr": dtype.str, "fortran_order": False, "shape": shape if shape[1] > 1 else shape[:1]}
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for block in blocks:
-            file.write(block.astype(dtype).tobytes())
 
 
 def write_variables(path: Path, variables: dict[str, Any]) -> None:
@@ -184,7 +165,7 @@ def writing(path: FilePath, names: Sequence[str], *, like: Signal, rate: float |
     if path.suffix.lower() in CONTAINERS and not (rate and rate < 2**31 and abs(round(rate) / rate - 1) < 1e-4):
         known = f"is {rate:.10g} Hz" if rate else "is not known"
         raise ValueError(f"cannot write {path}: audio needs a whole rate, and this one {known}; write .csv or .npy")
-    with replacing(path) as temporary, tempfile.TemporaryFile(dir=temporary.parent) as spool:
-        writer = Writer(path, names, like, rate, spool)
+    with replacing(path) as temporary:
+        writer = Writer(path, names, like, rate)
         yield writer
         writer.finish(temporary)

@@ -16,26 +16,9 @@ from tapwise.io.formats.packing import parsing
 from tapwise.io.reading import Reading
 
 UNBOUNDED = ("FLOAT", "DOUBLE")
-BITS = {
-    "PCM_U8": 8,
-    "PCM_S8": 8,
-    "ULAW": 8,
-    "ALAW": 8,
-    "PCM_16": 16,
-    "PCM_24": 24,
-    "PCM_32": 32,
-    "FLOAT": 32,
-    "DOUBLE": 64,
-}
-RAW_TYPES = {
-    "u8": "PCM_U8",
-    "s8": "PCM_S8",
-    "s16": "PCM_16",
-    "s24": "PCM_24",
-    "s32": "PCM_32",
-    "f32": "FLOAT",
-    "f64": "DOUBLE",
-}
+PCM = {"u8": "PCM_U8", "s8": "PCM_S8", "s16": "PCM_16", "s24": "PCM_24", "s32": "PCM_32"}
+RAW_TYPES = PCM | {"f32": "FLOAT", "f64": "DOUBLE"}
+BITS = {subtype: int(name[1:]) for name, subtype in RAW_TYPES.items()} | {"ULAW": 8, "ALAW": 8}
 RAW_NAME = re.compile(r"(?:(c)|r)?([fsu]\d+)_?(le|be)?")
 LARGEST = 2**32 - 2**16  # WAV and AIFF count their bytes in 32 bits.
 

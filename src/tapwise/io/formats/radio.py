@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import sigmf
 
-from tapwise.io.blocks import Stored, chained
+from tapwise.io.blocks import Stored
 from tapwise.io.columns import Contents
 from tapwise.io.formats.audio import channels_of
 from tapwise.io.formats.packing import parsing
 from tapwise.io.reading import Reading
-
-PAGE = 1 << 20  # Samples read at a time, since each reading parses the description again.
 
 
 def read_sigmf(path: Path, reading: Reading) -> Contents:
@@ -28,21 +26,16 @@ def read_sigmf(path: Path, reading: Reading) -> Contents:
     if any(capture.get("core:header_bytes") for capture in captures[1:]):
         raise ValueError("it has headers between its samples")
 
-    @lru_cache(1)
-    def page(number: int) -> np.ndarray:
+    @lru_cache(1)  # Each channel asks for the same block.
+    def read(start: int, stop: int) -> np.ndarray:
         with parsing(path):  # Mapped anew, so that no pages stay.
-            samples = np.array(sigmf.fromfile(path, skip_checksum=True)[number * PAGE : (number + 1) * PAGE])
-        return samples.reshape(len(samples), -1)
+            return np.array(sigmf.fromfile(path, skip_checksum=True)[start:stop]).reshape(stop - start, -1)
 
-    def paged(start: int) -> Stored:
-        return Stored(min(PAGE, length - start), lambda first, last: page(start // PAGE)[first:last])
-
-    frames = chained([paged(start) for start in range(0, length, PAGE)])
     first = recording.get_global_field("core:offset", 0)
     cuts = sorted({capture["core:sample_start"] - first for capture in captures})
     cuts = [cut for cut in cuts if 0 < cut < length]
     return Contents(
-        channels_of(frames, recording.get_global_field("core:num_channels", 1), path.stem),
+        channels_of(Stored(length, read), recording.get_global_field("core:num_channels", 1), path.stem),
         {"rate": float(recording.get_global_field("core:sample_rate", 0))},
         [f"its {len(cuts) + 1} captures are separate records"] * bool(cuts),
         cuts=cuts,

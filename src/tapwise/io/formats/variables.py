@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from tapwise.io.formats.packing import Allowance
 
@@ -54,24 +55,21 @@ def _read_whole(shape: tuple[int, ...], dtype: np.dtype, load: Callable[[], Any]
 
 def load_npy(path: Path) -> dict[str, Any]:
     """Its one variable has no name. It is mapped anew for each block, so that no pages stay."""
-    mapped = partial(np.lib.format.open_memmap, path, mode="r")
+    mapped = partial(npy.open_memmap, path, mode="r")
     return {"": Unread(mapped().shape, mapped().dtype, lambda index: mapped()[index])}
 
 
 def load_npz(path: Path) -> dict[str, Any]:
     def load(name: str) -> np.ndarray:
         with zipfile.ZipFile(path) as archive, archive.open(name) as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            return npy.read_array(file, allow_pickle=False)
 
     variables, allowance = {}, Allowance(path)
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as file:
-                is_first_version = np.lib.format.read_magic(file) == (1, 0)
-                header = (
-                    np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-                )
-                shape, _, dtype = header(file)
+                is_first = npy.read_magic(file) == (1, 0)
+                shape, _, dtype = npy.read_array_header_1_0(file) if is_first else npy.read_array_header_2_0(file)
             variable = Opaque() if dtype.hasobject else _read_whole(shape, dtype, partial(load, name), allowance)
             variables[name.removesuffix(".npy")] = variable
     return variables
