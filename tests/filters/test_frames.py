@@ -88,6 +88,8 @@ def test_learning_afresh_takes_the_new_names(log):
         (pandas.period_range("2024-01-01", periods=600, freq="h"), 1 / 3600),
         (pandas.Index(np.arange(600) / 8, name="Time (ms)"), 8000),
         (pandas.Index(np.arange(600) / 8, name="depth"), None),
+        (pandas.MultiIndex.from_product([["a", "b"], range(300)]), None),
+        (pandas.Index([f"row {n}" for n in range(600)], name="time"), None),
     ],
 )
 def test_a_time_index_gives_the_rate(index, rate, log):

@@ -73,7 +73,13 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(16))
+def test_random_logs_give_their_records():
+    for seed in range(200):
+        table, _, records = random_log(np.random.default_rng(seed))
+        np.testing.assert_equal(tw.read(table, "u", "y").records, records, err_msg=f"seed {seed}")
+
+
+@pytest.mark.parametrize("seed", range(10))
 def test_every_source_gives_the_same_records(seed):
     table, rate, records = random_log(np.random.default_rng(seed))
     for path, write in WRITERS.items():

@@ -177,6 +177,12 @@ def test_signals_that_are_named_like_times_or_their_parts_stay_signals(saved):
     assert "setpoint rises steadily" in read(saved("setpoint,u,y", N / 2, U, Y)).notes[0]
 
 
+def test_a_log_half_a_step_later_loses_no_row(saved):
+    times = N + np.random.default_rng(0).uniform(-0.05, 0.05, (2, len(N))) + [[0], [0.5]]
+    x, d = open_pair([saved("time,u", times[0], U), saved("time,y", times[1], Y, name="b.csv")]).read()
+    assert len(x) >= 398 and np.isin(x, U).all() and np.isin(d, Y).all()
+
+
 def test_logs_side_by_side_keep_their_own_times(saved):
     signals = read(saved("time,u,time,y", N, U, N + 5, Y))
     np.testing.assert_equal(dict(signals), {"u": np.r_[U, [np.nan] * 5], "y": np.r_[[np.nan] * 5, Y]})

@@ -111,8 +111,12 @@ class Log:
     def on(self, grid: np.ndarray, step: float) -> tuple[np.ndarray, str]:
         """The values at these times, and what was done to get them."""
         times, values, is_known = self.times, self.values, ~np.isnan(self.values)
-        nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2 + 0.01 * step, times)  # Rows midway all go one way.
-        distances = abs(times - grid[nearest]) / step
+        middles = (grid[1:] + grid[:-1]) / 2
+        # Even rows keep their usual offset from the grid, or those midway between samples would go either way.
+        turns = np.exp(2j * np.pi * (times - grid[np.searchsorted(middles, times)]) / step)
+        offset = step * np.angle(turns.sum()) / (2 * np.pi) if self.is_even else 0
+        nearest = np.searchsorted(middles, times - offset)
+        distances = abs(times - offset - grid[nearest]) / step
         rows = np.flatnonzero((distances < 0.6) & is_known)
         rows = rows[np.argsort(-distances[rows], kind="stable")]  # Of several, the closest is written last.
         result = np.full(len(grid), np.nan, values.dtype)

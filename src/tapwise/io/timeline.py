@@ -119,13 +119,13 @@ def _first_guess(steps: np.ndarray) -> tuple[float, int]:
     spacings = np.diff(np.flatnonzero(whole != 1))  # Rounding is regular: 950 Hz in milliseconds skips every 20th.
     is_rounded = len(spacings) >= 7 and np.ptp(np.quantile(spacings, [0.05, 0.95])) <= 2
     beat = np.median(spacings) if is_rounded and np.median(whole[whole != 1]) <= 2 else 0
-    window = int(min(max(WINDOW, 2 * beat, 4 * len(steps) / np.count_nonzero(steps)), (len(steps) + 1) / 2))
+    window = int(min(max(WINDOW, 2 * beat, 4 * len(steps) / np.count_nonzero(steps)), (len(steps) + 4) / 5))
     times = np.r_[0, np.cumsum(steps)]
     means = (times[window:] - times[:-window]) / window
     middle = np.quantile(means[means > 0], 0.5, method="lower")
     # Where many rows are lost the mean step misleads, and where they come in bunches the usual one does.
     is_lattice = np.mean((abs(multiples - whole) < 0.25) & (whole > 0)) > 0.9 and not beat
-    if is_lattice and middle < 4 * (usual := steps[whole == 1].mean()):
+    if is_lattice and np.quantile(means, 0.05) < 4 * (usual := steps[whole == 1].mean()):
         return float(usual), window
     return float(means[abs(means - middle) < 0.3 * middle].mean()), window
 
@@ -151,9 +151,11 @@ def _as_uneven(steps: np.ndarray, breaks: np.ndarray) -> Timeline:
     fast, median = np.quantile(moving, [0.1, 0.5], method="lower")
     padded = np.pad(steps, 2, constant_values=median)
     is_pause = steps > 10 * np.max([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]], 0).clip(median)
-    is_pace = np.mean(abs(moving / fast - 1) < 0.05) >= 0.1
+    paced = moving[abs(moving / fast - 1) < 0.05]
+    is_pace = len(paced) >= 0.1 * len(moving)
     most = max(4 * len(steps), 2**22 if is_pace else 0)  # The grid must not dwarf the file.
-    step = _rounded(np.median(moving[abs(moving / fast - 1) < 0.05]), 5) if is_pace else _rounded(median, 2)
+    pace = Timeline(range(0), paced.mean(), 3 * paced.std() / paced.mean() / np.sqrt(len(paced)))
+    step = 1 / pace.rate(1) if is_pace else _rounded(median, 2)
     is_usual = (steps > 0.3 * median) & (steps < 2.5 * median)
     lost = np.where(steps < 2.5 * median, 0, np.round(steps / median) - 1)
     wandering = Timeline(range(0), steps[lost == 0].mean(), 1 / len(steps), _gaps(lost + breaks))

@@ -122,16 +122,16 @@ def _array(signal: Any, labels: dict[str, Any], role: str) -> Any:
 
 def _clock(signal: Any) -> Clock | None:
     """An index of dates, durations, or numbers with a name such as "time (ms)"."""
-    if (
-        not hasattr(signal, "iloc")
-        or len(signal) < 2
-        or (signal.index.name is None and signal.index.dtype.kind in "if")
-    ):
+    if not hasattr(signal, "iloc") or len(signal) < 2:
         return None
-    rows = signal.index.to_frame(name=signal.index.name or "index").iloc[:, :0].assign(row=0.0)
+    index = signal.index
+    is_time = index.dtype.kind in "mM" or hasattr(index, "to_timestamp") or (index.name and index.dtype.kind in "iuf")
+    if not is_time:
+        return None
+    rows = index.to_frame(name="row").assign(row=0.0)
     clocks = Source(Path("the index"), read_frame(rows), Reading(is_command=False)).clocks
     # "time" alone may as well count samples or milliseconds, unless it has fractions.
-    return next((c for c in clocks if c.unit or not (c.is_guess or signal.index.dtype.kind != "f")), None)
+    return next((c for c in clocks if c.unit or not (c.is_guess or index.dtype.kind != "f")), None)
 
 
 def _even_rate(signal: Any) -> float | None:

@@ -21,7 +21,7 @@ from tapwise.io.formats.packing import check_stream, open_unpacked
 from tapwise.io.formats.tables import read_rows
 from tapwise.io.reading import Reading
 
-CELLS = 1 << 19  # Parsed at a time.
+CELLS = 1 << 18  # Parsed at a time.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 MONITOR_CLOCK = re.compile(r"\W*((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.:]\d+)?)(?:\]| ?->| >) ?")
 LABELLED = re.compile(
