@@ -62,6 +62,36 @@ def test_any_likeness_of_the_mains_serves_as_the_reference(cancel, kind):
     assert_clean_to_the_ends(cancel(reference, wanted + hum(phase), 1000)[0] - wanted, hum(phase), -20)
 
 
+@pytest.mark.parametrize(
+    ("rate", "hertz", "harmonics"),
+    [(250, 50.2, (1, 2)), (360, 59.9, (1,)), (1000, 49.95, (2, 4, 6)), (16000, 60, (1, 3, 5))],
+)
+def test_mains_hum_goes_without_a_reference(tapwise, rate, hertz, harmonics):
+    time = np.arange(8 * rate) / rate
+    wanted, unwanted = talk(8) if rate > 1000 else heartbeat(time), hum(mains(time, hertz, wander=0.03), harmonics)
+    np.save("lead.npy", 3 + wanted + unwanted)
+    report = tapwise(f"cancel lead.npy -o clean.npy --rate {rate} --json").json
+    assert report["hum_hz"] == [pytest.approx(hertz, abs=0.05)]
+    assert_clean_to_the_ends(np.load("clean.npy") - 3 - wanted, unwanted, -20)
+
+
+def test_a_table_of_leads_needs_the_word_that_none_is_a_reference(tapwise):
+    time = np.arange(5000) / 500
+    wanted, unwanted = np.c_[heartbeat(time), 0.05 * noise(5000)], np.outer(hum(mains(time, 50), (1, 3)), [1, -0.4])
+    np.save("leads.npy", wanted + unwanted)
+    assert "Mains at 50 Hz" in tapwise("cancel leads.npy --hum -o clean.npy --rate 500 --plot hum.png").out
+    assert nmse_db(np.load("clean.npy") - wanted, unwanted) < -25
+    assert "--rate" in tapwise("cancel leads.npy --hum -o clean.npy").fault
+    assert "need a reference" in tapwise("cancel leads.npy --hum --taps 4 -o clean.npy --rate 500").fault
+
+
+@pytest.mark.parametrize("signal", [heartbeat(np.arange(5000) / 500), noise(5000), noise(30), np.ones(5000)])
+def test_a_signal_without_hum_or_reference_is_untouched(tapwise, signal):
+    np.save("lead.npy", signal)
+    assert "No mains hum" in tapwise("cancel lead.npy -o clean.npy --rate 500").out
+    np.testing.assert_array_equal(np.load("clean.npy"), signal)
+
+
 def test_two_tones_both_go_and_a_signal_without_them_stays(cancel):
     time = np.arange(10_000) / 500
     wanted, first, second = heartbeat(time), mains(time, 60), mains(time, 87)
@@ -103,6 +133,13 @@ def test_a_long_path_gets_a_long_filter_even_at_a_slow_rate(cancel):
     clean, report = cancel(x, wanted + unwanted, 500)
     assert report["filter"] == "EchoCanceller"
     assert nmse_db(clean - wanted, unwanted) < -20
+
+
+def test_the_steps_of_a_reference_are_not_taken_for_offsets(cancel):
+    x, wanted = np.repeat(noise(600), 50), 0.02 * np.sin(0.05 * np.arange(30_000))
+    unwanted = lfilter(noise(40, 1) * 0.9 ** np.arange(40), 1, x)
+    left = cancel(x, wanted + unwanted, 500)[0] - wanted
+    assert nmse_db(left - left.mean(), unwanted) < -25
 
 
 def test_a_late_sensor_is_found(cancel):

@@ -18,6 +18,29 @@ def test_a_short_path_is_found_under_a_baseline_or_a_glitch(tapwise, fault, dtyp
     assert nmse_db(np.load("clean.npy") - wanted, unwanted) < -15
 
 
+@pytest.mark.parametrize("at", [30_000, 90_000], ids=["in the first fit", "after it"])
+@pytest.mark.parametrize(("count", "value"), [(5, -9999), (1, 1e9), (2000, -9999), (5, 12)])
+def test_bad_values_in_a_reference_do_not_spoil_what_follows(tapwise, at, count, value):
+    x, wanted = noise(100_000), 0.1 * np.sin(0.05 * np.arange(100_000))
+    d = wanted + lfilter([0.8, -0.4, 0.2], 1, x)
+    x[at : at + count] = value
+    np.save("pair.npy", np.c_[x, d])
+    tapwise("cancel pair.npy -o clean.npy --rate 500")
+    left, after = np.load("clean.npy") - wanted, slice(at + count + 20, at + count + 5000)
+    assert nmse_db(left[after], wanted[after]) < -15
+    assert abs(left).max() < 5  # and the bad value is not subtracted either
+
+
+def test_true_pulses_and_bad_values_in_one_reference_are_told_apart(tapwise):
+    x, wanted = (np.arange(5000) % 400 == 200) + 0.01 * noise(5000), 0.003 * noise(5000, 1)
+    unwanted = lfilter([0, 0.8, -0.5, 0.2], 1, x)
+    x[1234] = -9999
+    np.save("pair.npy", np.c_[x, wanted + unwanted])
+    tapwise("cancel pair.npy -o clean.npy --rate 500")
+    left = np.load("clean.npy") - wanted
+    assert nmse_db(left - left.mean(), unwanted) < -30
+
+
 def test_a_long_record_is_tracked_under_a_baseline(tapwise):
     time, x = np.arange(100_000), noise(100_000)
     unwanted, wanted = x * np.where(time < 70_000, 1, -0.5), 30 * np.sin(time / 500) + 0.1 * noise(100_000, 1)

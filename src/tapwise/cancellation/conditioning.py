@@ -4,6 +4,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from tapwise.engine.arrays import Array
+from tapwise.signals.outliers import gross
 
 BASELINE = 129  # samples in the running median
 
@@ -14,12 +15,21 @@ def own_offset(x: Array) -> Array:
     return np.where(abs(x.mean(0)) > 4 * means.std(0) / len(means) ** 0.5, x.mean(0), 0)
 
 
-def without_outliers(x: Array) -> Array:
-    """Clipped to three times the range that holds 99% of the samples."""
-    if np.iscomplexobj(x):
-        return without_outliers(x.real) + 1j * without_outliers(x.imag)
-    low, high = np.quantile(x, (0.005, 0.995), axis=0)
-    return np.clip(x, 2 * low - high, 2 * high - low)
+def bridged(x: Array) -> Array:
+    """With the mean of the other values in place of gross ones."""
+    is_gross = gross(x)
+    return np.where(is_gross, x.mean(0, where=~is_gross), x)
+
+
+def limited(x: Array) -> Array:
+    """With gross values brought in to the range of the others. True pulses keep their times."""
+    result = x.copy()
+    for values, is_gross in zip(result.T, gross(x).T, strict=True):
+        if is_gross.any():
+            centre = values[~is_gross].mean()
+            swings = values[is_gross] - centre
+            values[is_gross] = centre + swings / abs(swings) * abs(values[~is_gross] - centre).max()
+    return result
 
 
 def without_baseline(x: Array) -> Array:

@@ -12,9 +12,13 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve, periodogram
 
-from tapwise.cancellation.conditioning import without_outliers
+from tapwise.cancellation.conditioning import limited
 from tapwise.engine.arrays import Array
 
+MAINS = 50, 60  # hertz
+MAINS_RANGE = 0.02  # the share by which it may be off
+MAINS_HARMONICS = 8  # in which it is sought
+MAINS_CLEAR = 4.0  # its power over that of nine tenths of the frequencies around it
 FEWEST_CYCLES = 24
 LINE_WIDTH = 0.02  # of its frequency, on each side: a tone may wander this far
 LINE_SHARE = 0.25  # of the power, that a tone holds at least
@@ -25,21 +29,55 @@ FRAME_CYCLES = 4  # between points of an envelope
 NARROWEST = 1.5  # the smoother's standard deviation, in frames
 
 
-def without_hum(x: Array, d: Array) -> tuple[Array, Array, list[float]]:
-    """The references without their tones, the signal without the hum of those, and their frequencies."""
-    rests, found = [], list[float]()
-    for reference in without_outliers(x).T:  # a tone never strays far from its usual swing
-        tones, rest = find_tones(reference)
-        rests.append(rest)
+def without_hum(x: Array, d: Array) -> tuple[Array, list[float]]:
+    """The signal without the hum of the references' tones, and their frequencies in radians a sample."""
+    found: list[float] = []
+    for tones, reference, _ in map(tones_of, x.T):
         for tone in tones:
             if not np.isclose(found, tone, rtol=0.01, atol=0).any():  # three phases of one supply are one tone
                 d = d - hum_in(d, reference, tone)
                 found.append(tone)
-    return np.column_stack(rests), d, found
+    return d, found
 
 
-def find_tones(reference: Array) -> tuple[list[float], Array]:
-    """The fundamentals that dominate one channel, in radians a sample, and the channel without them."""
+def without_mains(d: Array, rate: float) -> tuple[Array, list[float]]:
+    """The same without a reference. A steady sine stands in for it, at the frequency that the signal shows."""
+    frequencies, powers = periodogram(limited(d), 2 * np.pi, ("tukey", 0.25), axis=0)
+    power = (powers / (powers.mean(0) + 1e-300)).sum(1)
+    nominal = 2 * np.pi * np.array(MAINS) / rate
+    resolved = [tone for tone in nominal if len(d) * _clearance(tone) >= 2 * np.pi * FEWEST_CYCLES]
+    lines = [_mains_line(frequencies, power, tone) for tone in resolved]
+    evidence, tone = max(lines, default=(0, 0))
+    if not evidence:
+        return d, []
+    return d - hum_in(d, np.cos(tone * np.arange(len(d))), tone), [tone]
+
+
+def _mains_line(frequencies: Array, power: Array, nominal: float) -> tuple[float, float]:
+    """How far the harmonics near those of `nominal` stand out, and the fundamental that the clearest one gives."""
+    width, lines = max(MAINS_RANGE * nominal, frequencies[1]), [(1.0, nominal)]
+    smooth = uniform_filter1d(power, math.ceil(width / 4 / frequencies[1]))
+    for k in range(1, min(math.ceil(np.pi / nominal), MAINS_HARMONICS + 1)):
+        distance = abs(frequencies - k * nominal)
+        inside, around = distance <= width, (distance > 2 * width) & (distance <= 8 * width)
+        background = np.quantile(smooth[around], 0.9) + 1e-12 * power.mean()
+        if smooth[inside].max() > MAINS_CLEAR * background:
+            centre = np.average(frequencies[inside], weights=np.maximum(power[inside] - background, 0))
+            lines.append((smooth[inside].max() / background, centre / k))
+    return sum(math.log(height) for height, _ in lines), max(lines)[1]
+
+
+def tones_of(reference: Array) -> tuple[list[float], Array, Array]:
+    """A channel's tones, the channel without glitches, and what it holds besides the tones."""
+    for channel in (limited(reference[:, None])[:, 0], reference):  # what seem glitches may be the tone's own pulses
+        tones, rest = _find_tones(channel)
+        if tones:
+            break
+    return tones, channel, rest * (rest.var() > NEGLIGIBLE * channel.var())
+
+
+def _find_tones(reference: Array) -> tuple[list[float], Array]:
+    """The fundamentals that dominate one channel, and the channel without them."""
     tones: list[float] = []
     rest = reference - reference.mean()
     while len(tones) < MOST_TONES and rest.var() > NEGLIGIBLE * reference.var() and (tone := _strongest_tone(rest)):

@@ -26,7 +26,7 @@ def cancel(
         list[Path],
         typer.Argument(
             metavar="REFERENCE... SIGNAL",
-            help="One or more references, then the signal to clean; or one file that holds both.",
+            help="One or more references, then the signal to clean; or one file that holds both, or only a signal.",
         ),
     ],
     output: Output,
@@ -34,6 +34,7 @@ def cancel(
         list[str] | None, option(value="NAME", help="The reference's name or column; several as 2,3.")
     ] = None,
     signal: Annotated[list[str] | None, option(value="NAME", help="The signal's name or column.")] = None,
+    hum: Annotated[bool, option("--hum", help="There is no reference: remove mains hum from the signals.")] = False,
     suppress: Annotated[bool, option("--suppress", help="Also attenuate the echo that subtracting leaves.")] = False,
     tail: Annotated[float | None, option(value="SECONDS", help="How long the room rings; 0.256 by default.")] = None,
     taps: Annotated[int | None, option(value="N", help="Use RLS, with N taps on each reference.")] = None,
@@ -47,19 +48,20 @@ def cancel(
 ) -> None:
     """Remove from a signal the echo or interference that references explain.
 
-    The result is aligned with the signal, and has its length, rate, offset and sample format. The signals
-    decide the method: a tonal reference removes hum and its harmonics, a short path is cancelled by RLS, and
-    a room by the echo canceller. The references may be up to 10 s early or late. Files of any length are streamed.
+    The result is aligned with the signal, and has its length, rate, offset and sample format. Three methods
+    are tried: a tonal reference removes hum and its harmonics, a short path is cancelled by RLS, and a room by
+    the echo canceller. The references may be up to 10 s early or late. Without any, mains hum is removed.
+    Files of any length are streamed.
     """
     check_outputs(files, output, plot=plot)
 
-    from tapwise.cancellation.choice import USUAL_RATE, Wishes, choose_method
+    from tapwise.cancellation.choice import USUAL_RATE, Options, choose_method
     from tapwise.cancellation.inputs import Inputs
     from tapwise.io.writing import writing
     from tapwise.report.cancelling import Cancelling
 
-    inputs = Inputs(files, ",".join(reference) if reference else None, ",".join(signal) if signal else None, reading)
-    method, account = choose_method(inputs, Wishes(taps, tail, delay, suppress)), Cancelling(inputs.opening[1])
+    inputs = Inputs(files, ",".join(reference or []) or None, ",".join(signal or []) or None, reading, alone=hum)
+    method, account = choose_method(inputs, Options(taps, tail, delay, suppress)), Cancelling(inputs.opening[1])
     if not inputs.rate and method.name == "EchoCanceller":
         note([f"the rate is not known, so this is taken for sound at {USUAL_RATE:,} Hz; if it is not, give --rate"])
     piece = math.ceil(PLOTTED_PIECE * inputs.rate) if plot and inputs.rate else None
@@ -67,7 +69,7 @@ def cancel(
         writing(output, ["cleaned"], like=inputs.signal, rate=inputs.rate) as writer,
         sample_bar("Cancelling", inputs.signal.length) as advance,
     ):
-        for removed, cleaned in method.results(inputs, piece):
+        for removed, cleaned in method.results(inputs.pieces(), piece):
             writer.write(cleaned if cleaned.shape[1] > 1 else cleaned[:, 0])
             account.add(removed + cleaned, cleaned, method.delays)
             advance(len(cleaned))
@@ -119,7 +121,10 @@ def _report(
 def _findings(delays: list[float | None], method: "Method", rate: float | None) -> str:
     if method.tones:
         unit = "Hz" if rate else "cycles a sample"
-        return "Reference at " + ", ".join(f"{(rate or 1) * tone:.4g} {unit}" for tone in method.tones)
+        listed = ", ".join(f"{(rate or 1) * tone:.4g} {unit}" for tone in method.tones)
+        return f"{'Reference' if delays else 'Mains'} at {listed}"
+    if not delays:
+        return "No mains hum was found"
     if all(delay is None for delay in delays):
         return "No trace of the reference was found"
     scale, unit = (1000 / rate, "ms") if rate else (1, "samples")

@@ -65,7 +65,7 @@ def from_format_2(old: State, runner: EchoRunner) -> None:
     _fill_end(new["playback"]["inputs"], playback["inputs"])
     playback |= {name: new["playback"][name] for name in ("inputs", "biases")}
     weight = microphone["offset_weight"] * canceller.block
-    microphone["bias"] = {"means": [microphone["offset"]], "weights": [weight], "levels": [0.0]}
+    microphone["bias"] = {"means": [microphone["offset"]], "weights": [weight], "levels": [0.0], "errors": [0.0]}
     old["rooms"]["attempts"] = 0
     _search(old["search"], canceller.search)
     old["search"] = new["search"]

@@ -12,8 +12,9 @@ from tapwise.engine.registers import Vector
 from tapwise.engine.vectors import total
 
 MEMORY = 256  # blocks: none counts for less than one part in so many
-APART = 4.0  # a block that lies this many of its standard deviations from the mean shows a new offset
+APART = 4.0  # a block that lies this many standard deviations from the mean shows a new offset
 RUMBLE = 0.03  # of the usual variance. A pause may hold slow sound, which does not show in its own
+CLEAR = 5.0  # standard errors. Slow signals give a smaller mean by chance
 
 
 @lanewise(sums=1)
@@ -28,25 +29,32 @@ class Offsets(NamedTuple):
     means: Array
     weights: Array
     levels: Array  # the usual variance
+    errors: Array  # the variance of each mean
 
     def follow_offset(self, channel: int, samples: Array) -> None:
         mean = total(samples) / samples.size
         variance = _energy_about(samples, mean) / samples.size + TINY
-        self.levels[channel] += (variance - self.levels[channel]) / MEMORY
-        variance += RUMBLE * self.levels[channel]
         change = mean - self.means[channel]
-        kept = 0.0 if change**2 > APART**2 * variance else min(self.weights[channel], MEMORY / variance)
-        self.weights[channel] = kept + 1 / variance
-        self.means[channel] += change / (variance * self.weights[channel])
+        if change**2 > APART**2 * (variance + self.levels[channel]):
+            self.means[channel], self.weights[channel], change = mean, 0.0, 0.0
+        self.levels[channel] += (variance + change**2 - self.levels[channel]) / MEMORY
+        weight = 1 / (variance + RUMBLE * self.levels[channel])
+        self.weights[channel] = min(self.weights[channel], MEMORY * weight) + weight
+        share = weight / self.weights[channel]
+        self.means[channel] += share * change
+        self.errors[channel] = (1 - share) ** 2 * self.errors[channel] + share**2 * (
+            change**2 + variance / samples.size
+        )
 
     def clear_offset(self, channel: int) -> float:
-        """The mean, or zero if low sounds could have given it by chance."""
+        """The mean, which fades to zero where chance could have given it."""
         mean = self.means[channel]
-        return mean if mean**2 * self.weights[channel] > 1 else 0.0
+        doubt = min(CLEAR**2 * self.errors[channel] / (mean**2 + TINY), 1e9)
+        return mean / (1 + doubt**4)
 
     def _state(self) -> State:
         return self._asdict()
 
 
 def offsets(channels: int) -> Offsets:
-    return Offsets(np.zeros(channels), np.zeros(channels), np.zeros(channels))
+    return Offsets(*(np.zeros(channels) for _ in Offsets._fields))
