@@ -18,7 +18,7 @@ from tapwise.engine.vectors import add_scaled, dot, fill, row, rows, set_scaled,
 
 KNOTS, KNOT_RATIO = 8, 1.3
 SLOPE_PRIOR = 3e-3  # variances of a slope
-SLOPE_NOISE = 2e-7
+SLOPE_NOISE = 2e-6
 INDEPENDENT_SHARE = 0.25  # of the bins, since neighbours are correlated
 RELEASE = 0.996  # of the peak at each update, so that one click does not leave the knots too high
 
