@@ -45,9 +45,12 @@ class Duplex:
         samples, channels = _audio("playback", samples), self._played.shape[1]
         if (samples.shape[1:] or (1,)) != (channels,):
             raise ValueError(f"the playback has the shape {samples.shape}, but channels={channels}")
-        full_scale = np.iinfo(samples.dtype).max + 1.0 if samples.dtype.kind in "iu" else 1.0
+        silence, full_scale = 0.0, 1.0
+        if samples.dtype.kind in "iu":
+            full_scale = 2.0 ** (8 * samples.itemsize - 1)
+            silence = np.iinfo(samples.dtype).min + full_scale
         with self._lock:
-            self._queue.append(samples.reshape(-1, channels).astype(float) / full_scale)
+            self._queue.append((samples.reshape(-1, channels).astype(float) - silence) / full_scale)
 
     def interrupt(self) -> None:
         """Drop the queue. Call this when the loudspeaker's own queue is dropped."""

@@ -42,9 +42,8 @@ class Offsets(NamedTuple):
         self.weights[channel] = min(self.weights[channel], MEMORY * weight) + weight
         share = weight / self.weights[channel]
         self.means[channel] += share * change
-        self.errors[channel] = (1 - share) ** 2 * self.errors[channel] + share**2 * (
-            change**2 + variance / samples.size
-        )
+        scatter = change**2 + variance / samples.size
+        self.errors[channel] = (1 - share) ** 2 * self.errors[channel] + share**2 * scatter
 
     def clear_offset(self, channel: int) -> float:
         """The mean, which fades to zero where chance could have given it."""

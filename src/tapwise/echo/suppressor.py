@@ -1,6 +1,6 @@
 """The residual-echo suppressor: a gain for each band of the cancelled signal, and comfort noise for what it removes.
 
-Frames are about 32 ms long and a block apart. Their window rises slowly and falls fast, and they overlap only in the
+Frames are two or four blocks long and a block apart. Their window rises slowly and falls fast, and they overlap only in the
 fall, which is the added latency. They are emphasised, or that fast fall would spread rumble into every band.
 Only what is to be removed is synthesised, so where every gain is 1 the signal passes exactly.
 """
@@ -51,7 +51,7 @@ class Suppressor(NamedTuple):
     room_scale: float  # from a band's power there to its power here
     analysis: Array  # the windows
     synthesis: Array
-    noise: Array  # white, with a power of 1 in a bin
+    noise: Array  # white, and as loud after synthesis as a signal with a power of 1 in a bin
     transform: Fourier
     spectrum: Array
     per_bin: Array  # two rows of scratch

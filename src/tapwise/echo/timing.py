@@ -29,6 +29,7 @@ class Timing(NamedTuple):
 
 
 def timing(rate: float, suppressing: bool, low_latency: bool) -> Timing:
+    """Blocks are a power of two. At low latency, the time that a block leaves goes mostly to the overlap."""
     octaves = math.log2(USUAL_BLOCK * rate)
     nearest = 2 ** round(octaves)
     if not low_latency:
