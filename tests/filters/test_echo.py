@@ -86,8 +86,10 @@ def test_looking_ahead_cancels_an_echo_that_comes_first():
 @pytest.mark.parametrize("jump", [-3000, 40, 3200])
 def test_a_jump_in_delay_costs_no_relearning(jump):
     d = np.r_[echo(X, room(4000))[:HALF], echo(X, room(4000 + jump))[HALF:]]
+    result = cleaned(tw.EchoCanceller(RATE), X[: HALF + RATE], d[: HALF + RATE])
     for after, bound in ((RATE // 10, -25), (RATE // 4, -30)):
-        assert left_db(tw.EchoCanceller(RATE), X, d, slice(HALF + after, HALF + RATE // 2)) < bound
+        span = slice(HALF + after, HALF + RATE // 2)
+        assert nmse_db(result[span], d[span]) < bound
 
 
 @pytest.mark.parametrize(("before", "after"), [(500, 30_000), (25_000, 900)])

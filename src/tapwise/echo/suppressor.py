@@ -1,7 +1,7 @@
 """The residual-echo suppressor: a gain for each band of the cancelled signal, and comfort noise for what it removes.
 
-Frames are two or four blocks long and a block apart. Their window rises slowly and falls fast, and they overlap only in the
-fall, which is the added latency. They are emphasised, or that fast fall would spread rumble into every band.
+Frames are a block apart. Their window rises slowly and falls fast, and their results overlap only in the fall,
+which is the added latency. They are emphasised, or that fast fall would spread rumble into every band.
 Only what is to be removed is synthesised, so where every gain is 1 the signal passes exactly.
 """
 
