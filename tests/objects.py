@@ -25,7 +25,7 @@ class Toolchain(NamedTuple):
         return all(shutil.which(command[0]) for command in (self.compiler, self.launcher) if command)
 
 
-def cortex(cpu, unit):
+def cortex(cpu, unit, **options):
     compiler = [
         "arm-none-eabi-gcc",
         f"-mcpu={cpu}",
@@ -35,7 +35,9 @@ def cortex(cpu, unit):
         "-Wl,-z,noexecstack",
         "-std=gnu99",
     ]
-    return Toolchain({"target": "thumbv7em-none-eabihf", "cpu": cpu}, compiler, ("qemu-arm", "-cpu", "max", "./host"))
+    return Toolchain(
+        {"target": "thumbv7em-none-eabihf", "cpu": cpu} | options, compiler, ("qemu-arm", "-cpu", "max", "./host")
+    )
 
 
 TOOLCHAINS = {
@@ -52,6 +54,7 @@ TOOLCHAINS = {
         ("node", "--no-warnings", "-e", WASI),
     ),
     "cortex-m4": cortex("cortex-m4", "fpv4-sp-d16"),
+    "cortex-m4-single": cortex("cortex-m4", "fpv4-sp-d16", precision="single"),
     "cortex-m7": cortex("cortex-m7", "fpv5-d16"),
 }
 

@@ -49,7 +49,8 @@ def export(
             "amp.mat" writes the matrices of `linearise`, for MATLAB and Simulink.
         precision: For C. By default samples are `float`, and so is the arithmetic unless this model would lose
             accuracy by it, which a warning then says. "single" and "double" use that one type throughout.
-            An object's arithmetic is by default the filter's own, or single on a processor without double.
+            An object's arithmetic is by default the filter's own. On a processor without double it is single,
+            but for the arrays that need more unless "single" is asked for.
         self_test: For C: add `amp_self_test` and its test vectors.
         at: For ".mat": the operating point, as for `linearise`.
         rate: In hertz, if not the model's own.

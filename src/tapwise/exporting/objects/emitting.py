@@ -19,7 +19,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.compiler import INLINED
 from tapwise.engine.numba_internals import PortableKernel, foreign_register_bytes
 from tapwise.exporting.objects.memory import Memory, stretches
-from tapwise.exporting.objects.narrowing import narrowed
+from tapwise.exporting.objects.narrowing import has_double_vectors, narrowed
 from tapwise.exporting.objects.targets import Target
 
 BYTE, INT, INDEX = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -47,9 +47,9 @@ class Emitted(NamedTuple):
 
 
 def emit(
-    device: Any, functions: Sequence[Function], prefix: str, sample: np.dtype, target: Target, single: bool
+    device: Any, functions: Sequence[Function], prefix: str, sample: np.dtype, target: Target, precision: str | None
 ) -> Emitted:
-    """`sample` is the type of the caller's numbers. With `single`, doubles are narrowed where that can be done."""
+    """`sample` is the type of the caller's numbers."""
     machine, memory = target.machine(), Memory(device)
     entries = _Entries(device, memory, sample, target)
     for function in functions:
@@ -64,7 +64,9 @@ def emit(
             symbol.linkage = "internal"
     _optimise(module, machine, target)
 
-    narrow = narrowed(str(module)) if single else None
+    code, narrow = str(module), None
+    if not target.has_double and (precision == "single" or (precision is None and not has_double_vectors(code))):
+        narrow = narrowed(code)
     if narrow:
         module = llvm.parse_assembly(narrow)
         _optimise(module, machine, target)

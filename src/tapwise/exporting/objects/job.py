@@ -32,19 +32,19 @@ def object_file(model: Any, name: str, target: Target, precision: str | None, fr
     c = Dialect(identifier(name), precision == "double")
     sample, frames = np.dtype(np.float64 if c.double else np.float32), FRAMES_PER_REGISTER_BYTE * target.register_bytes
     dtype = _working_type(model, precision or (None if target.has_double else "single"))
+    contents = None if fresh else model._export()  # which does not depend on the registers, as the live state does
     with target.registers():
         if isinstance(model, Equaliser):
-            plan = equaliser_plan(_copy_of_equaliser(model, dtype, fresh), sample, frames)
+            plan = equaliser_plan(_copy_of_equaliser(model, contents, dtype), sample, frames)
         else:
-            twin = _copy_of_filter(model, dtype, fresh)
+            twin = _copy_of_filter(model, contents, dtype)
             stream = twin._opened()
             plan = control_plan(twin, stream, sample) if twin._plant else filter_plan(twin, stream, sample, frames)
         common = (
             Function("set_learning", set_learning, ("int",)),
             Function("read_weights", plan.weight_reader, ("samples",)),
         )
-        single = not target.has_double and dtype.char in "fF"
-        emitted = emit(plan.device, [*plan.functions, *common], c.prefix, sample, target, single)
+        emitted = emit(plan.device, [*plan.functions, *common], c.prefix, sample, target, precision)
 
     constants = plan.constants | {"WEIGHTS": (plan.weight_count, "The numbers that describe what has been learned.")}
     header = c.filled(
@@ -74,19 +74,17 @@ def _working_type(model: Filter | Equaliser, precision: str | None) -> np.dtype:
     return np.result_type(np.float64 if is_double else np.float32, 1j if own.kind == "c" else 1)
 
 
-def _copy_of_filter(model: Filter, dtype: np.dtype, fresh: bool) -> Filter:
-    if model.layout and not fresh:
-        contents = model._export()
-        contents["layout"]["dtype"] = dtype.name
-        return revived(contents)
+def _copy_of_filter(model: Filter, contents: dict[str, Any] | None, dtype: np.dtype) -> Filter:
+    if contents and "layout" in contents:
+        return revived(contents | {"layout": contents["layout"] | {"dtype": dtype.name}})
     twin = dataclasses.replace(model)  # type: ignore[type-var]
     twin._stream = twin._open(model._opened().layout._replace(dtype=dtype))
     return twin
 
 
-def _copy_of_equaliser(model: Equaliser, dtype: np.dtype, fresh: bool) -> Equaliser:
-    if model._dtype is not None and not fresh:
-        return revived(model._export() | {"dtype": dtype.name})
+def _copy_of_equaliser(model: Equaliser, contents: dict[str, Any] | None, dtype: np.dtype) -> Equaliser:
+    if contents and "state" in contents:
+        return revived(contents | {"dtype": dtype.name})
     twin = dataclasses.replace(model)
     twin._open(dtype)
     return twin
