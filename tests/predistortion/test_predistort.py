@@ -8,6 +8,7 @@ from scipy.signal import butter, firwin, lfilter, welch
 import tapwise as tw
 from tapwise.model.playback import Series
 from tapwise.model.stages import Polynomial, interleaved
+from tapwise.predistortion.spectra import Band, Trace
 
 SAMPLES = 3600
 
@@ -89,6 +90,12 @@ def test_bad_samples_of_every_kind_are_left_out_of_the_fit_and_the_gain(first):
     assert result.before.aclr_db == pytest.approx(first.before.aclr_db, abs=0.5)
     assert aclr_db(amplifier(result.model.predict(UNSEEN))) < aclr_db(amplifier(first.model.predict(UNSEEN))) + 4
     assert "bad samples" in repr(result) and "bad sample" not in repr(first)
+
+
+def test_a_channel_s_edge_does_not_depend_on_rounding():
+    for seed in range(20):
+        x = carrier(seed)
+        assert Band.of(x).aclr_db(Trace(x, x, None)) < -70
 
 
 def test_the_drive_stays_under_its_limit_for_any_input(first):

@@ -77,9 +77,13 @@ class Aligned(NamedTuple):
 
 def _bad_samples(raw: Array, seen: Array) -> Array:
     """As `Receiver.bad`. Of a sample that is clipped in I, the Q is still good, and shows the plant at its peaks."""
-    clipped, lost = on_rails(interleaved(raw)), np.isnan(raw) | dropouts(raw, seen)
+    parts = interleaved(raw)
+    clipped = on_rails(parts)
+    seen = np.where(clipped, interleaved(seen).clip(np.nanmin(parts, 0), np.nanmax(parts, 0)), interleaved(seen))
+    seen = seen.view(raw.dtype)
+    lost = np.isnan(raw) | dropouts(raw, seen)
     for _ in range(2):  # gross values hide the others
-        lost |= unexplained(np.where(lost | clipped.any(1, keepdims=True), np.nan, raw), seen)
+        lost |= unexplained(np.where(lost, np.nan, raw), seen)
     return lost | clipped
 
 
@@ -178,6 +182,8 @@ def _capture(x: Array, y: Array, response: Response | None) -> Aligned | None:
         offset = carrier_offset(x[sent, None], y[received, None])
         y, turns = turned_back(y, offset), turned_back(turns, -offset)
     lag = _lag(reference, y)
+    if response or np.iscomplexobj(x):  # whitening lets distortion beside the band move the peak by a sample or two
+        lag = strongest_lag(reference, y, range(lag - 3, lag + 4), None).lag
     sent, received = _overlap(len(x), len(y), lag)
     x, reference, y = x[sent], reference[sent], y[received]
     # A real plant's own phase is as good as a delay, and is left to its linear response.

@@ -111,8 +111,8 @@ def _fit(captures: Sequence[Aligned], response: Response, sizes: Sizes) -> tuple
     # Medians over the pieces, since the first order fails for one that alone shows the highest peak.
     powers = abs(residuals) ** 2
     error = np.median(powers.mean(1)) / np.mean(abs(objective.weighted(outputs, np.ones_like(noise))) ** 2)
-    latest = uniform_filter1d(powers[[piece.place == places[-1] for piece in chosen]], sizes.length // 32, mode="wrap")
-    residual = abs(np.median(latest, axis=0)) / np.sum(objective.window**2)
+    latest = powers[[piece.place == places[-1] for piece in chosen]]
+    residual = np.median(latest, axis=0) / np.log(2) / np.sum(objective.window**2)  # a bin's power is exponential
     own = slice(real_view(model.parameters).size)
     expected = [
         response_to(model, capture.sent, sizes.margin) + objective.drift(place, rows)
