@@ -31,6 +31,11 @@ def test_an_object_comes_with_its_header_and_options(tapwise):
     assert "for cortex-m7" in Path("f.h").read_text() and Path("f.o").read_bytes().startswith(b"\x7fELF")
 
 
+def test_other_commands_refuse_an_equaliser_by_name(tapwise):
+    tw.Equaliser([-1, 1]).save("f.json")
+    assert "holds an equaliser" in tapwise("show f.json").fault
+
+
 def test_the_frozen_file_can_be_shown_applied_and_exported(tapwise, saved):
     assert tapwise("export f.json -o frozen.json").status == 0
     assert tapwise("show frozen.json --json").json["stages"] == tapwise("show f.json --json").json["stages"]

@@ -11,7 +11,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapwise.cli.delivery import Delivery
-from tapwise.cli.options import Files, Input, Json, Output, Plot, Save, Target, check_outputs, option, reads_signals
+from tapwise.cli.options import (
+    Files,
+    Input,
+    Json,
+    Output,
+    Plot,
+    Save,
+    Target,
+    check_outputs,
+    load_filter,
+    option,
+    reads_signals,
+)
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
@@ -71,7 +83,6 @@ def adapt(
     from tapwise.cli.models import check_suits, provenance
     from tapwise.cli.records import names_for, resampled
     from tapwise.cli.settings import make_filter, retune
-    from tapwise.filters.base import load
     from tapwise.io.pairs import open_pair
     from tapwise.io.writing import writing
     from tapwise.report.learning import LearningCurve
@@ -79,7 +90,7 @@ def adapt(
     shortcuts = [f"{key}={value}" for key, value in (("taps", taps), ("rule", rule)) if value is not None]
     assignments = shortcuts + (settings or [])
     if resume:
-        model = load(resume).in_double_precision()  # as files are read
+        model = load_filter(resume).in_double_precision()  # as files are read
         retune(model, assignments)
         names = names_for(model, files, input, target, reading)
         pair = resampled(open_pair(files, *names, reading=reading), model.freeze().rate)

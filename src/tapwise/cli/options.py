@@ -4,9 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from tapwise.filters.base import Filter
 
 
 def option(*names: str, help: str, value: str | None = None) -> Any:
@@ -61,6 +64,16 @@ def reads_signals(command: Callable[..., None]) -> Callable[..., None]:
     with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_reading.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_reading
+
+
+def load_filter(path: Path) -> "Filter":
+    """For the commands that need a model from an input to a target."""
+    from tapwise.filters.base import Filter, load
+
+    loaded: object = load(path)
+    if not isinstance(loaded, Filter):
+        raise ValueError(f"{path} holds an equaliser, which only the command export takes")
+    return loaded
 
 
 def check_outputs(

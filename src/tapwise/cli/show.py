@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tapwise.cli.delivery import Delivery
-from tapwise.cli.options import Json, Plot, check_outputs, may_be_model, reads_signals
+from tapwise.cli.options import Json, Plot, check_outputs, load_filter, may_be_model, reads_signals
 
 if TYPE_CHECKING:
     from tapwise.filters.base import Filter
@@ -29,10 +29,8 @@ def show(
     """
     check_outputs([file], plot=plot)
     if may_be_model(file):
-        from tapwise.filters.base import load
-
         with Delivery() as delivery:
-            present(load(file), plot, as_json, delivery)
+            present(load_filter(file), plot, as_json, delivery)
     elif plot or as_json:
         raise ValueError(f"{file} is not a tapwise model, which --plot and --json need")
     else:
