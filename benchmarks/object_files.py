@@ -118,6 +118,7 @@ def node(folder, rate=16_000):
             run("node", ROOT / "examples" / "clean_wav.mjs", "x.wav", "d.wav", "e.wav", folder=folder).decode(), end=""
         )
     python = f.adapt(x / 32768, d / 32768).error[f.latency :] * 32768
+    # The record repeats, so rounding settles some ties. Python differs from itself as much under noise of 1e-15.
     steps = abs(wavfile.read(folder / "e.wav")[1][: len(python)] - python).max()
     size = (folder / "aec.wasm").stat().st_size
     print(f"aec.wasm has {size:,} bytes, and differs from Python by {steps:.2f} of a 16-bit step")
