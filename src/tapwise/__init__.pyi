@@ -1,6 +1,7 @@
 from . import experiments as experiments
 from . import theory as theory
 from .activations import Activation as Activation
+from .activations import Bend as Bend
 from .activations import Curve as Curve
 from .activations import LinearTanh as LinearTanh
 from .activations import ScaledTanh as ScaledTanh
@@ -9,6 +10,7 @@ from .experiments.ensembles import ensemble as ensemble
 from .exporting.job import export as export
 from .filters.base import Filter as Filter
 from .filters.base import load as load
+from .filters.committee import Committee as Committee
 from .filters.echo import EchoCanceller as EchoCanceller
 from .filters.equaliser import Equaliser as Equaliser
 from .filters.frequency_domain import FrequencyDomainFilter as FrequencyDomainFilter

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy.signal import butter, firwin, lfilter
 from signals import cascade, nmse_db, noise
+from tapwise.identification.choice import _task
+from tapwise.identification.families.state_space.candidates import Signals, StateSpaceCandidate
 
 import tapwise as tw
 from tapwise.fitting.records import Record
-from tapwise.identification.choice import _task
-from tapwise.identification.families.state_space.candidates import Signals, StateSpaceCandidate
 from tapwise.identification.options import Options
 from tapwise.identification.repeats import find_repeats
 

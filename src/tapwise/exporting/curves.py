@@ -4,13 +4,18 @@ from typing import TypeGuard
 
 import numpy as np
 
-from tapwise.activations import Activation, Curve, LinearTanh, ScaledTanh, Spline
+from tapwise.activations import Activation, Bend, Curve, LinearTanh, ScaledTanh, Spline
 from tapwise.engine.arrays import Array
 from tapwise.exporting.syntax import Code, Dialect, comment
 from tapwise.exporting.tabulation import DEGREE, tabulated
 from tapwise.model.pieces import Pieces, pieces
 
-FORMULAS = {LinearTanh: "linear_tanh", ScaledTanh: "scaled_tanh"}
+# The C function of each, and the slow operation in it.
+FORMULAS: dict[type, tuple[str, str]] = {
+    Bend: ("bend", "square root"),
+    LinearTanh: ("linear_tanh", "hyperbolic tangent"),
+    ScaledTanh: ("scaled_tanh", "hyperbolic tangent"),
+}
 
 
 def is_tabulated(activation: Activation) -> TypeGuard[Curve]:
@@ -23,9 +28,10 @@ def curve(code: Code, c: Dialect, activation: Activation, parameters: Array, nam
     if type(activation) is Spline:
         return _spline(code, c, pieces(activation, parameters), name, s)
     if kind in FORMULAS:
-        code.helpers.append(f"{FORMULAS[kind]}.c")
-        code.cost.update({"multiplication": 1, "division": 1, "hyperbolic tangent": 1})
-        return f"{FORMULAS[kind]}({s}, {c.number(parameters[0].real)})"
+        function, operation = FORMULAS[kind]
+        code.helpers.append(f"{function}.c")
+        code.cost.update({"multiplication": 1, "division": 1, operation: 1})
+        return f"{function}({s}, {c.number(parameters[0].real)})"
     if is_tabulated(activation):
         return _table(code, c, activation, parameters, name, reach, s)
     raise ValueError(f"the activation {kind.__name__} cannot be written as C: only Spline and subclasses of Curve can")

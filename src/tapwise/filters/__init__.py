@@ -4,6 +4,6 @@
 import numba  # noqa: F401
 
 # Importing a module is what lets a model file name its classes.
-from tapwise.filters import echo, equaliser, frequency_domain, frozen, linear, network, scalar, state_space
+from tapwise.filters import committee, echo, equaliser, frequency_domain, frozen, linear, network, scalar, state_space
 
-__all__ = ["echo", "equaliser", "frequency_domain", "frozen", "linear", "network", "scalar", "state_space"]
+__all__ = ["committee", "echo", "equaliser", "frequency_domain", "frozen", "linear", "network", "scalar", "state_space"]

@@ -128,20 +128,15 @@ class StateSpace(StructuredFilter):
         return int(self.order)
 
     def _estimate(self, records: list[Record], layout: Layout) -> Estimate:
-        from tapwise.fitting.state_space.estimation import estimate, fit_system, normalised, resting_levels
+        from tapwise.fitting.state_space.estimation import fit_system
 
         # A change of the state's basis leaves the response alone, so far fewer samples do than there are weights.
         order, inputs, outputs = self.order, layout.inputs, layout.outputs
         needed = (order + 1) * (inputs + outputs) + self.curves * (order + inputs + outputs + 4)
         require_samples(records, 0, 2 * needed // outputs, "this model", "lower order or curves")
-        check_count("order x records", order * len(records), 1, MOST_UNKNOWNS)
-        levels = resting_levels(usable := [record for record in records if len(record.x) > 1])
-        if not levels[0].rms.any():
-            raise ValueError("x is constant, so nothing can be learned from it")
-        usable = normalised(usable, levels)
+        usable = [record for record in records if len(record.x) > 1]
         with one_blas_thread(), np.errstate(all="ignore"):  # a start may overflow, and then loses its race
-            system = fit_system(usable, order, self.curves, self.activation, self.seed, self.closed_loop)
-            return estimate(system, usable, levels)
+            return fit_system(usable, order, self.curves, self.activation, self.seed, self.closed_loop)
 
     def _run_in(self, learner: Learner, estimate: Estimate, x: Array) -> Array:
         fitted: Any = estimate.structure

@@ -45,27 +45,30 @@ class Descent(NamedTuple):
 
 def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, damping: float = FIRST_DAMPING) -> Descent:
     """Iterate, or stop once the last three steps together gain less than the share `tolerance`."""
-    theta, free, values = objective.parameters, objective.free, objective.values
-    among_free = np.ix_(free, free)
-    prior, error, done = objective.prior()[among_free], objective.error(), 0
+    theta, free, values = objective.parameters, np.flatnonzero(objective.free), objective.values
+
+    def among_free(matrix: Array) -> Array:
+        return matrix if len(matrix) == len(free) else matrix.take(free, 0).take(free, 1)
+
+    prior, error, done = among_free(objective.prior()), objective.error(), 0
     gains: list[float] = []
-    while done < iterations and free.any() and np.isfinite(error):
+    while done < iterations and len(free) and error < np.inf:
         done += 1
         gram, gradient = objective.linearise()
-        if not np.isfinite(gram).all():
+        if not np.isfinite(gram.trace()):
             break
-        stiffness = objective.stiffness(gram)[among_free]
+        stiffness = among_free(objective.stiffness(gram))
         penalty, start = error / values * prior, theta.copy()
-        curvature = gram[among_free] + penalty
-        gradient = gradient[free] - penalty @ start[free]
-        cost = error + start[free] @ penalty @ start[free]
+        pull = penalty @ start[free]
+        curvature, gradient = among_free(gram) + penalty, gradient[free] - pull
+        cost = error + start[free] @ pull
         for _ in range(12):
             step, damping = _step(curvature, gradient, stiffness, damping)
             theta[:] = start
             theta[free] += step
             objective.constrain()
-            tried = objective.error()
-            gain = cost - tried - theta[free] @ penalty @ theta[free]
+            tried, moved = objective.error(), theta[free]
+            gain = cost - tried - moved @ penalty @ moved
             if gain > 0:  # Nielsen's rule: the better the quadratic model held, the less damping
                 promised = step @ (2 * gradient - curvature @ step)
                 damping *= max(0.2, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
@@ -83,16 +86,15 @@ def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, dam
 
 def _step(curvature: Array, gradient: Array, stiffness: Array, damping: float) -> tuple[Array, float]:
     """The damped Gauss-Newton step, and the damping, which is raised until the matrix is positive definite."""
-    from scipy.linalg import LinAlgError, cho_factor, cho_solve
+    from scipy.linalg.lapack import dposv
 
     damping = max(damping, 1e-15)
-    while True:
-        try:
-            factor = cho_factor(curvature + damping * stiffness, overwrite_a=True, check_finite=False)
-        except LinAlgError:
-            damping *= 10
-        else:
-            return cho_solve(factor, gradient, check_finite=False), damping
+    while damping < 1e30:
+        _, step, failed = dposv((curvature + damping * stiffness).T, gradient, lower=True, overwrite_a=True)
+        if not failed:
+            return step, damping
+        damping *= 10
+    return 0 * gradient, damping
 
 
 def successive_halving(starts: list[Start], advance: Callable[[Start], float], samples: int = 0) -> Start:

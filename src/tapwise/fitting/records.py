@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -89,20 +90,29 @@ class Records:
         return (segment.signals(self.memory) for segment in self.segments)
 
     def excerpt(self, samples: int, count: int = 8) -> Self:
-        """About so many samples in `count` pieces: the loudest piece, and others spread over what is not silent."""
+        """About so many samples, in `count` pieces unless the memory needs longer ones."""
         if self.samples <= 1.5 * samples:
             return self
-        length = min(max(8 * self.memory, samples // count), samples)
-        pieces = [
-            Segment(record, at, min(at + length, stop))
-            for record, start, stop in self.segments
-            for at in range(start, stop, length)
-        ]
-        signals = [piece.signals() for piece in pieces]
-        swings = np.array([[x.var(0).sum() * len(x), filled(d).var(0).sum() * len(d)] for x, d in signals])
-        alive = np.flatnonzero(
-            (swings >= 0.01 * np.quantile(swings, 0.95, axis=0)).any(1)
-        )  # a limiter lifts a quiet input
-        usual = min(length, max(stop - start for _, start, stop in pieces))  # records may be shorter than a piece
-        spread = alive[np.linspace(0, len(alive) - 1, max(samples // usual - 1, 1)).astype(int)]
-        return replace(self, segments=tuple(pieces[k] for k in sorted({*spread, swings[:, 0].argmax()})))
+        count = max(min(count, samples // max(8 * self.memory, 1)), 1)
+        pieces = []
+        for number, start, stop in excerpt_of([segment.signals() for segment in self.segments], samples, count):
+            record, first, _ = self.segments[number]
+            pieces.append(Segment(record, first + start, first + stop))
+        return replace(self, segments=tuple(pieces))
+
+
+def excerpt_of(records: Sequence[Record], samples: int, count: int) -> list[tuple[int, int, int]]:
+    """(record, start, stop) of about so many samples: the loudest piece, and others spread over what is not silent."""
+    length = max(samples // count, 1)
+    pieces = []
+    for number, (x, _) in enumerate(records):
+        edges = np.linspace(0, len(x), max(round(len(x) / length), 1) + 1).astype(int).tolist()
+        pieces += [(number, start, stop) for start, stop in pairwise(edges)]
+    swings = np.zeros((len(pieces), 2))
+    for swing, (number, start, stop) in zip(swings, pieces, strict=True):
+        swing[:] = [filled(signal[start:stop]).var(0).sum() * (stop - start) for signal in records[number]]
+    # A limiter lifts a quiet input, so a loud target is enough, but a missing one is of no use.
+    alive = (swings >= 0.01 * np.quantile(swings, 0.95, axis=0)).any(1) & (swings[:, 1] >= 1e-12 * swings[:, 1].max())
+    usual = min(length, max(stop - start for _, start, stop in pieces))  # records may be shorter than a piece
+    spread = np.flatnonzero(alive)[np.linspace(0, alive.sum() - 1, max(samples // usual - 1, 1)).astype(int)]
+    return [pieces[k] for k in sorted({*spread, (alive * swings[:, 0]).argmax()})]

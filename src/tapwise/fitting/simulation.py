@@ -15,7 +15,7 @@ from tapwise.structures.levels import Level
 
 BLOCK = 1 << 14  # samples simulated at once
 JACOBIAN_NUMBERS = 1 << 17  # held at once: few enough to stay in the cache
-SKETCHED_ROWS = 24  # for each unknown. A step then misses about one part in so many of the error that it could remove.
+SKETCHED_ROWS = 12  # for each unknown. A step then misses about one part in so many of the error that it could remove.
 
 
 @Kernel

@@ -13,8 +13,7 @@ from tapwise.filters.base import Filter, Pairs
 from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.records import Record
 from tapwise.identification.scores import Residuals, Scores, nmse_db
-from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, where
-from tapwise.identification.split import opening
+from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, opening, where
 from tapwise.model.frames import by_name
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.labels import kept_names

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 
 from tapwise.engine.arrays import Array
-from tapwise.identification.signals import runs
+from tapwise.signals.outliers import runs
 
 MOST_TONES, WIDEST_TONE, MOST_SAMPLES = 16, 10, 1 << 18  # the width is in bins
 

@@ -1,44 +1,23 @@
 """`identify`: from records to a model and a score. docs/architecture.md follows a record through it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_flag, check_number
 from tapwise.filters.base import Pairs
-from tapwise.fitting.records import joined
 from tapwise.fitting.threads import one_blas_thread
-from tapwise.identification.choice import Choice, choose
-from tapwise.identification.comparison import VERDICTS, range_notes
-from tapwise.identification.dynamics import Dynamics
-from tapwise.identification.excitation import tones
-from tapwise.identification.families.base import Candidate
 from tapwise.identification.options import Options
-from tapwise.identification.outliers import isolated_errors
+from tapwise.identification.outliers import without_outliers
 from tapwise.identification.preparation import Prepared
-from tapwise.identification.repeats import find_repeats
 from tapwise.identification.result import Identification
-from tapwise.identification.scores import Scores, nmse_db
-from tapwise.identification.scoring import Scored, on_own_part, on_test
+from tapwise.identification.scoring import identification
 from tapwise.identification.signals import checked
-from tapwise.identification.verdict import FAILED, on_noise, remarks, why_nothing
 from tapwise.model.frames import by_name, unlabelled
 from tapwise.report.progress import share_bar
-from tapwise.runtime.signals import given_records, numbers
-
-MOST_SEARCHES = 3  # each after more outliers have been left out
-CHOICES = {
-    "order": None,
-    "curves": None,
-    "taps": None,
-    "branches": None,
-    "intervals": None,
-    "regularisation": None,
-    "conjugate": False,
-}
+from tapwise.signals.checks import given_records, numbers
 
 
 def identify(
@@ -59,19 +38,22 @@ def identify(
     intervals: int | None = None,
     regularisation: float | None = None,
     causal: bool = False,
+    average: bool = True,
+    closed_loop: bool | None = None,
+    outliers: bool = True,
     effort: float = 1.0,
     progress: bool = True,
 ) -> Identification:
     """Find a model of the system that turned `x` into `d`, and score it on input that it has not seen.
 
-    About the first 68% of the input fits candidates, the next 17% chooses among them, and the last 15% gives the
-    score. The model is then refitted on everything. Read the result's `notes`.
+    Models of many forms are fitted, each without a fifth of the record, and are judged on that fifth. The result is
+    their weighted average, or one of them if that is as good. Read its `notes`.
 
     Args:
         x, d: Input and target, real or complex, (samples,) or (samples, channels), in any units. NaN in the
             target is a missing sample, and NaN in the input cuts the record in two.
         records: Instead of those, a list of pairs (x, d) from separate experiments.
-        test: Another record (x, d) to score on. Then all of the others is fitted.
+        test: Another record (x, d) to score on.
         rate: Samples a second, for times in seconds. The model keeps it.
         family: "state-space" has poles and feedback. "fir" sums chains of FIR filter, curve and FIR filter.
         delay: The samples by which the target follows the input, of either sign.
@@ -83,7 +65,10 @@ def identify(
         intervals: The number of cubic pieces in each curve.
         regularisation: The strength of the prior for smooth curves and small taps; 1 is mild.
         causal: Never use an input sample later than the target's.
-        effort: Scales the work that the search may do, from 0.01 to 100.
+        average: Whether the model may be a `Committee`. With False, or with any size given, it is one model.
+        closed_loop: Whether a controller made the input from the target. None tests the data.
+        outliers: Whether samples that no model explains may be left out.
+        effort: Scales the number of folds, and how much of a long record is used, from 0.01 to 100.
         progress: Show a progress bar, if standard error is a terminal.
 
     Each of `family` to `regularisation` is chosen if it is None.
@@ -107,6 +92,9 @@ def identify(
         intervals=intervals,
         regularisation=regularisation,
         causal=causal,
+        average=average,
+        closed_loop=closed_loop,
+        outliers=outliers,
         effort=effort,
     )
     check_flag("progress", progress)
@@ -122,107 +110,10 @@ def identify(
         raise ValueError("the state-space family does not take complex signals")
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair of signals, (x, d)")
-    tests = (
-        []
-        if test is None
-        else checked(
-            [
-                (
-                    numbers("test x", by_name(test[0], about, "input")),
-                    numbers("test d", by_name(test[1], about, "target")),
-                )
-            ],
-            training[0],
-            "test ",
-        )
-    )
+    tests = []
+    if test is not None:
+        pair = numbers("test x", by_name(test[0], about, "input")), numbers("test d", by_name(test[1], about, "target"))
+        tests = checked([pair], training[0], "test ")
     with share_bar("Trying models", 1.1, progress) as report, one_blas_thread(), np.errstate(all="ignore"):
-        prepared = Prepared.of(training, tests[0] if tests else None, rate)
-        return _result(*_search(prepared, options, report), prepared, given[0][1].ndim < 2, about)
-
-
-def _search(
-    prepared: Prepared, options: Options, report: Callable[[float], None]
-) -> tuple[Choice, Scored | None, Candidate]:
-    """The choice, its score unless there is a test record, and the model that is fitted to everything."""
-    repeats = find_repeats(prepared.training)
-    for left in reversed(range(MOST_SEARCHES)):
-        choice = choose(prepared.training, repeats, options, not prepared.tests, report)
-        split = choice.task.split
-        scored, final = (
-            (None, choice.model.refitted(split.everything, 1.0)) if prepared.tests else on_own_part(choice, prepared)
-        )
-        part = split.judged(split.everything)
-        outliers = np.zeros((len(part), prepared.pieces[0].d.shape[1]), bool)
-        outliers[part] = isolated_errors(split.targets(part), final.response(part))
-        if not (left and outliers.any()):
-            break
-        prepared.leave_out(split.by_record(outliers))
-    return choice, scored, final
-
-
-def _result(
-    choice: Choice, scored: Scored | None, final: Candidate, prepared: Prepared, flat: bool, about: dict[str, Any]
-) -> Identification:
-    split = choice.task.split
-    linear = choice.linear.refitted(split.everything, 1.0).as_filter(flat)
-    model = linear if choice.model is choice.linear else final.as_filter(flat)
-    model.labels, linear.labels = dict(about), dict(about)
-    scored = scored or on_test(model, linear, prepared)
-    fields, measured = scored.run.fields(flat, scored.independent), scored.run.measured
-    constant = np.nanmean(split.targets(split.known), axis=0)
-    linear_scores, noise = Scores.of(measured, scored.linear_predicted), split.repeats.noise(joined(split.records).d)
-    learned, linear_learned = (
-        split.alive and (choice.closed_loop or _beats(rmse, Scores.of(measured, constant).rmse, scored))
-        for rmse in (fields["rmse"], linear_scores.rmse)
-    )
-
-    if learned:
-        notes = list(remarks(choice, fields["error_db"] - linear_scores.error_db))
-    else:
-        notes = [FAILED if linear_learned else why_nothing(split)]
-    notes += prepared.notes + (range_notes(model, prepared.pieces[-prepared.tests :]) if prepared.tests else [])
-    if count := tones(joined(split.records).x):
-        notes.append(f"The input is only {count} steady tone{'s' * (count > 1)}. The model knows no other frequency.")
-    elif period := split.repeats.period:
-        notes.append(
-            f"The input repeats after {period:,} samples. Its {split.repeats.novel.sum():,} new samples count once."
-        )
-    if learned and not choice.closed_loop:
-        notes.append(VERDICTS[fields["residuals"].verdict] if noise is None else on_noise(noise, fields["rmse"]))
-    found = Identification(
-        **fields,
-        **Dynamics.of(model, about.get("rate"), 1e-3 * split.levels[0].scale)._asdict(),
-        notes=(*notes, scored.note),
-        model=model,
-        linear_model=linear,
-        in_sample=scored.in_sample,
-        linear_error_db=linear_scores.error_db,
-        linear_nmse_db=nmse_db(measured, scored.linear_predicted),
-        constant_nmse_db=nmse_db(measured, constant),
-        learned=learned,
-        noise_rms=None if noise is None else np.sqrt(noise),
-        choices=_choices(choice, final),
-        scored=None if prepared.tests else scored.run.places[0][1:],
-        linear_predicted=_shaped(scored.linear_predicted, flat),
-    )
-    model.findings |= found.findings()
-    return found
-
-
-def _beats(rmse: Array, constant_rmse: Array, scored: Scored) -> bool:
-    """For some target. Over few samples a constant is beaten by chance."""
-    gain = np.log((constant_rmse / (rmse + 1e-300)).max() + 1e-300)
-    return bool(gain > 0.06 + 3 / (len(scored.run.measured) * scored.independent))
-
-
-def _choices(choice: Choice, final: Candidate) -> dict[str, Any]:
-    first, given, own = final.first_lag, choice.task.options.delay, final.choices()
-    if own["family"] != "fir":
-        return {"delay": first, "lookahead": None, **CHOICES, **own}
-    delay = max(first, min(choice.task.peak, 0)) if given is None else given
-    return {"delay": delay, "lookahead": delay - first, **CHOICES, **own}
-
-
-def _shaped(signal: Array, flat: bool) -> Array:
-    return signal[:, 0] if flat else signal
+        prepared = Prepared.of(training, tests, rate)
+        return identification(without_outliers(prepared, options, report), prepared, given[0][1].ndim < 2, about)

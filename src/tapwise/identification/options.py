@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from tapwise.engine.checks import check_choice, check_count, check_flag, check_number
 from tapwise.filters.state_space import MOST_CURVES, MOST_STATES
@@ -26,6 +26,9 @@ class Options:
     regularisation: float | None = None
     conjugate: bool | None = None
     causal: bool = False
+    closed_loop: bool | None = None
+    outliers: bool = True
+    average: bool = True
     effort: float = 1.0
 
     def __post_init__(self) -> None:
@@ -48,7 +51,9 @@ class Options:
         if self.regularisation is not None:
             check_number("regularisation", self.regularisation, 0)
         check_choice("conjugate", self.conjugate, (None, False, True))
-        check_flag("causal", self.causal)
+        check_choice("closed_loop", self.closed_loop, (None, False, True))
+        for name in ("causal", "outliers", "average"):
+            check_flag(name, getattr(self, name))
         check_number("effort", self.effort, 0.01, 100, "[]")
         if self.causal and self.delay is not None and self.delay < (self.lookahead or 0):
             raise ValueError("causal=True forbids a negative delay, or a lookahead beyond the delay")
@@ -67,9 +72,18 @@ class Options:
         return [family for family in FAMILIES if implied <= {None, family}]
 
     @property
-    def insists(self) -> bool:
-        """Whether the linear FIR model is ruled out."""
-        return bool(self.branches or (self.taps and self.branches is None)) or "fir" not in self.families
+    def fixes_size(self) -> bool:
+        """Then the user asks for one model, and not for an average."""
+        return any(size is not None for size in (self.order, self.curves, self.taps, self.branches))
+
+    def admits(self, choices: dict[str, Any]) -> bool:
+        """Whether a model with these choices is of the family and the sizes that were asked for."""
+        needs_branches = bool(self.taps) and self.branches is None
+        return (
+            choices["family"] in self.families
+            and all(getattr(self, name) in (None, choices.get(name)) for name in ("order", "curves", "branches"))
+            and not (needs_branches and not choices["branches"])
+        )
 
     def earliest(self, first: int) -> int:
         """The nearest lag to `first` at which a model may start."""

@@ -9,7 +9,7 @@ from scipy import fft
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record, joined
 from tapwise.identification.excitation import changes
-from tapwise.identification.signals import runs
+from tapwise.signals.outliers import runs
 from tapwise.signals.spectra import whitened
 
 MISMATCH = 0.01  # of the input's variance, which leaves room for the noise of a measured input

@@ -1,103 +1,135 @@
-"""Scoring the chosen model on input that it has not seen, and refitting it on everything."""
+"""The scores of an outcome, from its cross-validation or from a test record, and the result that carries them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter
-from tapwise.identification.choice import Choice
-from tapwise.identification.comparison import Run, run_of, scorable
-from tapwise.identification.families.base import Candidate, finite_response
-from tapwise.identification.preparation import Prepared
+from tapwise.fitting.records import filled, joined
+from tapwise.identification.committee import Verdict
+from tapwise.identification.comparison import VERDICTS, Run, free_run, range_notes, run_of, scorable
+from tapwise.identification.dynamics import Dynamics
+from tapwise.identification.outcome import Outcome, as_filter
+from tapwise.identification.preparation import Pieces, Prepared
+from tapwise.identification.remarks import on_excitation, on_model, on_noise, why_nothing
 from tapwise.identification.repeats import find_repeats
-from tapwise.identification.scores import Scores
+from tapwise.identification.result import Identification
+from tapwise.identification.scores import Scores, nmse_db
 from tapwise.identification.signals import in_words, where
-from tapwise.identification.split import Split
+from tapwise.signals.outliers import unexplained
 
-FEW_SCORED = 100
+CHOICES = dict.fromkeys(("order", "curves", "taps", "branches", "intervals", "regularisation"))
 
 
 class Scored(NamedTuple):
     run: Run
     linear_predicted: Array
+    variances: Array  # of each target, which the error is set against
     independent: float  # the share of the samples that are no repeats
     in_sample: bool
     note: str
 
-
-def _cross_validated(candidate: Candidate, split: Split, part: Array) -> Array:
-    """The response at the judged samples of a part, with each fold left out of the fit in its turn."""
-    judged = split.judged(part)
-    responses = np.zeros((len(part), split.records[0].d.shape[1]), split.records[0].d.dtype)
-    for fold in split.folds(part):
-        if (fold & judged).any():
-            responses[fold & judged] = candidate.refitted(part & ~fold, 0.5).response(fold & judged)
-    return responses[judged]
+    def scores(self, predicted: Array) -> Scores:
+        rmse = Scores.of(self.run.measured, predicted).rmse
+        shares = np.clip(rmse**2 / (self.variances + 1e-300), 1e-32, 1e32)
+        return Scores(rmse, np.where(self.variances > 0, shares, 1.0))
 
 
-def on_own_part(choice: Choice, prepared: Prepared) -> tuple[Scored, Candidate]:
-    """The score, and the model refitted on everything."""
-    split = choice.task.split
-    model, linear = (
-        each.refitted(split.known, 1.0 if split.in_sample else 0.5) for each in (choice.model, choice.linear)
+def identification(outcome: Outcome, prepared: Prepared, flat: bool, labels: dict[str, Any]) -> Identification:
+    records, best_linear = prepared.training.records, outcome.linear()
+    model = as_filter(outcome.model, records, flat)
+    linear = model if best_linear is outcome.model else as_filter(best_linear, records, flat)
+    model.labels, linear.labels = dict(labels), dict(labels)
+    scored = _on_test(model, linear, prepared) if prepared.test else _held_out(outcome, best_linear, prepared.training)
+    measured, constant = scored.run.measured, np.nanmean(outcome.folds.d, axis=0)
+    scores, noise = scored.scores(scored.run.predicted), outcome.repeats.noise(joined(records).d)
+    fields = scored.run.fields(flat, scored.independent) | {
+        "error_db": scores.error_db,
+        "fit_percent": scores.fit_percent,
+    }
+    # Over few samples a constant is beaten by chance.
+    gain = np.log((scored.scores(constant).rmse / (scores.rmse + 1e-300)).max() + 1e-300)
+    learned = bool(outcome.search.closed_loop or gain > 0.06 + 3 / (len(measured) * scored.independent))
+
+    notes = list(on_model(outcome)) if learned else [why_nothing(outcome)]
+    notes += prepared.notes + (range_notes(model, prepared.test.records) if prepared.test else [])
+    notes += on_excitation(outcome)
+    if learned and not outcome.search.closed_loop:
+        notes.append(VERDICTS[fields["residuals"].verdict] if noise is None else on_noise(noise, scores.rmse))
+    leading = model.member(0) if hasattr(model, "member") else model
+    found = Identification(
+        **fields,
+        **Dynamics.of(leading, labels.get("rate"), 1e-3 * (joined(records).x.std(0) + 1e-30))._asdict(),
+        notes=(*notes, scored.note),
+        model=model,
+        linear_model=linear,
+        in_sample=scored.in_sample,
+        linear_error_db=scored.scores(scored.linear_predicted).error_db,
+        linear_nmse_db=nmse_db(measured, scored.linear_predicted),
+        constant_nmse_db=nmse_db(measured, constant),
+        learned=learned,
+        noise_rms=None if noise is None else np.sqrt(noise),
+        choices=_choices(outcome),
+        scored=None if prepared.test else scored.run.places[0][1:],
+        linear_predicted=scored.linear_predicted[:, 0] if flat else scored.linear_predicted,
     )
-
-    def scored(part: Array, predictions: list[Array], how: str) -> Scored:
-        x = finite_response(split, part, max(model.first_lag, 0), 0, lambda x: x)
-        places = where(split.by_record(part), prepared.places[: len(split.records)])
-        note = how.format(in_words(places, prepared.several))
-        return Scored(
-            Run(x, split.targets(part), predictions[0], places),
-            predictions[1],
-            max(split.novel(part), 1) / len(x),
-            split.in_sample,
-            note,
-        )
-
-    part = split.judged(split.scoring, -min(model.first_lag, linear.first_lag))
-    held_out = [each.response(part) for each in (model, linear)]
-    if split.in_sample:
-        how = (
-            "There is too little new input to hold any back, so the score is in-sample: all was fitted, and {} scored."
-        )
-        return scored(part, held_out, how), model
-    found = scored(part, held_out, "Scored on {}, used neither to fit nor to choose; then refitted on all.")
-    final = model.refitted(split.everything, 1.0)
-    if (
-        split.novel(part) < FEW_SCORED and not choice.closed_loop
-    ):  # so few may miss the peaks, where a curve is least sure
-        how = "Scored on {} by cross-validation, which did worse than the few samples held back; then refitted on all."
-        predictions = [_cross_validated(each, split, split.everything) for each in (final, linear)]
-        crossed = scored(split.judged(split.everything), predictions, how)
-        errors = [Scores.of(each.run.measured, each.run.predicted).rmse for each in (found, crossed)]
-        found = crossed if np.log((errors[1] + 1e-300) / (errors[0] + 1e-300)).mean() > 0 else found
-    return found, final
+    model.findings |= found.findings()
+    return found
 
 
-def on_test(model: Filter, linear: Filter, prepared: Prepared) -> Scored:
-    tests, places = prepared.pieces[-prepared.tests :], prepared.places[-prepared.tests :]
-    masks = [scorable([model, linear], len(x)) for x, _ in tests]
-    fitted, lengths = sum(len(x) for x, _ in prepared.training), [len(x) for x, _ in tests]
-    repeats = find_repeats(prepared.pieces)
-    unseen = [
-        mask & new
-        for mask, new in zip(masks, np.split(repeats.origins[fitted:] >= fitted, np.cumsum(lengths)[:-1]), strict=True)
-    ]
-    counts = [int(np.concatenate(each).sum()) for each in (unseen, masks)]
-    in_sample = counts[0] < 0.1 * counts[1]
+def _choices(outcome: Outcome) -> dict[str, Any]:
+    """Of the model, or of the member with the greatest share."""
+    member, given = outcome.model.members[0], outcome.search.options.delay
+    delay, lookahead = member.first_lag, None
+    if member.choices["family"] == "fir":
+        delay = max(member.first_lag, min(outcome.search.peak, 0)) if given is None else given
+        lookahead = delay - member.first_lag
+    return {"delay": delay, "lookahead": lookahead, **CHOICES, "conjugate": False, **member.choices}
+
+
+def _held_out(outcome: Outcome, linear: Verdict, pieces: Pieces) -> Scored:
+    folds, predicted = outcome.folds, outcome.model.held_out
+    part = ~np.isnan(predicted).any(1)
+    if in_sample := folds.in_sample or np.count_nonzero(part & ~np.isnan(folds.d).all(1)) < 4:
+        part, predicted = ~np.isnan(outcome.response).any(1), outcome.response
+    # Where the linear model has no prediction, as in the tail of a long window, the model's stands in.
+    linear_predicted = linear.members[0].response if in_sample else linear.held_out
+    linear_predicted = np.where(np.isnan(linear_predicted), predicted, linear_predicted)
+    places, delay = where(folds.by_record(part), folds.places), max(outcome.model.members[0].first_lag, 0)
+    x = np.concatenate([np.roll(x, delay, axis=0) for x, _ in folds.records])
+    note = f"Scored by cross-validation on {np.count_nonzero(part):,} samples, each predicted without seeing it."
+    if in_sample:
+        note = "The input changes too seldom for any of it to be new to a model, so the score is in-sample."
+    elif len(folds.d) < sum(len(x) for x, _ in pieces.records):
+        note += f" The model was fitted to {len(folds.d):,} samples from all over the record; more effort takes more."
+    run = Run(x[part], folds.d[part], predicted[part], places)
+    independent = min(folds.values / np.count_nonzero(~np.isnan(folds.d)), 1.0)
+    return Scored(run, linear_predicted[part], np.nanvar(folds.d, axis=0), independent, in_sample, note)
+
+
+def _on_test(model: Filter, linear: Filter, prepared: Prepared) -> Scored:
+    test = prepared.test
+    assert test
+    outliers = [unexplained(piece.d, free_run(model, piece, scorable([model], len(piece.x)))) for piece in test.records]
+    if any(mask.any() for mask in outliers):
+        test, note = test.without(1, outliers)
+        prepared.notes.append(note)
+    masks = [scorable([model, linear], len(x)) for x, _ in test.records]
+    fitted = sum(len(x) for x, _ in prepared.training.records)
+    repeats = find_repeats(prepared.training.records + test.records)
+    new = np.split(repeats.origins[fitted:] >= fitted, np.cumsum([len(mask) for mask in masks])[:-1])
+    unseen = [mask & is_new for mask, is_new in zip(masks, new, strict=True)]
+    unseen_count, count = (int(np.concatenate(each).sum()) for each in (unseen, masks))
+    in_sample = unseen_count < 0.1 * count
     masks = masks if in_sample else unseen
-    run = run_of(model, tests, masks, places)
-    note = f"Fitted on all, and scored on {in_words(run.places, False)} of the test record."
+    run = run_of(model, test.records, masks, test.places)
+    note = f"Scored on {in_words(run.places, False)} of the test record."
     if in_sample:
         note += " Its input repeats what was fitted, so the score is in-sample."
-    elif counts[0] < counts[1]:
+    elif unseen_count < count:
         note += " The rest of its input repeats what was fitted."
     novel = int(repeats.novel[fitted:][np.concatenate(masks)].sum())
-    return Scored(
-        run,
-        run_of(linear, tests, masks, places).predicted,
-        1.0 if in_sample else max(novel, 1) / len(run.x),
-        in_sample,
-        note,
-    )
+    linear_predicted = run_of(linear, test.records, masks, test.places).predicted
+    independent = 1.0 if in_sample else max(novel, 1) / len(run.x)
+    return Scored(run, linear_predicted, filled(run.measured).var(0), independent, in_sample, note)

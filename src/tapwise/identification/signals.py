@@ -8,8 +8,9 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record
 from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
+from tapwise.signals.outliers import runs
 
-MOST_CHANNELS, SHORTEST_PIECE = 16, 8
+MOST_CHANNELS, SHORTEST_PIECE, LONGEST_OPENING = 16, 8, 50
 
 
 class Samples(NamedTuple):
@@ -44,10 +45,9 @@ def rows_with(mask: Array) -> Array:
     return np.logical_or.reduce(mask, axis=1)
 
 
-def runs(mask: Array) -> list[tuple[int, int]]:
-    """The (start, stop) of each stretch in which a mask holds."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+def opening(length: int) -> int:
+    """How many samples at the start of a record set a model's state, and are not scored."""
+    return min(length // 8, LONGEST_OPENING)
 
 
 def cut_at_gaps(records: Sequence[Record]) -> tuple[list[Record], list[Samples]]:

@@ -1,6 +1,6 @@
 """Where a new curve should go: which mix of signals it hears, and where its output enters."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.polynomial.chebyshev import chebvander
 from tapwise.activations import Spline
 from tapwise.activations.warping import FILL, warped
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record
-from tapwise.fitting.state_space.gauge import signals, spanning
-from tapwise.fitting.state_space.objective import FreeRun
+from tapwise.fitting.state_space.fit import Fit
+from tapwise.fitting.state_space.gauge import regauged, spanning
+from tapwise.fitting.state_space.runs import signals
 from tapwise.structures.state_space.system import System
 
 DEGREE = 6  # of the polynomial that stands for the curve
@@ -35,32 +35,35 @@ def directions(system: System, generator: np.random.Generator, random: int) -> l
     return [*(row for rows in named for row in generator.permutation(rows)[:MOST_NAMED]), *mixes]
 
 
-class Screen:
+def proposals(fit: Fit, generator: np.random.Generator, random: int = 4) -> list[Proposal]:
+    """Places for one more curve, the most promising first. The best two are also tried with knots that crowd."""
+    fit = fit.restarted(regauged(fit.system, fit.data)).on_openings()
+    v, rows = signals(fit.system, fit.data), directions(fit.system, generator, random)
+    plain = sorted(((_screened(fit, v, row, 0.0), row) for row in rows), key=lambda pair: -pair[0].gain)
+    steep = [(_screened(fit, v, row, steepness), rival) for rival, row in plain[:2] for steepness in STEEPNESS]
+    better = [proposal for proposal, rival in steep if proposal.gain > 1.1 * rival.gain]
+    return sorted([*(proposal for proposal, _ in plain), *better], key=lambda proposal: -proposal.gain)
+
+
+def _screened(fit: Fit, v: Array, row: Array, steepness: float) -> Proposal:
     """Finds by one regression how much a curve could gain, and where its output should enter.
 
     While a curve has no effect, its input is a known signal. So polynomials of that signal are added as inputs,
     and the Jacobian by their weights is that of a curve entering at each state, each output and each later curve.
     """
-
-    def __init__(self, system: System, records: Sequence[Record], weights: Array) -> None:
-        self.system, self.records, self.weights = system, records, weights
-        self.signals = signals(system, records)
-
-    def proposal(self, row: Array, steepness: float) -> Proposal:
-        system, span = self.system, self.system.span
-        z = np.concatenate([v @ row for v in self.signals])
-        centre, size = spanning(z, steepness, span, float(np.median(z)))
-        row = (row - centre * np.eye(len(row))[0]) / (size if size > 1e-9 else 1.0)
-        bases = (
-            chebvander(np.clip(warped(v @ row, steepness, span) / (FILL * span), -1, 1), DEGREE) for v in self.signals
-        )
-        records = [Record(np.c_[x, basis[:, 1:]], d) for (x, d), basis in zip(self.records, bases, strict=True)]
-        objective = FreeRun(system.with_inputs(DEGREE), records, self.weights)
-        held, new = np.split(objective.places.matrix[:, 1 + system.inputs :][:, :DEGREE], [system.place_for(row)])
-        gain, column = _best_entry(objective.products(), new, held)
-        if isinstance(system.activation, Spline) and system.activation.adaptive:
-            return Proposal(gain, system.with_curve(row, column, np.zeros(system.shapes.shape[1]), steepness))
-        return Proposal(gain, system.with_curve(row, 0 * column, system.activation.initial(False), steepness))
+    system, span, z = fit.system, fit.system.span, v @ row
+    centre, size = spanning(z, steepness, span, float(np.median(z)))
+    row = (row - centre * np.eye(len(row))[0]) / (size if size > 1e-9 else 1.0)
+    basis = chebvander(np.clip(warped(v @ row, steepness, span) / (FILL * span), -1, 1), DEGREE)
+    data = replace(fit.data, x=np.ascontiguousarray(np.c_[fit.data.x, basis[:, 1:]]))
+    objective = replace(fit, system=system.with_inputs(DEGREE), data=data).objective()
+    held, new = np.split(objective.places.matrix[:, 1 + system.inputs :][:, :DEGREE], [system.place_for(row)])
+    gram, gradient = objective.products()
+    products = np.block([[gram, gradient[:, None]], [gradient, fit.error * data.values]])
+    gain, column = _best_entry(products, new, held)
+    if isinstance(system.activation, Spline) and system.activation.adaptive:
+        return Proposal(gain, system.with_curve(row, column, np.zeros(system.shapes.shape[1]), steepness))
+    return Proposal(gain, system.with_curve(row, 0 * column, system.activation.initial(False), steepness))
 
 
 def _best_entry(products: Array, new: Array, held: Array) -> tuple[float, Array]:

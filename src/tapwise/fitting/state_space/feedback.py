@@ -1,31 +1,52 @@
 """Records that were logged under a controller.
 
 There the disturbance reaches the input, and the model with the least free-run error is partly the controller's
-inverse. A predictor from past inputs and targets holds a model of the noise too, and is free of that bias. Its
-response to the input alone is the target without the disturbance, which is then fitted as usual (Zhu's method).
+inverse. A fit with a model of the disturbance is free of that bias, provided that it has no feedthrough.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtrc
 
-from tapwise.activations import Activation
 from tapwise.engine.arrays import Array
-from tapwise.fitting.records import Record, filled
-from tapwise.fitting.state_space.fitter import WILD, Fit, StateSpaceFitter
-from tapwise.fitting.state_space.gauge import free_runs
-from tapwise.structures.state_space.system import System
+from tapwise.fitting.records import filled
+from tapwise.fitting.state_space import growth
+from tapwise.fitting.state_space.fit import Fit
 
 LONGEST_LAG = 16
 DISTURBED, DRIVEN = 0.01, 0.2  # the least shares, of the target and of the input's innovation, that could bias a fit
 CHANCE, SIGMAS = 1e-3, 4.0
 
 
-def shows_feedback(records: Sequence[Record], errors: Sequence[Array]) -> bool:
-    """Whether the input answers the target as a controller would. `errors` are what an open-loop model left."""
+class Loop(NamedTuple):
+    closed: bool  # whether a controller made the input from the target
+    instant: bool  # whether it acts within a sample, so that a model must have no feedthrough
+
+    @classmethod
+    def of(cls, like: Fit, closed: bool | None, generator: np.random.Generator) -> "Loop":
+        """If `closed` is None, the data is tested for it."""
+        if not (_input_answers_target(growth.linear(like, 2, generator)) if closed is None else closed):
+            return cls(False, False)
+        direct, lagging = (
+            growth.linear(replace(like, feedthrough=allowed).with_disturbance(True), 2, generator)
+            for allowed in (True, False)
+        )
+        if not direct.evidence_against(lagging) > growth.CONVINCING:
+            return cls(True, False)
+        # A controller that acts at once looks like a feedthrough against the plant's gain. One along with the gain
+        # is the plant's own, and then the input only shares a cause with the target.
+        a, b, c, _ = lagging.system.matrices
+        against = np.vdot(c @ np.linalg.solve(1.05 * np.eye(len(a)) - a, b), direct.system.matrices[3]) < 0
+        return cls(bool(against or closed), bool(against))
+
+
+def _input_answers_target(fit: Fit) -> bool:
+    """As a controller would, given a fit that took the loop to be open."""
+    records, errors = fit.data.records, np.split(np.nan_to_num(fit.errors()), fit.data.edges[1:-1])
     inputs, outputs = records[0].x.shape[1], records[0].d.shape[1]
     longest = min(LONGEST_LAG, sum(map(len, errors)) // (20 * (inputs + outputs)), max(map(len, errors)) // 2)
     if longest < 2 or np.mean(np.concatenate(errors) ** 2) < DISTURBED:
@@ -82,39 +103,3 @@ def _gain(target: Array, source: Array, own_past: Array) -> Array:
 
 def _log_power(left: Array) -> float:
     return np.linalg.slogdet(left.T @ left / len(left) + 1e-20 * np.eye(left.shape[1]))[1]
-
-
-def open_loop_plant(records: Sequence[Record], order: int, curves: int, activation: Activation) -> System | None:
-    """The plant alone, without the disturbance. None if it runs away without its controller."""
-    delayed = [Record(np.c_[x, filled(d)][:-1], d[1:]) for x, d in records]
-    fitter = StateSpaceFitter(delayed, activation)
-
-    def criterion(fit: Fit) -> float:
-        """Schwarz's."""
-        return fitter.samples * fit.system.outputs * np.log(fit.error) + np.log(fitter.samples) * fit.system.freedom
-
-    fits = [min((fitter.linear(states) for states in range(order + 2)), key=criterion)]
-    for _ in range(curves):
-        fits.append(fitter.add_curve(fits[-1]))
-    for fit in sorted(fits, key=criterion):
-        plant = _fed_its_own_output(fit.system, np.array([x[0, -fit.system.outputs :] for x, _ in delayed]))
-        targets = [y for _, y in without_disturbance(plant, records)]
-        if all(abs(y).max() < WILD * max(np.nanmax(abs(d)), 1) for y, (_, d) in zip(targets, delayed, strict=True)):
-            return plant
-    return None
-
-
-def without_disturbance(plant: System, records: Sequence[Record]) -> list[Record]:
-    inputs = [x for x, _ in records]
-    return list(map(Record, inputs, free_runs(plant, inputs)))
-
-
-def _fed_its_own_output(predictor: System, first_targets: Array) -> System:
-    """The plant: the predictor's last inputs, the targets, become states that hold its own last output."""
-    outputs, inputs = predictor.outputs, predictor.inputs - predictor.outputs
-    matrix = np.vstack([predictor.matrix, np.eye(predictor.matrix.shape[1])[1 + inputs :][:outputs]])
-    rows = np.r_[
-        : predictor.curves, predictor.output_rows.start : len(predictor.matrix), predictor.state_rows, -outputs:0
-    ]
-    states = np.c_[first_targets, predictor.first_states]
-    return replace(predictor, matrix=matrix[rows], inputs=inputs, first_states=states).in_blocks()

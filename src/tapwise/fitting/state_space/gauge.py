@@ -1,7 +1,5 @@
 """Choosing, among the many systems with one response, the one in which a fit is well conditioned."""
 
-import itertools
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,57 +8,28 @@ from tapwise.activations import Spline
 from tapwise.activations.warping import FILL, unwarped, warped
 from tapwise.engine.arrays import Array
 from tapwise.fitting.network.curves import extent, grid, through
-from tapwise.fitting.records import Record
-from tapwise.fitting.simulation import BLOCK, response
-from tapwise.structures.state_space.structure import recursion
+from tapwise.fitting.state_space.data import Data
+from tapwise.fitting.state_space.runs import signals
 from tapwise.structures.state_space.system import System, block_size
 
-MOST_SAMPLES = 1 << 17  # from which statistics are taken
-RUN_IN = 1 << 15  # samples after which a state is taken to have forgotten how it began
 
-
-def free_runs(system: System, inputs: Sequence[Array], stride: int = 1) -> Iterator[Array]:
-    """Every so many samples of the output, for each record's input from its first state."""
-    structure = recursion(system)
-    for x, first in zip(inputs, system.first_states, strict=True):
-        structure._start_at(first)
-        blocks = (x[at : at + BLOCK] for at in range(0, len(x), BLOCK))
-        yield np.concatenate([response(structure, block, system.outputs)[::stride].copy() for block in blocks])
-
-
-def states_at(system: System, x: Array, first: Array, samples: Sequence[int]) -> Iterator[Array]:
-    """Before each of these samples, which rise, in a run from the state `first` that skips the start of long gaps."""
-    structure = recursion(system)
-    structure._start_at(first)
-    for start, stop in itertools.pairwise([0, *samples]):
-        for at in range(max(start, stop - RUN_IN), stop, BLOCK):
-            response(structure, x[at : min(at + BLOCK, stop)], system.outputs)
-        yield structure._state_view().copy()
-
-
-def signals(system: System, records: Sequence[Record], stride: int = 1) -> list[Array]:
-    """v = (1, u, s, w) through each record."""
-    return list(free_runs(system.with_outputs(np.eye(system.matrix.shape[1])), [x for x, _ in records], stride))
-
-
-def sampled_signals(system: System, records: Sequence[Record]) -> Array:
-    return np.concatenate(signals(system, records, sum(len(x) for x, _ in records) // MOST_SAMPLES + 1))
-
-
-def regauged(system: System, records: Sequence[Record]) -> System:
+def regauged(system: System, data: Data) -> System:
     """With white states, and knots where the data is."""
-    v = sampled_signals(system, records)
-    if not np.isfinite(v).all():
+    v = signals(system, data)
+    if not np.isfinite(np.vdot(v, v)):
         return system
-    if isinstance(system.activation, Spline) and system.activation.adaptive:
+    if system.has_splines:
         for curve, z in enumerate(system.matrix[: system.curves] @ v.T):
             system = _with_knots_placed(system, curve, z)
     states, basis = v[:, system.state_columns], np.zeros((system.order, system.order))
+    mean = v[:, 0] @ states / len(v)
+    swings = states - mean
+    covariance = swings.T @ swings / len(v)
     for first in range(0, system.order, size := block_size(system.order)):
         block = slice(first, first + size)
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states[:, block].T)))
+        variances, axes = np.linalg.eigh(covariance[block, block])
         basis[block, block] = axes * np.sqrt(np.maximum(variances, 1e-10 * variances[-1] + 1e-20))
-    return system.transformed(basis, states.mean(0))
+    return system.transformed(basis, mean)
 
 
 def spanning(z: Array, steepness: float, span: float, centre: float = 0.0) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import pooled_equations
-from tapwise.fitting.records import Record, filled
+from tapwise.fitting.records import Record
 from tapwise.structures.state_space.system import System
 
 
@@ -21,7 +21,7 @@ def _regress(gram: Array, sources: Array, targets: Array) -> Array:
 def subspace(blank: System, records: Sequence[Record], horizon: int) -> System:
     """The states are what of the past best predicts the future outputs, given the future inputs (N4SID)."""
     inputs, width, taps = blank.inputs, blank.inputs + blank.outputs, 2 * horizon
-    gram = pooled_equations(((both := np.c_[x, filled(d)], both[:, :1]) for x, d in records), taps).gram
+    gram = pooled_equations(((both := np.c_[x, d], both[:, :1]) for x, d in records), taps).gram
     constant, *lagged = np.eye(len(gram))
     signals = np.reshape(lagged, (taps, width, -1))  # newest first; the present is horizon - 1
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tapwise.activations import Activation
+from tapwise.activations import Activation, Spline
 from tapwise.engine.arrays import Array
 
 DENSE = 8  # the highest order with a full state matrix. Above it the states come in pairs, each a mode.
@@ -82,13 +82,23 @@ class System:
         return self.matrix[self.state_rows, self.state_columns]
 
     @property
+    def matrices(self) -> tuple[Array, Array, Array, Array]:
+        """A, B, C and D, without the curves."""
+        states, outputs, inputs = self.matrix[self.state_rows], self.matrix[self.output_rows], slice(1, 1 + self.inputs)
+        return self.transition, states[:, inputs], outputs[:, self.state_columns], outputs[:, inputs]
+
+    @property
     def pattern(self) -> Array:
         return pattern(self.inputs, self.order, self.curves, self.outputs)
 
     @property
-    def freedom(self) -> int:
-        """How many parameters matter. A change of the state's basis does not, and smoothness ties most of a curve's."""
-        return len(self.vector()) - self.order * (block_size(self.order) + 1) - self.shapes.size * 2 // 3
+    def has_splines(self) -> bool:
+        return bool(self.curves and isinstance(self.activation, Spline) and self.activation.adaptive)
+
+    @property
+    def weight_count(self) -> int:
+        """The length of `vector` without the first states."""
+        return np.count_nonzero(self.pattern) + self.shapes.size
 
     def vector(self) -> Array:
         """The matrix's weights by rows, then the curves' parameters, then the first states."""

@@ -1,6 +1,7 @@
-"""The dead times that a state-space model might have."""
+"""The dead time of a state-space model. It is the shortest that no other fits convincingly better."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import fft
@@ -8,12 +9,47 @@ from scipy import fft
 from tapwise.engine.arrays import Array
 from tapwise.fitting.linear import pooled_equations
 from tapwise.fitting.records import Record, filled
+from tapwise.fitting.state_space import growth
+from tapwise.fitting.state_space.fit import Fit
 
 LAGS, REACH = 4, 48  # of the regression that is scanned, and how far before the peak it begins
+SLIGHT, CLEAR, OVERWHELMING = 0.5, 4.0, 40.0  # logs of likelihood ratios
+UNEXPLAINED = 0.3  # of the target's power
 
 
-def likely_dead_times(records: Sequence[Record], peak: int, earliest: int) -> list[int]:
-    """For normalised records. `peak` is the lag of the strongest response, if that is known."""
+def dead_times(delayed: Callable[[int], Fit], peak: int, causal: bool, coloured: bool) -> dict[int, int]:
+    """For the orders up to 1, 2 and 4, since further states can stand in for a part of it.
+
+    `delayed` gives the data with the input shifted by a delay. `peak` is the lag of the strongest response.
+    """
+    earliest = 0 if causal or peak >= 0 else peak - REACH
+    near_peak = 0 if abs(peak) < REACH else max(peak - 2 * LAGS, earliest)
+    likely = {0, near_peak, *_likely(delayed(0).data.records, peak, earliest)}
+
+    @functools.cache
+    def fitted(order: int, delay: int) -> Fit:
+        like = delayed(delay).with_disturbance(coloured).on_openings()
+        return growth.linear(like, order, np.random.default_rng(0))
+
+    def chosen(order: int, delays: set[int]) -> int:
+        best = min(delays, key=lambda delay: fitted(order, delay).error)
+        for step in (-1, 1) if delays != {0} else ():
+            while earliest <= best + step <= max(delays) + LAGS:
+                delays = delays | {best + step}
+                if fitted(order, best + step).evidence_against(fitted(order, best)) < SLIGHT:
+                    break
+                best += step
+        # Where a linear model explains little, some delay will suit it by chance, and the peak is a better guide.
+        winner = fitted(order, best)
+        usual, needed = (0, CLEAR) if winner.error < UNEXPLAINED else (near_peak, OVERWHELMING)
+        shortest_first = sorted(delays | {usual}, key=lambda delay: (delay < min(usual, 0), abs(delay - usual)))
+        return next(each for each in shortest_first if not winner.evidence_against(fitted(order, each)) > needed)
+
+    second = chosen(2, likely)
+    return {1: chosen(1, likely | {second}), 2: second, 4: chosen(4, {0, second})}
+
+
+def _likely(records: Sequence[Record], peak: int, earliest: int) -> list[int]:
     x, d = max(records, key=lambda record: len(record.x))
     latest = max(min(len(x) // 2, peak + 2000), earliest)
     found = [_of_first_order_lag(x[:20_000], filled(d[:20_000]), earliest, latest)]

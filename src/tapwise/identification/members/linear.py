@@ -1,8 +1,9 @@
 """The best linear FIR model: its first lag, length and ridge, chosen by validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -10,39 +11,41 @@ from scipy.linalg import cholesky, solve_triangular
 from tapwise.engine.arrays import Array
 from tapwise.filters.linear import NLMS
 from tapwise.fitting.linear import pooled_equations
-from tapwise.fitting.records import Record
-from tapwise.identification.families.base import Window, complete_records, finite_response
+from tapwise.fitting.records import Record, filled, joined
+from tapwise.identification.folds import Folds
+from tapwise.identification.members.base import complete_records, decided, finite_response
 from tapwise.identification.options import Options
-from tapwise.identification.split import Split
 from tapwise.model.convolver import Convolver
 
 RIDGES = (1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0)
 # Huge taps can predict a band-limited input from its past, and then ring on any other signal or at a
 # record's ends. So a unit of gain for white input counts as this share of the error.
 GAIN_PRICE = 0.01
-LONGEST, MOST_SAMPLES = 2048, 1 << 19
+LONGEST = 2048
+SLACK = 1.02  # a shorter window is preferred within this factor of the least error
+
+
+class Window(NamedTuple):
+    """A linear FIR model's lags and ridge, and its error power on held-out samples over the target's variance."""
+
+    first: int
+    taps: int
+    ridge: float
+    error: float
 
 
 @dataclass(frozen=True, eq=False)
-class LinearCandidate:
-    split: Split
+class LinearMember:
     window: Window
-    part: Array
+    folds: Folds
+    fold: int | None
 
     @cached_property
-    def solution(self) -> tuple[Array, Array]:
-        """The bias and taps, and each target's error power."""
-        first, taps, ridge, _ = self.window
-        equations = pooled_equations(self.split.segments(self.part, first, taps - 1).signals(), taps)
-        return (weights := equations.solve(ridge=ridge)), equations.error(weights)
-
-    @property
     def weights(self) -> Array:
-        return self.solution[0]
-
-    @property
-    def fitted_error(self) -> float:
-        return float(np.exp(np.log(self.solution[1] / self.split.levels[1].scale ** 2 + 1e-14).mean()))
+        """The bias, and then the taps."""
+        first, taps, ridge, _ = self.window
+        signals = self.folds.segments(~self.folds.held_out(self.fold), first, taps - 1).signals()
+        return pooled_equations(signals, taps).solve(ridge=ridge)
 
     @property
     def size(self) -> int:
@@ -52,34 +55,35 @@ class LinearCandidate:
     def first_lag(self) -> int:
         return self.window.first
 
-    def response(self, part: Array) -> Array:
+    @property
+    def choices(self) -> dict[str, Any]:
+        return {"family": "fir", "taps": [self.window.taps], "branches": 0}
+
+    @cached_property
+    def response(self) -> Array:
+        return decided(self, self.folds, self.window.taps - 1)
+
+    def respond(self, x: Array) -> Array:
         def run(x: Array) -> Array:
-            taps, y = (
-                self.weights[1:].reshape(self.window.taps, x.shape[1], -1),
-                np.empty((len(x), self.weights.shape[1]), x.dtype),
-            )
+            taps = self.weights[1:].reshape(self.window.taps, x.shape[1], -1)
+            y = np.empty((len(x), self.weights.shape[1]), x.dtype)
             Convolver(taps.T.copy(), self.weights[0], 0.0).filter(x, y)
             return y
 
-        return finite_response(self.split, part, self.first_lag, self.window.taps - 1, run)
+        return finite_response(x, self.first_lag, self.window.taps - 1, run)
 
-    def refitted(self, part: Array, effort: float) -> "LinearCandidate":
-        return replace(self, part=part)
+    def refitted(self, folds: Folds, fold: int | None) -> Self:
+        return replace(self, folds=folds, fold=fold)
 
-    def as_filter(self, flat: bool) -> NLMS:
-        """Where a target is missing its own prediction stands in, which leaves the least-squares fit as it is."""
-        records = list(self.split.records)
-        if any(np.isnan(d).any() for _, d in records):
-            predictions = self.split.by_record(self.response(self.split.everything))
-            records = [
-                Record(x, np.where(np.isnan(d).any(1, keepdims=True), y, d))
-                for (x, d), y in zip(records, predictions, strict=True)
-            ]
-        linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.first_lag)
-        return linear.fit(records=complete_records(replace(self.split, records=records), flat), ridge=self.window.ridge)
-
-    def choices(self) -> dict[str, Any]:
-        return {"family": "fir", "taps": [self.window.taps], "branches": 0}
+    def as_filter(self, records: Sequence[Record], flat: bool, lookahead: int = 0) -> NLMS:
+        """Its own prediction stands in for missing targets, which leaves the least-squares fit as it is."""
+        complete = []
+        for x, d in records:
+            if (missing := np.isnan(d).any(1, keepdims=True)).any():
+                d = np.where(missing, self.respond(np.pad(x, ((lookahead, 0), (0, 0)), "edge"))[: len(x)], d)
+            complete.append(Record(x, d))
+        linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.first_lag + lookahead)
+        return linear.fit(records=complete_records(complete, flat), ridge=self.window.ridge)
 
 
 def ladder(most: int) -> list[int]:
@@ -95,14 +99,13 @@ def steps(most: int) -> list[int]:
 class Scan:
     """All windows within a span of lags. Nested windows share one Cholesky factor."""
 
-    def __init__(self, split: Split, first: int, taps: int) -> None:
-        self.first, self.taps, self.inputs = first, taps, split.records[0].x.shape[1]
+    def __init__(self, folds: Folds, fold: int, first: int, taps: int) -> None:
+        self.first, self.taps, self.inputs = first, taps, folds.records[0].x.shape[1]
+        held_out = folds.held_out(fold)
         self.fitting, self.choosing = (
-            pooled_equations(split.segments(part, first, taps - 1).excerpt(MOST_SAMPLES).signals(), taps)
-            for part in (split.fitting, split.choosing)
+            pooled_equations(folds.segments(part, first, taps - 1).signals(), taps) for part in (~held_out, held_out)
         )
-        self.split = split
-        self.powers, self.units = (level.scale**2 for level in split.levels)
+        self.powers, self.units = (filled(signal).var(0) + 1e-300 for signal in joined(folds.records))
 
     def nested(self, lags: Array, counts: list[int], ridge: float) -> list[Window]:
         """The windows made of the first so many of `lags`."""
@@ -117,8 +120,7 @@ class Scan:
             one = self.choosing._replace(cross=self.choosing.cross[:, [output]], energy=self.choosing.energy[output])
             gain = np.resize(self.powers, len(weights) - 1) @ abs(weights[1:]) ** 2 / self.units[output]
             errors += np.log(one.error(weights) / self.units[output] * (1 + GAIN_PRICE * gain) + 1e-12)
-        sizes = (1 + np.iscomplexobj(upper)) * len(self.units) * (1 + self.inputs * np.array(counts))
-        errors = np.exp(errors / len(self.units)) * self.split.penalty(sizes)
+        errors = np.exp(errors / len(self.units))
         return [Window(int(lags[:n].min()), n, ridge, float(error)) for n, error in zip(counts, errors, strict=True)]
 
     def search(self, centre: int, pinned: bool) -> list[Window]:
@@ -152,28 +154,44 @@ def smallest(windows: list[Window], slack: float) -> Window:
     return min((window for window in windows if window.error <= slack * least), key=lambda w: (w.taps, w.error))
 
 
-def _has_room(split: Split, first: int, taps: int) -> bool:
-    return all(split.segments(part, first, taps - 1).samples for part in (split.fitting, split.choosing))
+def best_window(folds: Folds, fold: int, centre: int, options: Options) -> Window | None:
+    """Around a lag. It looks ahead only if that is clearly better. None if the records are too short."""
+    windows = _windows(folds, fold, centre, options)
+    if not windows:
+        return None
+    best = smallest(windows, SLACK)
+    if best.first < 0 and options.lookahead is None and (options.delay or 0) >= 0:
+        causal = _windows(folds, fold, max(centre, 0), replace(options, causal=True))
+        if causal and (rival := smallest(causal, SLACK)).error < price_of_looking_ahead(folds) * best.error:
+            return rival
+    return best
 
 
-def search_windows(split: Split, centre: int, options: Options) -> list[Window]:
-    """Windows around a lag, in ever longer spans while that pays."""
-    inputs = split.records[0].x.shape[1]
-    fitted, chosen = (
-        split.segments(part, centre).samples * split.novel_share for part in (split.fitting, split.choosing)
-    )
-    usable = min(fitted, 4 * chosen, max(len(x) for x, _ in split.records) - abs(centre))
+def price_of_looking_ahead(folds: Folds) -> float:
+    """The factor by which it must cut the error: more than chance would on the held-out samples."""
+    return 1.05 + 100 / folds.values
+
+
+def _windows(folds: Folds, fold: int, centre: int, options: Options) -> list[Window]:
+    """In ever longer spans, while that pays."""
+    inputs, held_out = folds.records[0].x.shape[1], folds.held_out(fold)
+    usable = min(0.8 * folds.values / folds.d.shape[1], max(len(x) for x, _ in folds.records) - abs(centre))
     longest = max(min(int(usable) // (2 + 2 * inputs), LONGEST // inputs), 1)
+
+    def has_room(first: int, taps: int) -> bool:
+        known = ~np.isnan(folds.d).any(1)
+        return all(folds.segments(part & known, first, taps - 1).samples for part in (~held_out, held_out))
+
     windows: list[Window] = []
-    for taps in sorted({min(taps, longest) for taps in (256 // inputs + 1, 1024 // inputs + 1, longest)}):
+    for taps in sorted({min(taps, longest) for taps in (64 // inputs + 1, 256 // inputs + 1, 1024 // inputs, longest)}):
         before = min((window.error for window in windows), default=np.inf)
         first = options.earliest(centre - min(taps // 4, 256))
-        while not (room := _has_room(split, first, taps)) and taps > 1:
+        while not (room := has_room(first, taps)) and taps > 1:
             taps //= 2
             first = options.earliest(centre - taps // 4)
         if not room:
             break
-        windows += Scan(split, first, taps).search(min(max(centre, first), first + taps - 1), options.pinned)
-        if min(window.error for window in windows) > 0.97 * before:
+        windows += Scan(folds, fold, first, taps).search(min(max(centre, first), first + taps - 1), options.pinned)
+        if min(window.error for window in windows) > 0.97 * before and taps > 128 // inputs:
             break
     return windows

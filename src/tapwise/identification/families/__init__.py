@@ -1,1 +1,0 @@
-"""The kinds of model that `identify` searches. `base` has the interface that each offers."""

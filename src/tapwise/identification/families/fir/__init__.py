@@ -1,1 +1,0 @@
-"""Sums of branches, each an FIR filter, a curve and another FIR filter."""
