@@ -34,6 +34,8 @@ from .identification.comparison import compare as compare
 from .identification.job import identify as identify
 from .identification.result import Identification as Identification
 from .io.recording import read as read
+from .model.forecast import Forecast as Forecast
+from .model.forecast import Observer as Observer
 from .model.frozen import FrozenModel as FrozenModel
 from .model.ranges import OutOfRangeWarning as OutOfRangeWarning
 from .predistortion.job import predistort as predistort

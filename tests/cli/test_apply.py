@@ -101,3 +101,17 @@ def test_a_late_fault_leaves_the_old_result(tapwise):
     assert f"sample {BLOCK + 6}" in tapwise("apply model.json x.npy -o y.csv").fault
     assert Path("y.csv").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["model.json", "x.npy", "y.csv"]
+
+
+def test_a_forecast_goes_on_past_the_last_measured_row(tapwise):
+    x, error = np.random.default_rng(0).normal(size=(2, 600))
+    d = 2 * x + np.cumsum(error) / 100
+    model = tw.NLMS(1, initial_weights=[2]).calibrate(x, d)
+    model.save("m.json")
+    rows = [f"{u},{y if n < 90 else ''}" for n, (u, y) in enumerate(zip(x[:100], d, strict=False))]
+    Path("log.csv").write_text("\n".join(["u,y", *rows]))
+    outcome = tapwise("apply m.json log.csv --input u --target y --band 0.8 --ahead 2 -o out.csv")
+    assert outcome.status == 0, outcome.err
+    written = np.genfromtxt("out.csv", delimiter=",", names=True)
+    truth = model.forecast(x[:100], d[:90], ahead=2, level=0.8)
+    np.testing.assert_allclose([written[name] for name in ("output", "low", "high")], truth, atol=1e-6)

@@ -75,3 +75,10 @@ def test_predistortion(tmp_path, monkeypatch):
     without, predistorted = (np.linalg.lstsq(x, names["amplifier"](names[u])[100:-100])[1] for u in ("x", "drive"))
     assert predistorted < without / 100
     assert Path("predistortion.png").exists()
+
+
+def test_a_step_test_leads_to_a_pi_controller_that_works():
+    names = runpy.run_path(str(EXAMPLES / "pi_control.py"))
+    assert names["margins"][1] > 45
+    assert names["flows"][-1] == pytest.approx(2, abs=0.02)
+    assert max(names["flows"]) < 2.5

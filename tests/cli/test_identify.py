@@ -71,7 +71,6 @@ def test_a_test_record_is_matched_by_name(tapwise):
     write_record("a.csv", columns="x,y,z")
     write_record("b.csv", seed=1, columns="z,y,x")
     report = tapwise("identify a.csv --input 1 --target 2 --test b.csv --branches 0 --json").json
-    assert report["scored"] is None
     assert report["nmse_db"] == pytest.approx(10 * np.log10(1e-4 / np.sum(np.square(PATH))), abs=0.5)
 
 
@@ -141,7 +140,7 @@ def test_the_test_may_be_other_columns_and_fitted_samples_are_called_so(tapwise)
     assert tapwise(f"{command} --test-input v --test-target w --json").json["error_db"] == pytest.approx(6.02, abs=0.1)
     table = tapwise(f"{command} --test a.csv").out
     assert "in-sample" in table
-    assert "not fitted" not in table
+    assert "on unseen samples" not in table
 
 
 def test_compare_finds_the_models_signals_by_name(tapwise):

@@ -37,6 +37,6 @@ def test_a_notebook_shows_the_table_and_figure_and_names_stay_text():
     html = found.model._repr_html_()
     page = ElementTree.fromstring(re.sub("(<img[^>]*)>", r"\1/>", html))
     cells = [cell.text for cell in page.iter("td")]
-    assert "<script>&$x$" in cells and f"{found.nmse_db:.2f} dB" in cells
+    assert "<script>&$x$" in cells and f"{found.error_db:.2f} dB" in cells
     assert base64.b64decode(page.find("img").get("src").partition(",")[2]).startswith(b"\x89PNG")
     assert "NLMS" not in "".join(page.itertext())

@@ -52,7 +52,7 @@ def export(
             An object's arithmetic is by default the filter's own. On a processor without double it is single,
             but for the arrays that need more unless "single" is asked for.
         self_test: For C: add `amp_self_test` and its test vectors.
-        at: For ".mat": the operating point, as for `linearise`.
+        at: For ".mat": the operating point, as for `linearise`. By default it is the typical one, if that is known.
         rate: In hertz, if not the model's own.
         target: For ".o": an LLVM triple, such as "aarch64-linux-gnu", "wasm32" or "thumbv7em-none-eabihf".
             By default the object is for this very processor.
@@ -137,7 +137,7 @@ def _write_with_header(path: Path, code: bytes, header: str) -> list[Path]:
 def _write_matrices(model: FrozenModel, path: Path, at: ArrayLike | None) -> None:
     from scipy.io import savemat
 
-    system = model.linearise(at)
+    system = model.linearise("typical" if at is None and "typical" in model.findings else at)
     variables = {name: getattr(system, name) for name in "ABCD"}
     variables["Ts"] = 1 / model.rate if model.rate else -1.0  # which is MATLAB's word for unknown
     variables["latency"] = np.float64(model.lookahead)

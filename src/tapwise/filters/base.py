@@ -15,6 +15,7 @@ from tapwise.engine.masks import ALWAYS
 from tapwise.filters.results import DivergenceError, Result, ResultWithHistory, Traits
 from tapwise.fitting.records import Record
 from tapwise.model.findings import Findings, decoded, encoded
+from tapwise.model.forecast import Forecast, Observer, error_evidence, free_run
 from tapwise.model.frames import by_name, is_labelled, labelled_like
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.labels import kept_names, kept_rate
@@ -288,6 +289,35 @@ class Filter(storage.Stored):
         y = self._response(stream, inputs, measured)
         return labelled_like(x, stream.shaped(y, signal.ndim), self._output_labels)
 
+    def forecast(self, x: ArrayLike, d: ArrayLike | None = None, *, ahead: int = 1, level: float = 0.9) -> Forecast:
+        """Predict each sample from the input up to it, and from the targets that are at least `ahead` samples older.
+
+        It needs the record of its errors that `identify` or `calibrate` leaves with a model. The filter is untouched.
+
+        Args:
+            d: The measured targets. It may hold NaN, be shorter than `x`, or be left out for a free run.
+            level: The share of the measured targets, noise included, that the band should hold.
+
+        Returns:
+            A `Forecast`, whose `mean`, `low` and `high` are each as long as `x`.
+        """
+        return self.freeze().forecast(x, d, ahead=ahead, level=level)
+
+    def observer(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, level: float = 0.9) -> Observer:
+        """`forecast` for a live stream, with a test for a change of the plant.
+
+        Args:
+            x, d: The stream so far, from which a model with poles finds its state. Without them it starts at rest.
+        """
+        return self.freeze().observer(x, d, level=level)
+
+    def calibrate(self, x: ArrayLike, d: ArrayLike) -> Self:
+        """Keep a record of the errors on signals that it has not learned from, for `forecast`. d may hold NaN."""
+        model = self.freeze()
+        inputs = model._checked(x)[1]
+        self.findings["errors"] = error_evidence([free_run(model, inputs, model._targets(d, inputs, "d"))])
+        return self
+
     def fit(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, records: Pairs | None = None) -> Self:
         """Replace the weights by the least-squares fit to a whole record. `adapt` can go on from its end.
 
@@ -329,7 +359,7 @@ class Filter(storage.Stored):
         )
 
     def linearise(
-        self, at: ArrayLike | None = None, *, latency: int | None = None, rate: float | None = None
+        self, at: ArrayLike | Literal["typical"] | None = None, *, latency: int | None = None, rate: float | None = None
     ) -> "StateSpace":
         """The response to small signals, delay included, as a discrete `scipy.signal.StateSpace`.
 
@@ -337,6 +367,7 @@ class Filter(storage.Stored):
 
         Args:
             at: The operating point: a constant input, or one for each channel. By default, rest.
+                "typical" gives the linear model that is nearest over the record that `identify` was given.
             latency: Samples by which to delay the response. A model that looks ahead needs that many to be
                 causal. By default it gets them, with a warning that says how many.
             rate: In hertz, if not the model's own. `dt` is its inverse, or True where neither is known.

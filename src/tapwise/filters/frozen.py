@@ -86,6 +86,10 @@ class FrozenFilter(Filter):
     def _upgraded(self, state: State, version: int, layout: Layout) -> State:
         return {**state, "learned": upgraded_playback(state.get("learned", {}), self._model.stages)}
 
+    def __reduce__(self) -> Any:
+        """The `origin` of a frozen copy holds no model."""
+        return super().__reduce__() if "_model" in vars(self) else (type(self), (self.delay,))
+
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"model": described(self._model)}
 

@@ -13,16 +13,18 @@ from tapwise.filters.base import Filter, Pairs
 from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.records import Record
 from tapwise.identification.scores import Residuals, Scores, nmse_db
-from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, opening, where
+from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, opening, rows_with, where
 from tapwise.model.frames import by_name
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.labels import kept_names
 from tapwise.model.ranges import RangeWatch, without_range_warnings
 from tapwise.runtime.signals import given_records
+from tapwise.signals.outliers import gross, unexplained
 
 VERDICTS = {
     "white noise": "What is left looks like white noise: it follows neither the input nor its own past.",
     "coloured noise": "What is left is coloured, but no link to the input shows: it may be a disturbance.",
+    "unmodelled gain": "What is left follows the model's own output, so the plant's gain is not the model's.",
     "unmodelled dynamics": "What is left still follows the input, so some of the response is unmodelled.",
     "unmodelled nonlinearity": "What is left follows powers of the signals, so some nonlinearity is unmodelled.",
 }
@@ -134,7 +136,8 @@ def compare(
 ) -> Comparison:
     """Score a model's free run on a record, and test what it leaves.
 
-    The first few samples of each record only set the model's state. The model is untouched.
+    The first few samples of each record only set the model's state. Outliers and markers of bad values are left out,
+    each with a note. The model is untouched.
 
     Args:
         model: Any filter that has learned or been fitted, or what its `freeze` gave.
@@ -162,13 +165,54 @@ def compare(
     model = model.in_double_precision()
     layout = model.layout
     like = Record(*(np.zeros((0, n), layout.dtype) for n in (layout.inputs, layout.outputs))) if layout else None
-    pieces, places = cut_at_gaps(checked(given, like))
+    clean, input_notes = _without_false_inputs(model, checked(given, like))
+    clean, target_notes = _without_false_targets(model, clean)
+    pieces, run = _scored(model, clean)
+    fields = run.fields(given[0][1].ndim < 2)
+    scored = f"Scored on {in_words(fields['scored_samples'], len(given) > 1)}."
+    notes = [*input_notes, *target_notes, *range_notes(model, pieces), scored, VERDICTS[fields["residuals"].verdict]]
+    return Comparison(notes=tuple(notes), **fields)
+
+
+def _scored(model: Filter, records: Sequence[Record]) -> tuple[list[Record], Run]:
+    pieces, places = cut_at_gaps(records)
     if not pieces:
         raise ValueError("there are too few samples to score")
-    masks = [scorable([model], len(x)) for x, _ in pieces]
-    fields = run_of(model, pieces, masks, places).fields(given[0][1].ndim < 2)
-    scored = f"Scored on {in_words(fields['scored_samples'], len(given) > 1)}."
-    return Comparison(notes=(*range_notes(model, pieces), scored, VERDICTS[fields["residuals"].verdict]), **fields)
+    return pieces, run_of(model, pieces, [scorable([model], len(x)) for x, _ in pieces], places)
+
+
+def _without_false_inputs(model: Filter, records: list[Record]) -> tuple[list[Record], list[str]]:
+    """With NaN for them, and a note. Gross inputs are false if the record is predicted far better without them."""
+    suspects = [gross(x) for x, _ in records]
+    calm = [Record(np.where(mask, np.nan, x), d) for (x, d), mask in zip(records, suspects, strict=True)]
+    if not (any(mask.any() for mask in suspects) and cut_at_gaps(calm)[0]):
+        return records, []
+    # The targets may have gross values of their own, which would swamp the difference.
+    judged = ([Record(x, np.where(gross(d), np.nan, d)) for x, d in each] for each in (records, calm))
+    before, after = (_scored(model, each)[1] for each in judged)
+    if (
+        Scores.of(before.measured, before.predicted).shares < 4 * Scores.of(after.measured, after.predicted).shares
+    ).all():
+        return records, []
+    at = in_words(where(list(map(rows_with, suspects))), len(records) > 1)
+    return calm, [f"The input has outliers or markers of bad values at {at}. The record was cut there."]
+
+
+def _without_false_targets(model: Filter, records: list[Record]) -> tuple[list[Record], list[str]]:
+    """With NaN for them, and a note."""
+    lost = [np.zeros(d.shape, bool) for _, d in records]
+    for _ in range(2):  # gross values hide the others, and spoil the first state
+        for (x, d), (index, start, stop) in zip(*cut_at_gaps(records), strict=True):
+            mask = scorable([model], len(x))
+            # The opening sets the state, so there it is judged by a run that knows nothing of its gross values.
+            y = free_run(model, Record(x, np.where(gross(d), np.nan, d)), mask)
+            lost[index][start:stop] |= gross(d) & (abs(d - y) > abs(d - np.nanmedian(d.real, axis=0)) / 2)
+            lost[index][start:stop][mask] |= unexplained(d[mask], y[mask])
+        if not any(mask.any() for mask in lost):
+            return records, []
+        records = [Record(x, np.where(mask, np.nan, d)) for (x, d), mask in zip(records, lost, strict=True)]
+    at = in_words(where(list(map(rows_with, lost))), len(records) > 1)
+    return records, [f"The target has outliers or markers of bad values at {at}, which were left out."]
 
 
 def range_notes(model: Filter, records: Sequence[Record]) -> list[str]:

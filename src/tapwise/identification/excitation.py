@@ -24,9 +24,10 @@ def changes(x: Array) -> float:
 def tones(x: Array) -> int:
     """How many steady tones hold all but a thousandth of the input's power, or 0 if it is not a few tones."""
     x = x[:: len(x) // MOST_SAMPLES + 1]  # tones stay tones when they alias
-    swing = (x - x.mean(0)) / (x.std(0) + 1e-300) * np.blackman(len(x))[:, None]
+    window = np.blackman(len(x))
+    swing = (x - np.average(x, 0, window)) / (x.std(0) + 1e-300) * window[:, None]
     power = np.sum(abs((fft.fft if np.iscomplexobj(x) else fft.rfft)(swing, axis=0)) ** 2, axis=1)
     ordered = np.sort(power)
     lines = runs(power > ordered[np.searchsorted(ordered.cumsum(), 1e-3 * power.sum()) - 1])
-    narrow = all(stop - start <= WIDEST_TONE and (start > 0 or np.iscomplexobj(x)) for start, stop in lines)
+    narrow = all(stop - start <= WIDEST_TONE and (start > 1 or np.iscomplexobj(x)) for start, stop in lines)
     return len(lines) if narrow and len(lines) <= MOST_TONES and len(x) > 40 * len(lines) else 0

@@ -1,5 +1,6 @@
 """What `identify` returns."""
 
+import io
 import os
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,11 +10,11 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_number
 from tapwise.filters.base import Filter
-from tapwise.filters.linear import NLMS
 from tapwise.fitting.records import filled
 from tapwise.identification.comparison import Comparison, saved
 from tapwise.model.encoding import encode
 from tapwise.report.evidence import Evidence
+from tapwise.report.responses import Responses
 from tapwise.report.view import View
 
 
@@ -22,21 +23,25 @@ class Identification(Comparison):
     """A model, and how far to trust it. It has all that a `Comparison` has, for input that the model had not seen.
 
     Attributes:
-        model: A `StateSpace`, a `WienerHammerstein` or the linear FIR model, refitted on everything.
-        linear_model: The best linear FIR model, an `NLMS`.
+        model: One filter, or a `Committee` of several.
+        linear_model: The best linear model of either family.
         in_sample: Whether there was too little to split, so that the scores are from what was fitted.
-        linear_error_db, linear_nmse_db, linear_predicted: The linear FIR model's.
+        linear_error_db, linear_nmse_db, linear_predicted: The linear model's.
         constant_nmse_db: `nmse_db` of a constant, which is far below 0 dB if the target has a large offset.
         learned: Whether the model predicts some target better than a constant does.
         noise_rms: Of each target, if the input repeats.
-        gain: (targets, inputs) in the steady state, for small signals about rest.
+        gain: (targets, inputs) in the steady state, and infinite behind an integrator. It and the next figures are
+            typical of the range that the record used. What the record cannot show is NaN.
         time_constants, dead_time: In seconds, or in samples without a rate. FIR models have no time constants.
+        confidence: For each of those three names, the low and the high end of a 90% interval.
+        transfer_function: In words, if one or two poles and a dead time describe the plant.
+        resonances: The natural frequency and the damping ratio of each.
+        slope: (targets, inputs): how fast an integrator's output moves for a unit input, and otherwise zero.
         choices: The family, delay and sizes, under the names of `identify`'s options.
-        scored: The (start, stop) of the first scored stretch, or None if a test record was scored.
     """
 
     model: Filter
-    linear_model: NLMS
+    linear_model: Filter
     in_sample: bool
     linear_error_db: float
     linear_nmse_db: float
@@ -46,12 +51,16 @@ class Identification(Comparison):
     gain: Array
     time_constants: Array
     dead_time: float
+    confidence: dict[str, tuple[Any, Any]]
+    transfer_function: str | None
+    resonances: list[tuple[float, float]]
+    slope: Array
+    responses: Responses | None = field(repr=False)
     choices: dict[str, Any]
-    scored: tuple[int, int] | None
     linear_predicted: Array = field(repr=False)
 
     def summary(self) -> dict[str, Any]:
-        """The numbers and notes, as JSON values with None for infinity, which the model keeps in `about`."""
+        """The numbers and notes, as JSON values with None for what is not finite, as in the model's `findings`."""
         names = (
             "in_sample",
             "linear_error_db",
@@ -59,29 +68,33 @@ class Identification(Comparison):
             "constant_nmse_db",
             "learned",
             "noise_rms",
-            "dead_time",
-        )
-        gain, times = (
-            encode(v) if np.iscomplexobj(v) else np.where(np.isinf(v), np.array(None), v).tolist()
-            for v in (self.gain, self.time_constants)
+            "transfer_function",
+            "resonances",
         )
         return {
             "model": "nonlinear" if self.choices["branches"] or self.choices["curves"] else "linear",
             **super().summary(),
             **{name: encode(getattr(self, name)) for name in names},
-            "gain": gain,
-            "time_constants": times,
+            **{name: _finite(getattr(self, name)) for name in ("gain", "time_constants", "dead_time", "slope")},
+            "confidence": {name: list(map(_finite, ends)) for name, ends in self.confidence.items()},
             "parameters": self.model.parameter_count,
             "linear_parameters": self.linear_model.parameter_count,
             **self.choices,
-            "scored": list(self.scored) if self.scored else None,
         }
 
     def findings(self) -> dict[str, Any]:
         """The entries of the model's `findings` from which the scores and the upper half of the figure are drawn."""
         measured = filled(self.measured.reshape(len(self.measured), -1))
         evidence = Evidence.of(measured, self.predicted, self.linear_predicted, self.scored_samples[0].start)
-        return {"identification": self.summary(), "evidence": evidence.packed()}
+        responses = {"responses": self.responses._asdict()} if self.responses else {}
+        return {"identification": self.summary(), "evidence": evidence.packed() | responses}
+
+    def __str__(self) -> str:
+        """The report."""
+        from tapwise.report.table import print_view
+
+        print_view(View.of(replace(self.model.freeze(), findings=self.findings())), text := io.StringIO())
+        return text.getvalue().rstrip()
 
     def _repr_html_(self) -> str:
         from tapwise.report.notebook import view_html
@@ -102,3 +115,11 @@ class Identification(Comparison):
             check_number("rate", rate, 0, ends="()")
             model = replace(model, rate=float(rate))
         return saved(model_figure(View.of(replace(model, findings=self.findings()))), path)
+
+
+def _finite(figure: Any) -> Any:
+    return (
+        encode(np.nan_to_num(figure))
+        if np.iscomplexobj(figure)
+        else np.where(np.isfinite(figure), figure, np.array(None)).tolist()
+    )

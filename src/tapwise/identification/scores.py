@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from tapwise.engine.arrays import Array
 
 LAGS, FALSE_ALARMS = 40, 0.01
+MOSTLY_GAIN = 0.5  # the rms of an error of gain, over that of the rest of the error, from which it is named
 MATTERS = 0.02  # the share of the error that a correlation must account for, however sure it is
 
 
@@ -53,7 +54,7 @@ class Residuals(NamedTuple):
     autocorrelation_bound: float
     input_correlation: Array  # at positive lags the input comes first
     input_correlation_bound: float
-    verdict: str  # "white noise", "coloured noise", "unmodelled dynamics" or "unmodelled nonlinearity"
+    verdict: str  # "white noise", "coloured noise", or "unmodelled" and "gain", "dynamics" or "nonlinearity"
 
     @classmethod
     def of(cls, x: Array, error: Array, prediction: Array, independent: float = 1.0) -> Self:
@@ -63,9 +64,28 @@ class Residuals(NamedTuple):
         own, own_bound, coloured = tests.worst(error, itself=True)
         linear, linear_bound, dynamic = tests.worst(x)
         bent = any(tests.worst(_bends(signal))[2] for signal in (x, prediction))
-        verdicts = {"unmodelled dynamics": dynamic, "unmodelled nonlinearity": bent, "coloured noise": coloured}
+        verdicts = {
+            "unmodelled gain": _gain_differs(error, prediction, reach, independent),
+            "unmodelled dynamics": dynamic,
+            "unmodelled nonlinearity": bent,
+            "coloured noise": coloured,
+        }
         verdict = next((name for name, holds in verdicts.items() if holds), "white noise")
         return cls(np.arange(-reach, reach + 1), own, own_bound, linear, linear_bound, verdict)
+
+
+def _gain_differs(error: Array, prediction: Array, reach: int, independent: float) -> bool:
+    """Whether most of some target's error is a multiple of the prediction, beyond what the rest gives by chance.
+
+    The whole error would not do as the measure of chance: it is as smooth as the prediction, because of that multiple.
+    """
+    for own, swing in zip(error.T, (prediction - prediction.mean(0)).T, strict=True):
+        scaled = swing * np.vdot(swing, own) / (np.vdot(swing, swing) + 1e-300)
+        rest = (own - scaled)[:, None]
+        bound = _Tests(rest, reach, independent).worst(swing[:, None])[1]
+        if np.linalg.norm(scaled) > max(bound, MOSTLY_GAIN) * np.linalg.norm(rest):
+            return True
+    return False
 
 
 def _bends(signal: Array) -> Array:

@@ -7,9 +7,10 @@ import numpy as np
 from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter
 from tapwise.fitting.records import filled, joined
+from tapwise.identification.assessment import Assessment, assessed
 from tapwise.identification.committee import Verdict
 from tapwise.identification.comparison import VERDICTS, Run, free_run, range_notes, run_of, scorable
-from tapwise.identification.dynamics import Dynamics
+from tapwise.identification.excitation import tones
 from tapwise.identification.outcome import Outcome, as_filter
 from tapwise.identification.preparation import Pieces, Prepared
 from tapwise.identification.remarks import on_excitation, on_model, on_noise, why_nothing
@@ -17,8 +18,10 @@ from tapwise.identification.repeats import find_repeats
 from tapwise.identification.result import Identification
 from tapwise.identification.scores import Scores, nmse_db
 from tapwise.identification.signals import in_words, where
-from tapwise.signals.outliers import unexplained
+from tapwise.model.stages import Chain
+from tapwise.signals.outliers import runs, unexplained
 
+MOST_RIVALS = 10
 CHOICES = dict.fromkeys(("order", "curves", "taps", "branches", "intervals", "regularisation"))
 
 
@@ -44,7 +47,7 @@ def identification(outcome: Outcome, prepared: Prepared, flat: bool, labels: dic
     scored = _on_test(model, linear, prepared) if prepared.test else _held_out(outcome, best_linear, prepared.training)
     measured, constant = scored.run.measured, np.nanmean(outcome.folds.d, axis=0)
     scores, noise = scored.scores(scored.run.predicted), outcome.repeats.noise(joined(records).d)
-    fields = scored.run.fields(flat, scored.independent) | {
+    fields: dict[str, Any] = scored.run.fields(flat, scored.independent) | {
         "error_db": scores.error_db,
         "fit_percent": scores.fit_percent,
     }
@@ -57,10 +60,10 @@ def identification(outcome: Outcome, prepared: Prepared, flat: bool, labels: dic
     notes += on_excitation(outcome)
     if learned and not outcome.search.closed_loop:
         notes.append(VERDICTS[fields["residuals"].verdict] if noise is None else on_noise(noise, scores.rmse))
-    leading = model.member(0) if hasattr(model, "member") else model
+    assessment, findings = _assessed(model, outcome, flat)
     found = Identification(
         **fields,
-        **Dynamics.of(leading, labels.get("rate"), 1e-3 * (joined(records).x.std(0) + 1e-30))._asdict(),
+        **assessment._asdict(),
         notes=(*notes, scored.note),
         model=model,
         linear_model=linear,
@@ -71,11 +74,25 @@ def identification(outcome: Outcome, prepared: Prepared, flat: bool, labels: dic
         learned=learned,
         noise_rms=None if noise is None else np.sqrt(noise),
         choices=_choices(outcome),
-        scored=None if prepared.test else scored.run.places[0][1:],
         linear_predicted=scored.linear_predicted[:, 0] if flat else scored.linear_predicted,
     )
-    model.findings |= found.findings()
+    model.findings |= findings | found.findings()
     return found
+
+
+def _assessed(model: Filter, outcome: Outcome, flat: bool) -> tuple[Assessment, dict[str, Any]]:
+    folds, finalists, frozen = outcome.folds, outcome.finalists, model.freeze()
+    kept = np.argsort(-finalists.shares, kind="stable")[:MOST_RIVALS]
+    rivals = [finalists.members[k].as_filter(folds.records, flat).freeze() for k in kept]
+    chains = [Chain(each.stages, each.resting_input) for each in (frozen, *rivals)]
+    x, predicted = joined(folds.records).x, outcome.model.held_out
+    if np.count_nonzero(~np.isnan(folds.d - predicted), axis=0).min() < 4:
+        predicted = outcome.response
+    # Neighbouring blocks were predicted by different models.
+    blocks = [slice(*run) for block in np.unique(folds.blocks) for run in runs(folds.blocks == block)]
+    held_out = [(x[at], folds.d[at], predicted[at]) for at in blocks]
+    shares = finalists.shares[kept] / finalists.shares[kept].sum()
+    return assessed(chains[0], chains[1:], shares, folds.records, held_out, frozen.rate, 0 < tones(x) < 3)
 
 
 def _choices(outcome: Outcome) -> dict[str, Any]:

@@ -1,20 +1,22 @@
 """What a filter has learned, without the means of learning."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwise.engine.arrays import Array
+from tapwise.engine.arrays import Array, double
 from tapwise.engine.checks import check_count, check_number
 from tapwise.engine.settings import Settings
 from tapwise.engine.warning import warn
+from tapwise.model.forecast import Forecast, Observer, forecast
 from tapwise.model.frames import by_name, labelled_like
 from tapwise.model.linearisation import linearised
 from tapwise.model.playback import response
 from tapwise.model.ranges import warn_of_range
 from tapwise.model.stages import Chain, Curves, Polynomial, StateEquations, Sum, Taps
+from tapwise.model.typical import has_curves
 from tapwise.signals.checks import block, check_finite, measured_targets, numbers, precision, shaped
 
 if TYPE_CHECKING:
@@ -70,19 +72,40 @@ class FrozenModel(Chain):
 
     def predict(self, x: ArrayLike, *, measured: ArrayLike | None = None) -> Array:
         """As `Filter.predict`."""
+        signal, inputs = self._checked(x)
+        measured = None if measured is None else self._targets(measured, inputs, "measured")
+        warn_of_range(inputs, self.input_range, self.inputs)
+        return labelled_like(x, shaped(response(self, inputs, measured), self.flat, signal.ndim), self.labels)
+
+    def forecast(self, x: ArrayLike, d: ArrayLike | None = None, *, ahead: int = 1, level: float = 0.9) -> Forecast:
+        """As `Filter.forecast`."""
+        signal, inputs = self._checked(x)
+        inputs = inputs.astype(double(inputs.dtype))
+        band = forecast(self, self.findings, inputs, self._targets(d, inputs, "d"), ahead, level)
+        return Forecast(*(labelled_like(x, shaped(each, self.flat, signal.ndim), self.labels) for each in band))
+
+    def observer(self, x: ArrayLike | None = None, d: ArrayLike | None = None, *, level: float = 0.9) -> Observer:
+        """As `Filter.observer`."""
+        inputs = self.resting_input[None][:0] if x is None else self._checked(x)[1]
+        inputs = inputs.astype(double(inputs.dtype))
+        return Observer(self, self.findings, level, self.flat, inputs, self._targets(d, inputs, "d"))
+
+    def _checked(self, x: ArrayLike) -> tuple[Array, Array]:
+        """As it was given, and as (samples, inputs)."""
         signal = numbers("x", by_name(x, self.labels, "input"))
         if np.iscomplexobj(signal) and np.isrealobj(self.resting_input):
             raise ValueError("x is complex, but the model is real")
         inputs = block("x", signal, precision(signal, self.resting_input), len(self.resting_input))
         check_finite(inputs, inputs[:0])
-        if measured is not None:
-            outputs = len(self.resting_output)
-            measured = measured_targets(by_name(measured, self.labels, "target"), inputs, outputs)
-        warn_of_range(inputs, self.input_range, self.inputs)
-        return labelled_like(x, shaped(response(self, inputs, measured), self.flat, signal.ndim), self.labels)
+        return signal, inputs
+
+    def _targets(self, d: ArrayLike | None, x: Array, name: str) -> Array:
+        outputs = len(self.resting_output)
+        given = np.zeros((0, outputs)) if d is None else by_name(d, self.labels, "target")
+        return measured_targets(given, x, outputs, name)
 
     def linearise(
-        self, at: ArrayLike | None = None, *, latency: int | None = None, rate: float | None = None
+        self, at: ArrayLike | Literal["typical"] | None = None, *, latency: int | None = None, rate: float | None = None
     ) -> "StateSpace":
         """As `Filter.linearise`."""
         from scipy.signal import StateSpace
@@ -97,11 +120,20 @@ class FrozenModel(Chain):
         check_count("latency", latency, 0, 1 << 31)
         if latency < self.lookahead:
             raise ValueError(f"{ahead}: it needs latency={self.lookahead} or more to be causal")
-        matrices = linearised(self, self._level(at), latency, self.samples)
+        is_typical = isinstance(at, str) and at == "typical"
+        if at is None and self.findings.get("rest_misleads"):
+            warn('at rest the model is far from typical of its record: linearise(at="typical") gives the typical one')
+        chain, level = (self._typical(), self.resting_input) if is_typical else (self, self._level(at))
+        matrices = linearised(chain, level, latency, self.samples)
         rate = rate or self.rate
         return StateSpace(*matrices, dt=1 / rate if rate else True)
 
-    def _level(self, at: ArrayLike | None) -> Array:
+    def _typical(self) -> Chain:
+        if has_curves(self) and "typical" not in self.findings:
+            raise ValueError("what is typical is known only of a model from identify, until its weights change")
+        return self.findings.get("typical", self)
+
+    def _level(self, at: Any) -> Array:
         if at is None:
             return self.resting_input
         level, rest = np.asarray(at), self.resting_input

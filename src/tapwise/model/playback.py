@@ -159,16 +159,21 @@ def precision_for(stages: Sequence[Stage], dtype: np.dtype) -> np.dtype:
     return dtype if is_linear(stages) else double(dtype)
 
 
+def started(chain: Chain, x: Array, measured: Array | None) -> Series:
+    """A player whose results come `lookahead` samples late. It is at rest, or about to give `measured` from x."""
+    ahead, player = chain.lookahead, Series(chain.causal(), chain.resting_input, precision_for(chain.stages, x.dtype))
+    if measured is not None and chain.has_poles:
+        d = np.concatenate([np.full((ahead, measured.shape[1]), np.nan), measured])
+        player.begin_at(np.concatenate([x[: len(d)], np.tile(chain.resting_input, (ahead, 1))])[: len(d)], d)
+    return player
+
+
 def response(chain: Chain, x: Array, measured: Array | None = None) -> Array:
     """To x, (samples, inputs), aligned with the target. It starts from rest, or from the state that explains the
     `measured` targets, (samples, outputs), in which NaN is unknown."""
-    ahead, dtype = chain.lookahead, x.dtype
-    player = Series(chain.causal(), chain.resting_input, precision_for(chain.stages, dtype))
+    ahead, dtype, player = chain.lookahead, x.dtype, started(chain, x, measured)
     if ahead:  # after the record the input is at rest
         x = np.concatenate([x, np.full((ahead, x.shape[1]), chain.resting_input, dtype)])
-    if measured is not None and chain.has_poles:
-        d = np.concatenate([np.full((ahead, measured.shape[1]), np.nan), measured])
-        player.begin_at(x[: len(d)].astype(float), d)
     size = max(BLOCK, 8 * chain.memory, abs(chain.first_lag))
     if is_linear(chain.stages) and isinstance(first := chain.stages[0], Taps):
         size = max(size, LINEAR_WORK // first.taps[..., 0].size)

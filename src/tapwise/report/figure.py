@@ -4,45 +4,47 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from tapwise.model.frozen import structure_of
-from tapwise.model.stages import Curves, Polynomial, StateEquations, Sum
+from tapwise.model.responses import weighted_members
+from tapwise.model.stages import Curves, Polynomial, StateEquations
+from tapwise.model.typical import at_rest, has_curves
 from tapwise.report import style
-from tapwise.report.dynamics import draw_dynamics, draw_loop_curves
+from tapwise.report.dynamics import draw_dynamics, draw_loop_curves, dynamics_heights
 from tapwise.report.evidence import Evidence
+from tapwise.report.responses import Responses
 from tapwise.report.stages import draw_curves, draw_polynomial, draw_taps
 from tapwise.report.style import decibels
-from tapwise.report.view import View
+from tapwise.report.view import Scores, View
 
 EVIDENCE_HEIGHT, STAGE_HEIGHT, STAGES_IN_A_ROW = 3.7, 4.1, 3
+MOST_LOOP_CURVES = 4  # more tell a reader nothing
 
 
 def model_figure(view: View) -> Any:
-    """A Matplotlib `Figure`. Without evidence it has only the stages."""
-    title, subtitle = _heading(view)
-    if isinstance(total := view.model.stages[0], Sum):  # of an average, the member with the most weight is drawn
-        member = total.members[abs(total.weights).reshape(len(total.members), -1).sum(1).argmax()]
-        subtitle = f"The stages are those of the heaviest member, {structure_of(member)}. {subtitle}"
-        view = replace(view, model=replace(view.model, stages=member.stages, resting_input=member.resting_input))
-    stages = view.model.stages
-    loop = stages[0] if isinstance(stages[0], StateEquations) else None
-    heights = [STAGE_HEIGHT if stages[1:] else 3.0] * math.ceil(len(stages) / STAGES_IN_A_ROW)
-    if loop:
-        heights = [3.6, 2.4][: 1 + bool(len(loop.steepness))]
+    """A Matplotlib `Figure`. Without evidence it has only what the model is made of."""
+    model, (title, subtitle), responses = view.model, _heading(view), view.responses
+    stages = weighted_members(model)[0][1].stages
+    if model.has_poles:
+        responses = responses or Responses.of(model, at_rest(model), max(model.samples, 1000))
+        loop = stages[0] if len(model.members) == 1 and isinstance(stages[0], StateEquations) else None
+        loop = loop if loop and 0 < len(loop.steepness) <= MOST_LOOP_CURVES else None
+        heights = dynamics_heights(responses) + [2.4] * bool(loop)
+    else:
+        heights = [STAGE_HEIGHT if stages[1:] else 3.0] * math.ceil(len(stages) / STAGES_IN_A_ROW)
+        subtitle += ". Below are the stages of its heaviest member" * (len(model.members) > 1)
     if view.evidence:
         heights.insert(0, EVIDENCE_HEIGHT + 0.6 * (view.evidence.excerpt.shape[1] - 1))
     figure = style.canvas(title, subtitle, sum(heights))
     places = list(figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.05))
-    if view.evidence:
+    if view.evidence and view.scores:
         left, right = places.pop(0).subgridspec(1, 2, width_ratios=(1.25, 1))
-        rivalled = bool(view.scores and view.scores.rivalled)
-        _draw_excerpt(figure, left, view.evidence, view.model.targets, rivalled)
-        _draw_spectra(figure, right, view.evidence, view.model.rate, rivalled)
-    if loop:
-        draw_dynamics(figure, places[0], loop, view.model.rate)
-        for place in places[1:]:
-            draw_loop_curves(figure, place, loop)
+        _draw_excerpt(figure, left, view.evidence, model.targets, view.scores)
+        _draw_spectra(figure, right, view.evidence, model.rate, view.scores.rivalled)
+    if responses:
+        draw_dynamics(figure, places, responses, model, "" if view.responses or not has_curves(model) else " at rest")
+        if loop:
+            draw_loop_curves(figure, places[-1], loop)
         return figure
-    columns = min(len(stages), STAGES_IN_A_ROW)
+    view, columns = replace(view, model=replace(model, stages=stages)), min(len(stages), STAGES_IN_A_ROW)
     cells = [cell for place in places for cell in place.subgridspec(1, columns)]
     for at, (stage, cell) in enumerate(zip(stages, cells, strict=False)):
         if isinstance(stage, Curves):
@@ -65,14 +67,16 @@ def _heading(view: View) -> tuple[str, str]:
     if not scores.learned:
         title, _, cause = "".join(scores.notes[:1]).partition(": ")
         return title, cause[:1].upper() + cause[1:]
-    rival = f"; the best linear FIR model has {scores.linear_error_db:.1f} dB" * scores.rivalled
+    rival = f"; the best linear model has {scores.linear_error_db:.1f} dB" * scores.rivalled
+    about = f"About {facts['transfer function']}. " if "transfer function" in facts else ""
+    bands = ". Bands hold 90%" * bool(view.responses)
     return (
-        f"{scores.error_db:.1f} dB {scores.measure}{rival}",
-        f"{view.name} with {scores.parameters:,} parameters{signals}",
+        f"Error {scores.error_db:.1f} dB {scores.measure}{rival}",
+        f"{about}{view.name} with {scores.parameters:,} parameters{signals}{bands}",
     )
 
 
-def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str, ...], rivalled: bool) -> None:
+def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str, ...], scores: Scores) -> None:
     measured, predicted, linear = evidence.excerpt
     samples = range(evidence.start, evidence.start + measured.shape[1])
     *rows, last = place.subgridspec(len(measured) + 1, 1, height_ratios=[2] * len(measured) + [1])
@@ -82,11 +86,16 @@ def _draw_excerpt(figure: Any, place: Any, evidence: Evidence, names: tuple[str,
         axes = style.panel(figure, row, "" if channel else "Around the greatest swing", y=name + part)
         axes.plot(samples, measured[channel], color=style.TARGET, linewidth=3, label="measured")
         axes.plot(samples, predicted[channel], color=style.MODEL, linewidth=1, label="predicted")
+        for rmse, _ in scores.targets[channel : channel + 1] if not part else ():
+            low, high = (predicted[channel] + side * 1.645 * rmse for side in (-1, 1))
+            axes.fill_between(
+                samples, low, high, color=style.MODEL, alpha=0.2, linewidth=0, zorder=2.5, label="90% band"
+            )
         axes.tick_params(labelbottom=False)
         if not channel:
             style.legend(axes, above=True)
     axes = style.panel(figure, last, x="sample", y="error, first" if rows[1:] else "error")
-    if rivalled:
+    if scores.rivalled:
         axes.plot(samples, measured[0] - linear[0], color=style.LINEAR, linewidth=1)
     axes.plot(samples, measured[0] - predicted[0], color=style.MODEL, linewidth=1)
 
@@ -97,7 +106,7 @@ def _draw_spectra(figure: Any, place: Any, evidence: Evidence, rate: float | Non
     target, error, linear = levels = decibels(evidence.spectra / (rate or 1))
     axes.plot(frequencies, target, color=style.TARGET, linewidth=3, label="measured")
     if rivalled:
-        axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear FIR model's error")
+        axes.plot(frequencies, linear, color=style.LINEAR, linewidth=1.2, label="linear model's error")
     axes.plot(frequencies, error, color=style.MODEL, linewidth=1.2, label="model's error")
     style.limit_decibels(axes, levels, depth=340)
     style.legend(axes, above=True)

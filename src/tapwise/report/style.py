@@ -34,7 +34,7 @@ def shortened(text: str, letters: int) -> str:
 
 def panel(figure: Any, place: Any, title: str = "", x: str = "", y: str = "", **options: Any) -> Any:
     axes = figure.add_subplot(place, **options)
-    axes.set_title(title, loc="left", size=10.5, weight="bold", color=INK)
+    axes.set_title(title, loc="left", size=10.5, weight="bold", color=INK, parse_math=False)
     axes.set_xlabel(x, size=9, color=MUTED)
     axes.set_ylabel(shortened(y, 30), size=9, color=MUTED, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
@@ -52,7 +52,10 @@ def legend(axes: Any, above: bool = False, columns: int = 3) -> None:
     """Inside the panel, or on its title's line."""
     place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0} if above else {}
     look = {"fontsize": 8.5, "edgecolor": "none", "labelcolor": INK, "handlelength": 1.3, "columnspacing": 1}
-    axes.legend(ncols=columns, **look, **place).set_in_layout(False)
+    box = axes.legend(ncols=columns, **look, **place)
+    box.set_in_layout(False)
+    for text in box.get_texts():
+        text.set_parse_math(False)
 
 
 def frequency_axis(axes: Any, frequencies: np.ndarray, rate: float | None) -> np.ndarray:

@@ -12,6 +12,7 @@ from tapwise.model.frozen import FrozenModel
 from tapwise.model.pieces import pieces
 from tapwise.model.stages import Curves, Stage, StateEquations, Sum
 from tapwise.report.evidence import Evidence
+from tapwise.report.responses import Responses
 from tapwise.report.settings import settings_text
 
 
@@ -24,7 +25,7 @@ class Scores(NamedTuple):
     targets: list[tuple[float, float]]  # each one's rms error, and its fit in per cent
     parameters: int
     linear_parameters: int
-    rivalled: bool  # whether the model is another than the linear FIR one
+    rivalled: bool  # whether the model is another than the linear one
     learned: bool
     notes: list[str]
 
@@ -37,6 +38,7 @@ class View:
     summary: dict[str, Any]
     scores: Scores | None
     evidence: Evidence | None
+    responses: Responses | None
     dynamics: dict[str, str]
 
     @classmethod
@@ -44,13 +46,13 @@ class View:
         try:
             summary = dict(model.findings.get("identification", {}))
             scores = _scores(summary) if summary else None
-            evidence = (
-                Evidence.unpacked(model.findings["evidence"]) if scores and "evidence" in model.findings else None
-            )
+            kept = model.findings.get("evidence") if scores else None
+            evidence = Evidence.unpacked(kept) if kept else None
+            responses = Responses(**kept["responses"]) if kept and kept.get("responses") else None
             dynamics = _dynamics(summary, model.rate)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the scores in the model's findings are damaged: {error!r}") from error
-        return cls(model, summary, scores, evidence, dynamics)
+        return cls(model, summary, scores, evidence, responses, dynamics)
 
     @property
     def name(self) -> str:
@@ -121,16 +123,16 @@ def _spline_json(stage: Curves) -> dict[str, Any]:
 
 
 def _scores(summary: dict[str, Any]) -> Scores:
-    key, name = ("error_db", "error about the mean") if "error_db" in summary else ("nmse_db", "NMSE")
+    key, name = ("error_db", "") if "error_db" in summary else ("nmse_db", "NMSE ")
     pairs = zip(summary.get("rmse", []), summary.get("fit_percent", []), strict=True)
     return Scores(
         error_db=float(summary[key]),
         linear_error_db=float(summary[f"linear_{key}"]),
-        measure=f"{name}, {'in-sample' if summary.get('in_sample') else 'not fitted'}",
+        measure=name + ("in-sample" if summary.get("in_sample") else "on unseen samples"),
         targets=[(float(rmse), float(fit)) for rmse, fit in pairs],
         parameters=int(summary["parameters"]),
         linear_parameters=int(summary["linear_parameters"]),
-        rivalled=summary["model"] == "nonlinear" or bool(summary.get("order")),
+        rivalled=summary["model"] == "nonlinear" or summary["parameters"] != summary["linear_parameters"],
         learned=bool(summary["learned"]),
         notes=[str(note) for note in summary["notes"]],
     )
@@ -138,16 +140,37 @@ def _scores(summary: dict[str, Any]) -> Scores:
 
 def _dynamics(summary: dict[str, Any], rate: float | None) -> dict[str, str]:
     """Of a model with poles. None stands for infinity."""
-    if not (summary.get("order") and summary["learned"]):
+    if not (summary.get("time_constants") and summary["learned"]):
         return {}
-    unit = "s" if rate else "samples"
+    if summary["dead_time"] is None:
+        return {"dynamics": "steady tones cannot show the gain, the time constants or the dead time"}
+    unit, frequency = ("s", "Hz") if rate else ("samples", "cycles a sample")
 
-    def listed(values: list[float | None], most: int) -> str:
-        words = ["infinite" if value is None else f"{value:.4g}" for value in values[:most]]
-        return ", ".join(words) + (", ..." if values[most:] else "")
+    def listed(name: str, most: int, row: int | slice = slice(None)) -> str:
+        """Each figure, and its 90% interval if there is one."""
+        values, *ends = (
+            np.array(each, float, ndmin=1)[row]
+            for each in (summary[name], *summary.get("confidence", {}).get(name, ()))
+        )
+        words = [
+            _number(value) + f" ({' to '.join(map(_number, own))})" * bool(own)
+            for value, *own in zip(values, *ends, strict=True)
+        ]
+        return ", ".join(words[:most] + ["..."] * bool(words[most:]))
 
+    slopes = [f"{slope:.3g}" for slope in np.ravel(summary.get("slope", [])) if slope]
+    resonances = [f"{at:.4g} {frequency} with damping {damping:.2g}" for at, damping in summary.get("resonances", [])]
     return {
-        "gain": "; ".join(listed(row, 8) for row in summary["gain"][:8]),
-        "time constants": f"{listed(summary['time_constants'], 4)} {unit}",
-        "dead time": f"{summary['dead_time']:.3g} {unit}",
+        "transfer function": summary.get("transfer_function") or "",
+        "gain": "; ".join(listed("gain", 8, row) for row in range(len(summary["gain"][:8]))),
+        "integrator's slope": f"{', '.join(slopes[:8])} a {'second' if rate else 'sample'} for a unit input"
+        * bool(slopes),
+        "time constants": f"{listed('time_constants', 4)} {unit}",
+        "resonances": "; ".join(resonances[:6]),
+        "dead time": f"{listed('dead_time', 1)} {unit}",
+        "figures": "typical of the record's range, with 90% intervals" * ("confidence" in summary),
     }
+
+
+def _number(value: float) -> str:
+    return f"{value:.4g}" if np.isfinite(value) else "infinite"

@@ -83,16 +83,16 @@ def check_finite(x: Array, d: Array, names: tuple[str, str] = ("x", "d")) -> Non
             raise ValueError(f"{name}[{place}] is {signal[sample, channel]}; every sample must be {need}")
 
 
-def measured_targets(measured: Any, x: Array, outputs: int) -> Array:
+def measured_targets(measured: Any, x: Array, outputs: int, name: str = "measured") -> Array:
     """The first few targets for the checked input x, in double precision. NaN is unknown."""
-    d = numbers("measured", np.ma.filled(measured * 1.0, np.nan) if np.ma.isMaskedArray(measured) else measured)
-    if np.iscomplexobj(d) and np.isrealobj(x):
-        raise ValueError("measured is complex, but the model is real")
-    d = block("measured", d, np.result_type(x, float), outputs)
+    d = numbers(name, np.ma.filled(measured * 1.0, np.nan) if np.ma.isMaskedArray(measured) else measured)
+    if d.dtype.kind == "c" and x.dtype.kind != "c":
+        raise ValueError(f"{name} is complex, but the model is real")
+    d = block(name, d, np.result_type(x, float), outputs)
     if len(d) > len(x):
-        raise ValueError(f"measured has {len(d)} samples, but x has only {len(x)}")
+        raise ValueError(f"{name} has {len(d)} samples, but x has only {len(x)}")
     if np.isinf(d).any():
-        raise ValueError(f"measured[{np.argwhere(np.isinf(d))[0, 0]}] is infinite: give NaN for what is unknown")
+        raise ValueError(f"{name}[{np.argwhere(np.isinf(d))[0, 0]}] is infinite: give NaN for what is unknown")
     return d
 
 
