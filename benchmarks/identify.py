@@ -1,6 +1,10 @@
-"""`identify` with no options on each record with poles: python benchmarks/identify.py [RECORD ...]."""
+"""`identify` with no options on each record with poles: python benchmarks/identify.py [RECORD ...] [--nudges N].
 
-import sys
+A nudge drops a sample from the end of the training record, which should change nothing. Errors are given as the median
+over the nudges, and their range.
+"""
+
+import argparse
 import time
 import warnings
 
@@ -12,28 +16,32 @@ import tapwise as tw
 
 
 def figures(errors):
-    return " / ".join(f"{error:.3g}" for error in errors)
+    """From a row for each nudge, with a column for each test."""
+    return " / ".join(
+        f"{np.median(each):.3g}" + f" ({each.min():.3g} to {each.max():.3g})" * (len(each) > 1)
+        for each in np.transpose(errors)
+    )
 
 
-def described(choices):
-    delay = choices["delay"] - (choices["lookahead"] or 0)
-    if choices["family"] == "fir":
-        sizes = f"FIR {' + '.join(map(str, choices['taps']))}" + f" x {choices['branches']}" * bool(choices["branches"])
-    else:
-        sizes = f"order {choices['order']}, {choices['curves']} curves"
-    return sizes + f", delay {delay}" * bool(delay)
+def measured(name, nudges):
+    case, rows = experiment(name), []
+    for nudge in range(nudges):
+        start = time.perf_counter()
+        found = tw.identify(records=[(x[: len(x) - nudge], d[: len(d) - nudge]) for x, d in case.records])
+        reported = 100 * 10 ** (found.nmse_db / 10) if name in PEDALS else case.unit * found.rmse.mean()
+        rows.append([time.perf_counter() - start, reported, *case.errors(found.model)])
+    seconds, reported = np.median(rows, axis=0)[:2]
+    has_rival = name not in PEDALS and not np.isnan(case.records[0][1]).any()
+    rival = figures([case.errors(ARX(case.records))]) if has_rival else ""
+    return f"| {name} | {seconds:.0f} | {reported:.3g} | {figures(np.array(rows)[:, 2:])} | {rival} |"
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("records", nargs="*")
+    parser.add_argument("--nudges", type=int, default=3)
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore", tw.OutOfRangeWarning)
-    warm = np.random.default_rng(0).normal(size=300)
-    tw.identify(warm, np.tanh(warm), effort=0.01).model.predict(warm, measured=warm[:5])
-    print("| Record | Model | Seconds | Reported | Test | ARX |\n|---|---|--:|--:|--:|--:|")
-    for name in sys.argv[1:] or [*sorted(file.stem for file in (FOLDER / "dynamic").iterdir()), *PEDALS]:
-        case, start = experiment(name), time.perf_counter()
-        found = tw.identify(records=case.records)
-        seconds = time.perf_counter() - start
-        reported = 100 * 10 ** (found.nmse_db / 10) if name in PEDALS else case.unit * found.rmse.mean()
-        scores = f"{reported:.3g}{' (in-sample)' * found.in_sample} | {figures(case.errors(found.model))}"
-        rival = "" if name in PEDALS else figures(case.errors(ARX(case.records)))
-        print(f"| {name} | {described(found.choices)} | {seconds:.1f} | {scores} | {rival} |", flush=True)
+    print("| Record | Seconds | Reported | Test | ARX |\n|---|--:|--:|--:|--:|")
+    for name in arguments.records or [*sorted(file.stem for file in (FOLDER / "dynamic").iterdir()), *PEDALS]:
+        print(measured(name, arguments.nudges), flush=True)

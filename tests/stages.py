@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import tapwise as tw
-from tapwise.model.stages import Curves, StateEquations, Taps
+from tapwise.model.stages import Curves, StateEquations, Sum, Taps
 
 
 def frozen(*stages, rest=(0.0,), **facts):
@@ -49,4 +49,10 @@ def run_state_equations(stage, x):
     return np.array(results)
 
 
-RUN = {Taps: run_taps, Curves: run_curves, StateEquations: run_state_equations}
+def run_sum(stage, x):
+    return sum(
+        weight * run_stages(member.stages, x) for weight, member in zip(stage.weights, stage.members, strict=True)
+    )
+
+
+RUN = {Sum: run_sum, Taps: run_taps, Curves: run_curves, StateEquations: run_state_equations}

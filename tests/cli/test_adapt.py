@@ -66,7 +66,7 @@ def test_scores_are_dropped_once_a_model_adapts(tapwise):
     assert tw.load("new.json").labels.keys() == {"input", "target"}
 
 
-@pytest.mark.parametrize("name", public(tw.Filter))
+@pytest.mark.parametrize("name", sorted(public(tw.Filter).keys() - {"Committee"}))  # whose members only Python can give
 def test_every_public_filter_adapts_and_is_shown(tapwise, name):
     x = noise(8000)
     np.savez("a.npz", x=x, d=0.5 * x, fs=16000)

@@ -30,6 +30,7 @@ def test_the_example_is_identified_saved_and_shown_alike(tapwise):
     assert report["nmse_db"] == pytest.approx(floor, abs=2.5)
     assert report["linear_nmse_db"] > -20
     assert (report["rate"], report["input"], report["target"]) == (48000, ["input (V)"], ["output (V)"])
+    assert report["latency"] == 0
     assert [stage["kind"] for stage in report["stages"]] == ["taps", "curves", "taps"]
 
     assert tapwise("show amp.json --json --plot again.png").json == report
@@ -57,6 +58,7 @@ def test_every_option_reaches_the_library(tapwise, monkeypatch):
     monkeypatch.setattr(job, "identify", spy)
     write_record("a.csv")
     options = "--delay -2 --lookahead 3 --taps 4,5 --branches 6 --intervals 7 --regularisation 0.5"
+    options += " --no-average --no-outliers --closed-loop"
     tapwise(f"identify a.csv {options} --no-conjugate --causal --effort 2 --family fir --order 8 --curves 9 --rate 10")
     assert given.keys() == wanted
     assert len(given.pop("records")) == 1
@@ -64,6 +66,7 @@ def test_every_option_reaches_the_library(tapwise, monkeypatch):
         **{"test": None, "delay": -2, "lookahead": 3, "taps": (4, 5), "branches": 6, "intervals": 7},
         **{"regularisation": 0.5, "conjugate": False, "causal": True, "effort": 2.0},
         **{"family": "fir", "order": 8, "curves": 9, "rate": 10},
+        **{"average": False, "outliers": False, "closed_loop": True},
     }
 
 

@@ -105,7 +105,7 @@ def test_an_average_is_reported():
     assert view.name == "Average of 4 models"
     assert view.facts["settings"].startswith("0.4 (order=1 delay=3) + 0.3 (order=1 curves=1")
     assert len(json.loads(json.dumps(view.as_json()))["stages"][0]["members"]) == 4
-    assert any("heaviest member, order=1 delay=3" in text.get_text() for text in model_figure(view).texts)
+    assert any(axes.get_title("left").startswith("Step response") for axes in model_figure(view).axes)
 
 
 @needs_compiler

@@ -46,6 +46,7 @@ EXAMPLES = {
     "ProductFilter": Example(lambda channels=1: tw.ProductFilter(3, step=0.02), (-0.8,)),
     "WienerHammerstein": Example(lambda channels=1: tw.WienerHammerstein((2, 3), branches=channels), samples=6000),
     "StateSpace": Example(lambda channels=1: tw.StateSpace(2 * channels, 1, starts=3), samples=6000),
+    "Committee": Example(lambda channels=1: tw.Committee([tw.NLMS(5), tw.RLS(4)], [0.3, 0.7], delay=-1)),
     "FIRNetwork": Example(
         lambda channels=1: tw.FIRNetwork((channels, 2, channels), (4, 2), delay=-1, starts=3), samples=6000
     ),

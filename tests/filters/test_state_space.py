@@ -4,14 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from feedback_plants import random_plant
+from scipy.linalg import toeplitz
 from scipy.signal import butter, lfilter
 from signals import nmse_db, noise
 from stages import run_stages
 
 import tapwise as tw
+from tapwise.fitting.disturbance import Disturbance
 from tapwise.fitting.records import Record
-from tapwise.fitting.state_space.gauge import free_runs, regauged
+from tapwise.fitting.state_space.data import Data
+from tapwise.fitting.state_space.gauge import regauged
 from tapwise.fitting.state_space.objective import FreeRun
+from tapwise.fitting.state_space.runs import free_run
 from tapwise.report.figure import model_figure
 from tapwise.report.view import View
 from tapwise.structures.state_space.starts import live_start
@@ -42,33 +46,47 @@ def random_system(order):
     vector = system.vector()
     system = replace(system.with_vector(vector + 0.03 * noise(len(vector))), steepness=np.array([0.0, 30.0]))
     system.transition[:] *= 0.7
-    return system, [Record(noise((40, 2), k), noise((40, 2), 5 + k)) for k in range(2)]
+    return system, Data.of([Record(noise((40, 2), k), noise((40, 2), 5 + k)) for k in range(2)])
 
 
 @pytest.mark.parametrize("order", [1, 3, 11], ids=["first order", "dense", "modal"])
-def test_the_jacobian_matches_finite_differences(order):
-    system, records = random_system(order)
-    records[0].d[7, 1], weights = np.nan, np.array([1.0, 3.0])
+def test_the_normal_equations_match_finite_differences(order):
+    """Of the innovations under a coloured disturbance, with a missing target, and with the first states eliminated."""
+    system, data = random_system(order)
+    data.d[7, 1], size, pull = np.nan, system.weight_count, 0.1
+    whitening = Disturbance(np.array([0.9, 0.0]), np.array([0.4, 0.0])).whitening(data.known, data.edges)
 
     def errors(vector):
-        runs = free_runs(system.with_vector(vector), [x for x, _ in records])
-        return np.nan_to_num(
-            np.concatenate([(d - y) * weights for (_, d), y in zip(records, runs, strict=True)])
-        ).ravel()
+        innovations = whitening.innovations(data.d - free_run(system.with_vector(vector), data))
+        return np.r_[innovations.ravel(), -(pull**0.5) * vector[size:]]
 
     vector = system.vector()
-    columns = [(errors(vector - step) - errors(vector + step)) / 2e-6 for step in 1e-6 * np.eye(len(vector))]
-    rows = np.array([*columns, errors(vector)])
-    np.testing.assert_allclose(FreeRun(system, records, weights).products(), rows @ rows.T, rtol=1e-5, atol=1e-5)
+    jacobian = np.array(
+        [(errors(vector - step) - errors(vector + step)) / 2e-6 for step in 1e-6 * np.eye(len(vector))]
+    ).T
+    weights, states = jacobian[:, :size], jacobian[:, size:]
+    left = weights - states @ np.linalg.lstsq(states, weights)[0]
+    gram, gradient = FreeRun(system, data, whitening, np.zeros((size, size)), pull, 1.0).products()
+    np.testing.assert_allclose(gram, left.T @ left, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(gradient, left.T @ errors(vector), rtol=1e-5, atol=1e-5)
+
+
+def test_innovations_across_gaps_are_those_of_the_cholesky_factor():
+    pole, zero, known = 0.9, 0.4, noise((60, 1)) > -0.5
+    impulse = lfilter([1, -zero], [1, -pole], np.eye(600)[0])
+    covariance = toeplitz([impulse[lag:] @ impulse[: 600 - lag] for lag in range(60)])[known[:, 0]][:, known[:, 0]]
+    whitening = Disturbance(np.array([pole]), np.array([zero])).whitening(known, np.array([0, 60]))
+    errors = noise((60, 1), 1)
+    expected = np.linalg.solve(np.linalg.cholesky(covariance), errors[known])
+    np.testing.assert_allclose(whitening.innovations(errors)[known], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("order", [3, 8])
 def test_a_new_gauge_or_state_leaves_the_response_alone(order):
-    system, records = random_system(order)
+    system, data = random_system(order)
     system = replace(system, activation=tw.Spline(5, adaptive=False))
-    inputs, grown = [x for x, _ in records], system.with_state(0.9, noise(system.matrix.shape[1]))
-    for other in (regauged(system, records), grown):
-        np.testing.assert_allclose(list(free_runs(other, inputs)), list(free_runs(system, inputs)), atol=1e-5)
+    for other in (regauged(system, data), system.with_state(0.9, noise(system.matrix.shape[1]))):
+        np.testing.assert_allclose(free_run(other, data), free_run(system, data), atol=1e-5)
 
 
 def test_a_linear_plant_is_recovered_to_rounding_from_a_record_that_starts_in_motion():
@@ -200,7 +218,7 @@ def test_a_drift_in_open_loop_is_not_taken_for_a_controller(seed):
 
 
 def test_memory_does_not_grow_with_samples_times_parameters():
-    x = noise(200_000)
+    x = noise(600_000)  # so long that the fixed working space of the fits, about 15 MB, does not count
     d, f = noisy(lfilter([0, 0.3], [1, -0.7], np.tanh(x))), tw.StateSpace(1, 1).fit(X, np.tanh(X))
     tracemalloc.start()
     f.fit(x, d)
@@ -236,12 +254,12 @@ def test_the_figure_shows_the_plant():
     figure = model_figure(View.of(f.freeze()))
     figure.draw_without_rendering()
     lines = {axes.get_title("left"): axes.lines[-1].get_data() for axes in figure.axes}
-    np.testing.assert_allclose(lines["Poles"], [[0.9], [0]], atol=1e-6)
-    frequencies, gains = lines["Small signals about rest"]
+    np.testing.assert_allclose(lines["Main poles"], [[0.9], [0]], atol=1e-6)
+    frequencies, gains = next(data for title, data in lines.items() if title.startswith("Frequency response"))
     response = 0.2 * np.exp(-10j * np.pi * frequencies) / (1 - 0.9 * np.exp(-2j * np.pi * frequencies))
     np.testing.assert_allclose(gains, 20 * np.log10(abs(response)), atol=1e-4)
     np.testing.assert_allclose(lines[""][1], np.degrees(np.unwrap(np.angle(response))), atol=1e-3)
-    times, step = lines["Step response"]
+    times, step = next(data for title, data in lines.items() if title.startswith("Step response"))
     np.testing.assert_allclose(step, 2 * (1 - 0.9 ** np.maximum(times - 4, 0)), atol=1e-5)
 
 

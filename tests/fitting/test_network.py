@@ -33,7 +33,13 @@ def test_two_branches_find_two_curves():
     def system(x):
         return cascade(x, taps=(3, 3)) + 0.3 * cascade(x, 7, np.square, (3, 3))
 
-    one, two = (score(tw.WienerHammerstein((3, 3), branches=n).fit(X, system(X)), system) for n in (1, 2))
+    # Dropping a few samples moves this fit between -43 and -58 dB, so the bound is for the median of three.
+    one, two = (
+        np.median(
+            [score(tw.WienerHammerstein((3, 3), branches=n).fit(x, system(x)), system) for x in (X, X[:-1], X[:-2])]
+        )
+        for n in (1, 2)
+    )
     assert two < -45 < -15 < one
 
 

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
 from scipy.signal import lfilter
@@ -33,19 +33,20 @@ def test_it_reaches_the_noise_floor_with_a_small_model_and_says_so():
     assert found.linear_nmse_db > -20
     assert found.model.parameter_count < 50
     assert found.nmse_db == pytest.approx(nmse_db(found.measured - found.predicted, found.measured))
-    assert "refitted on all" in found.notes[-1]
+    assert "cross-validation" in found.notes[-1]
     assert json.loads(json.dumps(found.summary())) == found.model.findings["identification"]
     found.model.adapt(0.0, 0.0)
     assert not found.model.findings
 
 
-def test_the_scored_stretch_has_no_say_in_the_prediction_for_it():
-    d = system(X) + 1e-2 * noise(len(X), 1)
-    found = tw.identify(X, d, effort=0.1)
-    d[found.scored[0] :] *= -1
-    spoiled = tw.identify(X, d, effort=0.1)
-    np.testing.assert_array_equal(spoiled.predicted, found.predicted)
-    assert spoiled.nmse_db > 0
+def test_the_score_is_not_of_what_was_fitted():
+    """Forty weights on 300 noisy samples fit the noise by over half a decibel, which the score must not show."""
+    scores = []
+    for seed in range(8):
+        x, disturbance = noise((2, 300), seed)
+        found = tw.identify(x, lfilter(path(40, 1) * 10 + 1, 1, x) + disturbance, branches=0)
+        scores.append(20 * np.log10(found.rmse[0] / disturbance.std()))
+    assert np.mean(scores) > 0
 
 
 @pytest.mark.parametrize("lag", [3000, -2000])
@@ -115,7 +116,7 @@ def test_causal_never_looks_ahead():
 def test_a_test_record_is_scored_instead():
     other = noise(500, 5)
     found = tw.identify(X, system(X), test=(other, -system(other)), effort=0.1)
-    assert found.scored is None
+    assert found.scored_samples[0].stop <= 500
     assert found.nmse_db == pytest.approx(6.02, abs=0.05)
 
 
@@ -134,12 +135,32 @@ def test_it_says_why_nothing_was_learned(x, d, cause):
     assert cause in found.notes[0]
 
 
-@given(samples=st.integers(24, 400), lag=st.integers(-90, 90), share=st.sampled_from([0, 1]), quiet=st.integers(0, 380))
-def test_any_short_record_gets_an_answer(samples, lag, share, quiet):
-    x = noise(samples, samples)
-    x[:quiet] = 0
-    found = tw.identify(x, share * np.roll(np.tanh(x), lag) + 0.01 * noise(samples, 1), effort=0.01)
-    assert np.isfinite(found.model.predict(x)).all()
+@settings(max_examples=15)
+@given(
+    lengths=st.lists(st.integers(1, 300), min_size=1, max_size=3),
+    channels=st.tuples(st.integers(1, 3), st.integers(1, 2)),
+    lag=st.integers(-40, 40),
+    share=st.sampled_from([0, 1]),
+    quiet=st.integers(0, 200),
+    missing=st.sampled_from(["none", "late start", "early end", "sparse", "random", "one target"]),
+    gap=st.integers(0, 400),
+)
+def test_any_records_get_a_model_or_a_reason(lengths, channels, lag, share, quiet, missing, gap):
+    records = []
+    for length in lengths:
+        x, times = noise((length, channels[0]), length), np.arange(length)
+        x[:quiet] = 0
+        d = share * np.roll(np.tanh(x[:, :1]), lag) + 0.01 * noise((length, channels[1]), 1)
+        patterns = {"late start": times < 0.6 * length, "early end": times > 0.3 * length, "sparse": times % 5 > 0}
+        d[patterns.get(missing, noise(length, 2) > 0 if missing == "random" else times < 0)] = np.nan
+        d[: length // 2 * (missing == "one target"), -1] = x[gap : gap + 3, 0] = np.nan
+        records.append((x, d))
+    try:
+        found = tw.identify(records=records, effort=0.01)
+    except ValueError as error:
+        assert "usable samples" in str(error) or "too short" in str(error)
+    else:
+        assert np.isfinite(found.model.predict(np.nan_to_num(records[0][0]))).all()
 
 
 @pytest.mark.parametrize(

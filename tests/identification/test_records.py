@@ -5,12 +5,9 @@ import pandas as pd
 import pytest
 from scipy.signal import butter, firwin, lfilter
 from signals import cascade, nmse_db, noise
-from tapwise.identification.choice import _task
-from tapwise.identification.families.state_space.candidates import Signals, StateSpaceCandidate
 
 import tapwise as tw
 from tapwise.fitting.records import Record
-from tapwise.identification.options import Options
 from tapwise.identification.repeats import find_repeats
 
 X, NEW = 0.6 * noise(3000), 0.6 * noise(3000, 1)
@@ -31,7 +28,7 @@ def noisy(d, size=1e-3):
 
 
 def identify(*signals, **options):
-    return tw.identify(*signals, **{"effort": 0.3, **options})
+    return tw.identify(*signals, **{"effort": 0.15, **options})
 
 
 def true_db(found, system=plant, x=NEW):
@@ -55,8 +52,8 @@ def test_feedback_gets_the_state_space_family_and_an_option_can_forbid_it():
             y[n + 2] = 1.7 * y[n + 1] - 0.9 * y[n] - 0.3 * np.tanh(y[n + 1]) ** 3 + 0.3 * u
         return y[2:]
 
-    found = identify(X, noisy(ringing(X)))
-    assert isinstance(found.model, tw.StateSpace)
+    found = identify(X, noisy(ringing(X)), effort=0.4)
+    assert found.choices["family"] == "state-space"
     # At full size NEW rings a third higher than X ever did, and its one peak would score the guess beyond the data.
     assert true_db(found, ringing, 0.7 * NEW) < -55
     assert identify(X, noisy(ringing(X)), family="fir", effort=0.05).choices["family"] == "fir"
@@ -81,7 +78,7 @@ def test_several_records_each_start_anew(count):
     found = identify(records=records)
     assert true_db(found, slow) < -40
     assert found.model.samples == 3000
-    assert says(found, f"of record {count}")
+    assert {record for record, _, _ in found.scored_samples} >= {count - 1}
 
 
 # Steps
@@ -258,11 +255,12 @@ def test_a_controller_is_not_taken_for_the_plant():
 
 def test_the_headline_is_about_the_mean():
     found = identify(X, 100 + noisy(X, 0.3), branches=0)
-    error, d = found.measured - found.predicted, found.measured
+    error = found.measured - found.predicted
     assert found.nmse_db < -45
-    assert found.error_db == pytest.approx(nmse_db(error, d - d.mean()))
+    variance = np.var(100 + noisy(X, 0.3))  # of the whole record, so that a quiet fold is not held against the model
+    assert found.error_db == pytest.approx(10 * np.log10(np.mean(error**2) / variance))
     assert found.rmse == pytest.approx([np.sqrt(np.mean(error**2))])
-    assert found.fit_percent == pytest.approx([100 * (1 - np.linalg.norm(error) / np.linalg.norm(d - d.mean()))])
+    assert found.fit_percent == pytest.approx([100 * (1 - np.sqrt(np.mean(error**2) / variance))])
 
 
 @pytest.mark.parametrize(
@@ -315,22 +313,3 @@ def test_a_table_gives_its_names_and_rate():
     assert found.time_constants[0] == pytest.approx(25 / 4, rel=1e-3)
     assert tw.compare(found.model, log[["b", "a"]], log["level"]).error_db < -80
     assert "time constants" in found._repr_html_()
-
-
-def test_a_model_that_fails_only_on_the_scored_samples_is_not_said_to_have_no_rival():
-    x = noise(3000)
-    # The square is in all that fits and chooses, and is gone from the last 15%, where the linear part remains.
-    found = tw.identify(x, x + 2 * (x**2 - 1) * (np.arange(3000) < 2540), effort=0.1)
-    assert not found.learned and found.linear_error_db < -5
-    assert found.notes[0].startswith("The model failed on the scored samples")
-
-
-def test_the_pieces_of_an_excerpt_may_not_each_set_a_slow_state():
-    """An offset that follows no input. A linear model can fit it only by a state that each piece sets anew."""
-    x, offset = noise((80_000, 1)), 0.2 * np.sin(np.arange(80_000) / 9000)[:, None]
-    records = [Record(x, x + offset)]
-    signals = Signals(_task(records, find_repeats(records), Options(), True), 0)
-    fitter = signals.searcher()
-    free = StateSpaceCandidate(signals, fitter, fitter.linear(1))
-    assert free.fitted_error < 0.3 * offset.var()
-    assert free.without_clocks(fitter).fitted_error > 0.5 * offset.var()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tapwise.cli.options import Input, Model, Output, check_outputs, option, reads_signals
+from tapwise.cli.options import Input, Model, Output, check_outputs, load_filter, option, reads_signals
 from tapwise.cli.terminal import note
 from tapwise.report.progress import sample_bar
 
@@ -45,11 +45,10 @@ def apply(
     check_outputs([model, file], output)
 
     from tapwise.cli.models import check_suits
-    from tapwise.filters.base import load
     from tapwise.io.signals import choose_signal, together
     from tapwise.io.writing import writing
 
-    loaded = load(model).in_double_precision()  # as files are read
+    loaded = load_filter(model).in_double_precision()  # as files are read
     signal = _open_input(file, input, loaded, reading)
     measured = None
     if target:

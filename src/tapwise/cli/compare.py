@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING
 
 from tapwise.cli.delivery import Delivery
-from tapwise.cli.options import Files, Input, Json, Model, Plot, Target, check_outputs, reads_signals
+from tapwise.cli.options import Files, Input, Json, Model, Plot, Target, check_outputs, load_filter, reads_signals
 from tapwise.cli.terminal import note
 
 if TYPE_CHECKING:
@@ -31,12 +31,11 @@ def compare(
 
     from tapwise.cli.models import check_suits
     from tapwise.cli.records import names_for, open_records, resampled
-    from tapwise.filters.base import load
     from tapwise.identification import comparison
     from tapwise.report.table import target_rows
     from tapwise.report.text import printable
 
-    loaded = load(model)
+    loaded = load_filter(model)
     names = names_for(loaded, files, input, target, reading)
     pairs = [resampled(pair, loaded.freeze().rate) for pair in open_records(files, *names, reading)]
     for pair in pairs:

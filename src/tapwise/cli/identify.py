@@ -35,6 +35,9 @@ def identify(
     as_json: Json = False,
     effort: Annotated[float, option(value="X", help="Scales the search, from 0.01 to 100; 1 by default.")] = 1.0,
     causal: Annotated[bool, option("--causal", help="Never use input that comes after the target.")] = False,
+    average: Annotated[bool, option(help="Allow an average of several models.")] = True,
+    outliers: Annotated[bool, option(help="Leave out samples that no model explains.")] = True,
+    closed_loop: Annotated[bool | None, option(help="Whether a controller made the input; tested by default.")] = None,
     family: Annotated[
         Literal["fir", "state-space"] | None, option(value="NAME", help="fir, or state-space for poles and feedback.")
     ] = None,
@@ -54,7 +57,7 @@ def identify(
 ) -> None:
     """Find a model of a recorded system, and score it.
 
-    The score is from input that the model has not seen, and stands beside the best linear FIR model's.
+    The score is from input that the model has not seen, and stands beside the best linear model's.
     Each option from --family on is chosen by validation unless you give it.
     """
     check_outputs([*files, *(test or [])], save=save, plot=plot)
@@ -93,6 +96,9 @@ def identify(
         regularisation=regularisation,
         conjugate=conjugate,
         causal=causal,
+        average=average,
+        outliers=outliers,
+        closed_loop=closed_loop,
         effort=effort,
     )
     found.model.labels |= provenance(pair)

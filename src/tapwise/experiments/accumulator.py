@@ -10,7 +10,7 @@ from tapwise.engine.arrays import Array
 from tapwise.engine.statistics import BIN_SHIFT, BINS, LOWEST_BIN, central_moments, count_bins, mean_squares
 from tapwise.experiments.scores import decibels, windowed_ratio
 from tapwise.experiments.trials import Trial
-from tapwise.runtime.signals import precision
+from tapwise.signals.checks import precision
 
 LARGEST_COVARIANCE = 1 << 24  # numbers, over all the points of the curve
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from tapwise.activations import Activation, LinearTanh
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count, check_flag, check_number
-from tapwise.runtime.signals import fixed_numbers
+from tapwise.signals.checks import fixed_numbers
 
 Plant = Callable[[np.random.Generator, int], tuple[ArrayLike, ...]]
 WARM_UP = 100

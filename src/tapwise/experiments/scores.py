@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from tapwise.engine.arrays import Array
 from tapwise.engine.checks import check_count
-from tapwise.runtime.signals import numbers
+from tapwise.signals.checks import numbers
 
 
 def windowed_nmse(error: ArrayLike, d: ArrayLike, window: int = 500) -> Array:

@@ -9,7 +9,7 @@ from tapwise.engine.arrays import Array
 from tapwise.experiments.plants import LinearPlant, Plant
 from tapwise.filters.base import Filter
 from tapwise.runtime.repetition import Outcome, Repeater
-from tapwise.runtime.signals import numbers
+from tapwise.signals.checks import numbers
 
 Subject = Filter | Callable[[np.random.Generator], Filter]
 

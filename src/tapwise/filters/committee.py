@@ -74,8 +74,8 @@ class Committee(Filter):
         for member in self.members:
             if member.latency or member._plant or not member._freezable or isinstance(member, Committee):
                 raise ValueError(f"{member!r} cannot be a member: it must be one model, with no latency or plant")
-        self.members = tuple(dataclasses.replace(member) for member in self.members)  # type: ignore[type-var]
-        shares = self._shares()
+        self.members = tuple(dataclasses.replace(member) for member in self.members)
+        shares = self._shares() if np.asarray(self.shares).dtype.kind in "iuf" or self.shares is None else np.zeros(0)
         if shares.ndim != 2 or len(shares) != len(self.members) or not np.isfinite(shares).all():
             raise ValueError(f"shares must have a finite number, or a row, for each of {len(self.members)} members")
         self.shares = None if self.shares is None else np.array(self.shares, float).tolist()

@@ -14,7 +14,8 @@ from tapwise.engine.kernel import Kernel
 
 POLES = (0.5, 0.8, 0.95, 0.99)
 ZEROS = (0.0, 0.5, 0.8, 0.95)
-MOST_SAMPLES = 4000  # from which a disturbance is estimated
+FINER = (1.7, 1.2)
+MOST_SAMPLES = 2000  # from which a disturbance is estimated
 TINY = 1e-50  # adding it and taking it away rounds a decayed number to zero, before it becomes a slow subnormal
 
 
@@ -53,16 +54,24 @@ class Disturbance(NamedTuple):
 
     @classmethod
     def fitted(cls, errors: Array, edges: Array) -> Self:
-        """The likeliest on a grid, for errors (samples, targets) that are NaN where the target is missing."""
-        grid = np.array([(0.0, 0.0), *((pole, zero) for pole in POLES for zero in ZEROS if zero < pole)])
+        """The likeliest, for errors (samples, targets) that are NaN where the target is missing."""
         stop = int(np.searchsorted(np.cumsum(~np.isnan(errors).all(1)), MOST_SAMPLES)) + 1
         errors, edges = np.ascontiguousarray(errors[:stop]), np.minimum(edges, stop)
-        known, targets = ~np.isnan(errors), errors.shape[1]
-        # Each point of the grid is tried as a further set of targets.
-        every = cls(*grid.T.repeat(targets, axis=1)).whitening(tiled := np.tile(known, len(grid)), edges)
-        energies = np.sum(every.innovations(np.tile(errors, len(grid))) ** 2, axis=0)
-        misfits = tiled.sum(0) * np.log(energies + 1e-300) - 2 * np.log(every.scales + ~tiled).sum(0)  # -2 log L
-        return cls(*grid[np.nan_to_num(misfits, nan=np.inf).reshape(-1, targets).argmin(0)].T.copy())
+        grid = np.array([(0.0, 0.0), *((pole, zero) for pole in POLES for zero in ZEROS if zero < pole)])
+        best = cls._likeliest(np.repeat(grid[..., None], errors.shape[1], axis=2), errors, edges)
+        for ratio in FINER:  # of the distances from 1
+            ratios = np.array([(pole, zero) for pole in (1, ratio, 1 / ratio) for zero in (1, ratio, 1 / ratio)])
+            best = cls._likeliest(np.clip(1 - (1 - best) * ratios[..., None], 0, POLES[-1]), errors, edges)
+        return cls(best[0].copy(), np.minimum(*best))
+
+    @classmethod
+    def _likeliest(cls, tried: Array, errors: Array, edges: Array) -> Array:
+        """Of (tries, pole and zero, targets), for each target. Each try is run as a further set of targets."""
+        known, targets = np.tile(~np.isnan(errors), len(tried)), errors.shape[1]
+        every = cls(tried[:, 0].ravel(), tried[:, 1].ravel()).whitening(known, edges)
+        energies = np.sum(every.innovations(np.tile(errors, len(tried))) ** 2, axis=0)
+        misfits = known.sum(0) * np.log(energies + 1e-300) - 2 * np.log(every.scales + ~known).sum(0)  # -2 log L
+        return tried[np.nan_to_num(misfits, nan=np.inf).reshape(-1, targets).argmin(0), :, np.arange(targets)].T
 
     def whitening(self, known: Array, edges: Array) -> Whitening:
         gains, scales = np.zeros(known.shape), known.astype(float)

@@ -78,7 +78,7 @@ def minimise(objective: Objective, iterations: int, tolerance: float = 1e-3, dam
             theta[:], damping = start, FIRST_DAMPING
             break
         error = tried
-        gains.append(gain / cost)
+        gains.append(float(gain / cost))
         if error < ROUNDING * values or (len(gains) >= 3 and sum(gains[-3:]) < tolerance):
             break
     return Descent(error / values if error < np.inf else np.inf, damping, done)

@@ -15,7 +15,7 @@ from tapwise.structures.levels import Level
 
 BLOCK = 1 << 14  # samples simulated at once
 JACOBIAN_NUMBERS = 1 << 17  # held at once: few enough to stay in the cache
-SKETCHED_ROWS = 12  # for each unknown. A step then misses about one part in so many of the error that it could remove.
+SKETCHED_ROWS = 24  # for each unknown. A step then misses about one part in so many of the error that it could remove.
 
 
 @Kernel
@@ -63,8 +63,8 @@ class Sketch:
     Neighbouring rows go to different sums, since a first state may show in no more than a few of them.
     """
 
-    def __init__(self, rows: int, unknowns: int) -> None:
-        self.fold = max(rows // (SKETCHED_ROWS * max(unknowns, 64)), 1)
+    def __init__(self, rows: int, unknowns: int, kept: int = SKETCHED_ROWS) -> None:
+        self.fold = max(rows // (kept * max(unknowns, 64)), 1)
         # The inverse of a sketch is too large on average. This makes a step gain what it promises.
         self.inflation = (1 - unknowns * self.fold / rows) ** -2 if self.fold > 1 else 1.0
         self.generator = np.random.default_rng(0)

@@ -62,6 +62,9 @@ def on_whole_records(search: Search, whole: Folds) -> list[Pool]:
     pools = []
     for pool in search.pools:
         admitted = replace(pool, members=[each for each in pool.members if search.options.admits(each.choices)])
+        if pool.closed_loop and admitted.members and admitted.ranked()[0].models_disturbance:
+            # The others are biased. If one of them had been the best, the test for a controller was wrong.
+            admitted.members = [each for each in admitted.members if each.models_disturbance]
         if pool.folds is not whole and admitted.members:
             finalists, losses = Finalists.of([admitted]), admitted.criterion().losses()
             near = [each for each, loss in zip(admitted.members, losses, strict=True) if loss < 1.03 * losses.min()]
@@ -94,12 +97,13 @@ def decide(finalists: Finalists, average: bool) -> Verdict:
     judged = ~np.isnan(folds.d + sum(member.response for member in members)) & (folds.blocks >= 0)[:, None]
     errors = np.where(judged, folds.d - usual, 0).real
     noise = _error_powers(folds, np.where(judged, usual, np.nan)) / correlation_time(errors, judged)
+    chance = 10 / (1 + int(np.count_nonzero(~np.isnan(folds.d - finalists.held_out))))  # what stacking gains by luck
     for kind in _kinds(finalists.pools, allow_lookahead=any(member.first_lag < 0 for member in members)):
         held_out = _held_out(finalists.pools, kind)
         ratio = np.median([_error_ratio(pool, held_out, finalists.held_out) for pool in finalists.pools])
-        if ratio < 1.1:
+        if ratio < 1.1 + chance:
             single = min(kind, key=lambda each: _distance(each.response, usual, judged, noise)).refitted(folds, None)
-            if _distance(single.response, usual, judged, noise) < (SIMILAR if ratio < 1.01 else SAME):
+            if _distance(single.response, usual, judged, noise) < (SIMILAR + chance if ratio < 1.01 + chance else SAME):
                 return Verdict([single], np.ones(1), held_out)
     if not average:
         single = members[products.diagonal().argmin()]
@@ -134,7 +138,8 @@ def _kinds(pools: list[Pool], allow_lookahead: bool) -> list[list[Member]]:
     for pool in pools:
         for member in pool.ranked():
             if allow_lookahead or member.first_lag >= 0:
-                form = tuple(member.choices.get(name) for name in ("order", "curves", "branches", "intervals"))
+                sizes = member.choices
+                form = sizes.get("order"), sizes.get("curves"), sizes.get("branches"), not sizes.get("intervals")
                 found.setdefault(form, {}).setdefault(pool.fold, member)
     kinds = [list(kind.values()) for kind in found.values() if len(kind) == len(pools)]
     return sorted(kinds, key=lambda kind: sum(member.size for member in kind))

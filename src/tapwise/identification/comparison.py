@@ -14,11 +14,11 @@ from tapwise.filters.frozen import FrozenFilter
 from tapwise.fitting.records import Record
 from tapwise.identification.scores import Residuals, Scores, nmse_db
 from tapwise.identification.signals import Samples, checked, cut_at_gaps, in_words, opening, rows_with, where
-from tapwise.model.frames import by_name
+from tapwise.model.frames import unlabelled
 from tapwise.model.frozen import FrozenModel
 from tapwise.model.labels import kept_names
 from tapwise.model.ranges import RangeWatch, without_range_warnings
-from tapwise.runtime.signals import given_records
+from tapwise.signals.checks import given_records
 from tapwise.signals.outliers import gross, unexplained
 
 VERDICTS = {
@@ -159,9 +159,7 @@ def compare(
         raise ValueError(
             f"model must be a filter or a frozen model, such as identify(...).model, not {type(model).__name__}"
         )
-    if isinstance(records, list | tuple) and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in records):
-        records = [(by_name(x, model.labels, "input"), by_name(d, model.labels, "target")) for x, d in records]
-    given = given_records(by_name(x, model.labels, "input"), by_name(d, model.labels, "target"), records)
+    given = given_records(*unlabelled(x, d, records, model.labels)[:3])
     model = model.in_double_precision()
     layout = model.layout
     like = Record(*(np.zeros((0, n), layout.dtype) for n in (layout.inputs, layout.outputs))) if layout else None

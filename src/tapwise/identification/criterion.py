@@ -29,7 +29,8 @@ class Criterion:
         self.blocks = np.where(folds.held_out(fold), folds.blocks, -1)
         floor = ROUNDING**2 * np.nansum(real_view(folds.d) ** 2, axis=0) + 1e-300
         errors[:, ~known] = 0
-        best = np.log(np.sum(errors**2, axis=1) + floor).sum(1).argmin()
+        sizes = np.log(np.sum(errors**2, axis=1) + floor).sum(1)
+        best = min(range(len(members)), key=lambda k: (closed_loop and not members[k].models_disturbance, sizes[k]))
         disturbance = Disturbance.fitted(np.where(known, errors[best], np.nan), folds.edges)
         independent = known.sum(0).mean() / correlation_time(errors[best], known)
         plain = 0.0 if closed_loop else independent / (independent + EVEN_AT)

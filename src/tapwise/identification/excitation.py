@@ -6,6 +6,7 @@ from scipy import fft
 from tapwise.engine.arrays import Array
 from tapwise.signals.outliers import runs
 
+SWITCHES, LIVELY = 2, 0.15  # so many largest steps; the size of the other changes, in the input's standard deviations
 MOST_TONES, WIDEST_TONE, MOST_SAMPLES = 16, 10, 1 << 18  # the width is in bins
 
 
@@ -15,10 +16,18 @@ def changes(x: Array) -> float:
     A steady tone tells no more in its later cycles than in its first, so it counts as two.
     """
     counts = []
-    for lag in {1, max(len(x) // 200, 1)}:  # the longer one sees steps through the noise of a measured input
+    for lag in sorted({1, max(len(x) // 200, 1)}):  # the longer one sees steps through the noise of a measured input
         squares = np.sum(abs((x[lag:] - x[:-lag]) / (x.std(0) + 1e-300)) ** 2, axis=1)
-        counts.append(squares.sum() ** 2 / (np.sum(squares**2) + 1e-300) / lag * (1 if lag == 1 else 2))
-    return min(*counts, 1 + 2 * (tones(x) or np.inf))
+        counts.append(_effective_count(squares) / lag * (1 if lag == 1 else 2))
+    # Switching on and off must not hide what the input does in between.
+    between = np.sort(squares)[: -SWITCHES * lag]
+    count = max(min(counts), _effective_count(between) / lag if between.sum() > LIVELY**2 * len(between) else 0)
+    return min(count, 1 + 2 * (tones(x) or np.inf))
+
+
+def _effective_count(squares: Array) -> float:
+    """How many equal values would be as evenly spread."""
+    return float(squares.sum() ** 2 / (np.sum(squares**2) + 1e-300))
 
 
 def tones(x: Array) -> int:

@@ -39,14 +39,11 @@ class Folds:
         """All copies of a repeated input lie in one block."""
         (x, d), novel = joined(records), repeats.novel
         in_sample = bool(novel.sum() < FEWEST_SAMPLES or min(changes(x), changes(x[novel])) < FEWEST_CHANGES)
-        openings = np.concatenate([_opening(record.d) for record in records])
-        weights = novel * ~openings * ~np.isnan(d).all(1) * (1 if in_sample else _activity(x) * _activity(filled(d)))
         longest = LONGEST_STEADY_BLOCK if in_sample else LONGEST_BLOCK
         count = BLOCKS * int(np.clip(novel.sum() // (BLOCKS * longest), 1, MOST_BLOCKS // BLOCKS))
-        before = (np.cumsum(weights) - weights) / (weights.sum() or 1)
-        blocks = np.minimum(before * count, count - 1).astype(np.int8)[repeats.origins]
-        values = int(np.count_nonzero(~np.isnan(d[novel])))
-        return cls(records, places, np.where(openings, -1, blocks), values, in_sample, repeats.period)
+        weights = novel * (1 if in_sample else _activity(x) * _activity(filled(d)))
+        blocks = np.where(_openings(records), -1, _blocks(records, weights, count)[repeats.origins])
+        return cls(records, places, blocks, int(np.count_nonzero(~np.isnan(d[novel]))), in_sample, repeats.period)
 
     @cached_property
     def d(self) -> Array:
@@ -88,16 +85,26 @@ class Folds:
             records.append(Record(record.x[start:stop], record.d[start:stop]))
             places.append(Samples(origin, first + start, first + stop))
             taken.append(self.edges[number] + np.arange(start, stop))
-        chosen, openings = np.concatenate(taken), np.concatenate([_opening(d) for _, d in records])
-        blocks = np.where(openings, -1, self.blocks[chosen])
+        chosen = np.concatenate(taken)
+        blocks = self.blocks[chosen]
+        if np.bincount(blocks[blocks >= 0] % FOLDS, minlength=FOLDS).min() < len(blocks) / FOLDS / 2:
+            blocks = _blocks(records, np.ones(len(blocks)), BLOCKS)  # the pieces have missed a fold
+        blocks = np.where(_openings(records), -1, blocks)
         values = min(self.values, int(np.count_nonzero(~np.isnan(self.d[chosen]))))
         return replace(self, records=records, places=places, blocks=blocks, values=values)
 
 
-def _opening(d: Array) -> Array:
-    """A mask of the samples up to a record's first few known targets."""
-    seen = np.cumsum(~np.isnan(d).all(1))
-    return seen <= opening(seen[-1])
+def _openings(records: Sequence[Record]) -> Array:
+    """A mask of the samples up to each record's first few known targets."""
+    counts = (np.cumsum(~np.isnan(d).all(1)) for _, d in records)
+    return np.concatenate([seen <= opening(seen[-1]) for seen in counts])
+
+
+def _blocks(records: Sequence[Record], weights: Array, count: int) -> Array:
+    """So many blocks, with equal shares of the weight of the samples that can be held out."""
+    weights = weights * ~_openings(records) * ~np.isnan(joined(records).d).all(1)
+    before = (np.cumsum(weights) - weights) / (weights.sum() or 1)
+    return np.minimum(before * count, count - 1).astype(np.int8)
 
 
 def _activity(signal: Array) -> Array:

@@ -15,9 +15,9 @@ from tapwise.identification.preparation import Prepared
 from tapwise.identification.result import Identification
 from tapwise.identification.scoring import identification
 from tapwise.identification.signals import checked
-from tapwise.model.frames import by_name, unlabelled
+from tapwise.model.frames import unlabelled
 from tapwise.report.progress import share_bar
-from tapwise.signals.checks import given_records, numbers
+from tapwise.signals.checks import given_records
 
 
 def identify(
@@ -110,10 +110,9 @@ def identify(
         raise ValueError("the state-space family does not take complex signals")
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair of signals, (x, d)")
-    tests = []
-    if test is not None:
-        pair = numbers("test x", by_name(test[0], about, "input")), numbers("test d", by_name(test[1], about, "target"))
-        tests = checked([pair], training[0], "test ")
+    tests = (
+        [] if test is None else checked(given_records(*unlabelled(None, None, [test], about)[:3]), training[0], "test ")
+    )
     with share_bar("Trying models", 1.1, progress) as report, one_blas_thread(), np.errstate(all="ignore"):
         prepared = Prepared.of(training, tests, rate)
         return identification(without_outliers(prepared, options, report), prepared, given[0][1].ndim < 2, about)

@@ -50,7 +50,7 @@ class Outcome:
 
     @property
     def response(self) -> Array:
-        return sum(share * member.response for share, member in zip(self.model.shares, self.model.members, strict=True))
+        return np.tensordot(self.model.shares, [member.response for member in self.model.members], 1)
 
     def linear(self) -> Verdict:
         if len(self.model.members) == 1 and is_linear(self.model.members[0]):

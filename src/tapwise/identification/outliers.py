@@ -7,6 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import joined
+from tapwise.identification.members.linear import LinearMember
 from tapwise.identification.options import Options
 from tapwise.identification.outcome import Outcome
 from tapwise.identification.preparation import Pieces, Prepared
@@ -62,9 +63,15 @@ def _usual_error(outcome: Outcome) -> float:
 def _drop_unexplained(prepared: Prepared, outcome: Outcome) -> bool:
     """Whether there were any."""
     folds, training = outcome.folds, prepared.training
-    judged = ~np.isnan(outcome.response).any(1)
+    predicted = outcome.response
+    stuck = gross(folds.d) & (folds.d == np.roll(folds.d, 1, axis=0))
+    taps = [member for member in outcome.search.pools[0].members if isinstance(member, LinearMember)]
+    if stuck.any() and taps:
+        # A model with a state can learn to latch when a logger does, so only one without may explain such values.
+        predicted = np.where(np.isin(folds.d, folds.d[stuck]), taps[0].refitted(folds, None).response, predicted)
+    judged = ~np.isnan(predicted).any(1)
     outliers = np.zeros(folds.d.shape, bool)
-    outliers[judged] = unexplained(folds.d[judged], outcome.response[judged])
+    outliers[judged] = unexplained(folds.d[judged], predicted[judged])
     outliers[~judged] = gross(folds.d)[~judged] & (outliers.any() or not gross(folds.d)[judged].any())
     if not outliers.any():
         return False

@@ -26,15 +26,19 @@ class Repeats(NamedTuple):
     def novel(self) -> Array:
         return self.origins == np.arange(len(self.origins))
 
-    def noise(self, d: Array) -> Array | None:
-        """The power of each target's noise, from the differences between copies. The first may hold a transient."""
+    def noise(self, x: Array, d: Array) -> Array | None:
+        """The power of each target's noise, from the differences between copies. The first may hold a transient.
+
+        None unless the targets differ far more than the inputs do, which the cycles of a dying note do not.
+        """
         origins, period = self.origins, self.period
         later = np.flatnonzero(origins[period:] == origins[: len(origins) - period])
         if not period or len(later) < SHORTEST_MATCH:
             return None
         later = later[len(later) // 2 :]
-        squares = abs(d[later + self.period] - d[later]) ** 2
-        return np.nansum(squares, axis=0) / np.maximum(2 * np.count_nonzero(~np.isnan(squares), axis=0), 1)
+        mismatch, noise = (np.nanmean(abs(s[later + period] - s[later]) ** 2, axis=0) / 2 for s in (x, d))
+        explained = (mismatch / (x.var(0) + 1e-300)).max() * np.nanvar(d, axis=0)
+        return noise if (noise >= 10 * explained).all() else None
 
 
 def find_repeats(records: Sequence[Record]) -> Repeats:

@@ -1,5 +1,6 @@
 """The scores of an outcome, from its cross-validation or from a test record, and the result that carries them."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from tapwise.engine.arrays import Array
 from tapwise.filters.base import Filter
 from tapwise.fitting.records import filled, joined
 from tapwise.identification.assessment import Assessment, assessed
-from tapwise.identification.committee import Verdict
+from tapwise.identification.committee import PROBED, Verdict
 from tapwise.identification.comparison import VERDICTS, Run, free_run, range_notes, run_of, scorable
 from tapwise.identification.excitation import tones
 from tapwise.identification.outcome import Outcome, as_filter
@@ -17,11 +18,13 @@ from tapwise.identification.remarks import on_excitation, on_model, on_noise, wh
 from tapwise.identification.repeats import find_repeats
 from tapwise.identification.result import Identification
 from tapwise.identification.scores import Scores, nmse_db
-from tapwise.identification.signals import in_words, where
+from tapwise.identification.signals import in_words, rows_with, where
+from tapwise.model.playback import response
 from tapwise.model.stages import Chain
 from tapwise.signals.outliers import runs, unexplained
 
 MOST_RIVALS = 10
+RUNAWAY = 30.0  # times the rivals' usual squared distance from the model
 CHOICES = dict.fromkeys(("order", "curves", "taps", "branches", "intervals", "regularisation"))
 
 
@@ -46,7 +49,7 @@ def identification(outcome: Outcome, prepared: Prepared, flat: bool, labels: dic
     model.labels, linear.labels = dict(labels), dict(labels)
     scored = _on_test(model, linear, prepared) if prepared.test else _held_out(outcome, best_linear, prepared.training)
     measured, constant = scored.run.measured, np.nanmean(outcome.folds.d, axis=0)
-    scores, noise = scored.scores(scored.run.predicted), outcome.repeats.noise(joined(records).d)
+    scores, noise = scored.scores(scored.run.predicted), outcome.repeats.noise(*joined(records))
     fields: dict[str, Any] = scored.run.fields(flat, scored.independent) | {
         "error_db": scores.error_db,
         "fit_percent": scores.fit_percent,
@@ -84,6 +87,14 @@ def _assessed(model: Filter, outcome: Outcome, flat: bool) -> tuple[Assessment, 
     folds, finalists, frozen = outcome.folds, outcome.finalists, model.freeze()
     kept = np.argsort(-finalists.shares, kind="stable")[:MOST_RIVALS]
     rivals = [finalists.members[k].as_filter(folds.records, flat).freeze() for k in kept]
+    # A rival that runs away on the record's own input, played backwards from rest, would say nothing of the doubt.
+    probe = folds.records[0].x[:PROBED][::-1]
+    runs_of = np.array([response(each, probe) for each in (frozen, *rivals)])
+    distances = np.nan_to_num(np.mean(abs(runs_of[1:] - runs_of[0]) ** 2, axis=(1, 2)), nan=np.inf)
+    steady = distances <= RUNAWAY * np.quantile(distances, 0.5, method="higher") + np.nanmean(
+        abs(folds.d - outcome.response) ** 2
+    )
+    kept, rivals = kept[steady], list(itertools.compress(rivals, steady))
     chains = [Chain(each.stages, each.resting_input) for each in (frozen, *rivals)]
     x, predicted = joined(folds.records).x, outcome.model.held_out
     if np.count_nonzero(~np.isnan(folds.d - predicted), axis=0).min() < 4:
@@ -107,9 +118,9 @@ def _choices(outcome: Outcome) -> dict[str, Any]:
 
 def _held_out(outcome: Outcome, linear: Verdict, pieces: Pieces) -> Scored:
     folds, predicted = outcome.folds, outcome.model.held_out
-    part = ~np.isnan(predicted).any(1)
-    if in_sample := folds.in_sample or np.count_nonzero(part & ~np.isnan(folds.d).all(1)) < 4:
-        part, predicted = ~np.isnan(outcome.response).any(1), outcome.response
+    part = ~rows_with(np.isnan(predicted))
+    if in_sample := folds.in_sample or int(np.count_nonzero(part & ~np.isnan(folds.d).all(1))) < 4:
+        part, predicted = ~rows_with(np.isnan(outcome.response)), outcome.response
     # Where the linear model has no prediction, as in the tail of a long window, the model's stands in.
     linear_predicted = linear.members[0].response if in_sample else linear.held_out
     linear_predicted = np.where(np.isnan(linear_predicted), predicted, linear_predicted)

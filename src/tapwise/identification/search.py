@@ -55,7 +55,7 @@ def search(whole: Folds, peak: int, options: Options, report: Callable[[float], 
     """`peak` is the lag of the strongest response."""
     samples = np.clip(len(whole.d) // 6, SEARCHED, MOST_SEARCHED) * options.effort
     folds = whole.excerpt(max(int(samples), FEWEST_SEARCHED), int(np.clip(samples // 2500, 2, 12)), peak)
-    work = max(len(folds.d) * folds.d.shape[1] ** 0.5, 1000)
+    work = max(len(folds.d) * folds.d.shape[1] ** 0.5, 500)
     count = int(np.clip(SAMPLES_IN_ALL_FOLDS * options.effort // work, 3 if folds.in_sample else 1, FOLDS))
     count = count if folds is whole or folds.in_sample else 1
     family = None
@@ -78,7 +78,7 @@ def search(whole: Folds, peak: int, options: Options, report: Callable[[float], 
     for pool, window in zip(pools, windows, strict=True):
         pool.members[:0] = [LinearMember(window, folds, pool.fold)] if window and not instant else []
     report(0.25)
-    lineages, suits_fir = [], all(map(_suits_fir, pools))
+    lineages, suits_fir = [], not closed_loop and all(map(_suits_fir, pools))
     for pool, window in zip(pools, windows, strict=True):
         ranked = pool.ranked() if pool.members else []
         if family and ranked:
@@ -97,7 +97,7 @@ def search(whole: Folds, peak: int, options: Options, report: Callable[[float], 
 def _grow(
     lineages: list[tuple[Pool, Lineage]], options: Options, report: Callable[[float], None] | None = None
 ) -> None:
-    """In rounds. A lineage stops unless the gain of its last two steps, made again, would put it clearly in the lead."""
+    """In rounds. A lineage stops unless the gain of its last two steps, made again, would give it a clear lead."""
     growing: list[tuple[Pool, Lineage, list[Member]]] = [(pool, lineage, []) for pool, lineage in lineages]
     while growing:
         found = in_parallel(partial(next, lineage.members, None) for _, lineage, _ in growing)
@@ -141,5 +141,6 @@ def _suits_fir(pool: Pool) -> bool:
     """Where a few poles describe the response better than taps do, they will carry a curve better too."""
     if not (pool.members and isinstance(pool.members[0], LinearMember)):
         return False
-    taps, *others = pool.criterion([each for each in pool.members if each.choices.get("order", 0) <= 4]).losses()
-    return bool(taps < 1.05 * min(others, default=np.inf))
+    taps, *others = pool.criterion().losses()
+    slack = [1.05 if member.choices["order"] <= 4 else 1.5 for member in pool.members[1:]]
+    return bool(taps < min(np.multiply(slack, others), default=np.inf))

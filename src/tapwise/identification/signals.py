@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwise.engine.arrays import Array
 from tapwise.fitting.records import Record
-from tapwise.runtime.signals import block, channels, check_finite, each_record, precision
+from tapwise.signals.checks import block, channels, check_finite, each_record, precision
 from tapwise.signals.outliers import runs
 
 MOST_CHANNELS, SHORTEST_PIECE, LONGEST_OPENING = 16, 8, 50

@@ -36,13 +36,15 @@ def labels_of(x: Any, d: Any) -> dict[str, Any]:
     return _labels(x, d, _even_rate(x) or _even_rate(d))
 
 
-def unlabelled(x: Any, d: Any, records: Any = None) -> tuple[Any, Any, Any, dict[str, Any]]:
+def unlabelled(
+    x: Any, d: Any, records: Any = None, known: dict[str, Any] | None = None
+) -> tuple[Any, Any, Any, dict[str, Any]]:
     """The arguments of a fit with arrays for tables, all in the first record's order, and that record's labels.
 
     Signals with an index of times are put in its order and joined by it, and a gap there begins a new record.
-    Whatever is not a table is passed on as it is, to be checked as usual.
+    Whatever is not a table is passed on as it is, to be checked as usual. `known` labels give the order instead.
     """
-    labels: dict[str, Any] = {}
+    labels = dict(known or {})
 
     def stretches(pair: Any) -> list[Any]:
         if not (isinstance(pair, tuple | list) and len(pair) == 2):

@@ -16,6 +16,7 @@ from tapwise.exporting.objects.equalising import equaliser_plan
 from tapwise.exporting.objects.targets import Target
 from tapwise.exporting.syntax import WIDTH, Dialect, comment, identifier
 from tapwise.filters.base import Filter
+from tapwise.filters.committee import Committee
 from tapwise.filters.equaliser import Equaliser
 from tapwise.filters.frozen import FrozenFilter
 from tapwise.runtime.storage import revived
@@ -29,6 +30,8 @@ def object_file(model: Any, name: str, target: Target, precision: str | None, fr
         raise ValueError(
             f"an object file holds a filter that learns, which a {type(model).__name__} is not: export to .c instead"
         )
+    if isinstance(model, Committee):
+        raise ValueError("an object file holds one filter, and not a Committee: export a member, or export to .c")
     c = Dialect(identifier(name), precision == "double")
     sample, frames = np.dtype(np.float64 if c.double else np.float32), FRAMES_PER_REGISTER_BYTE * target.register_bytes
     dtype = _working_type(model, precision or (None if target.has_double else "single"))

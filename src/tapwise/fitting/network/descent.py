@@ -13,12 +13,6 @@ from tapwise.structures.network.design import Design
 from tapwise.structures.network.structure import Network
 
 
-def work(design: Design, records: Records) -> float:
-    """Roughly the multiplications in one iteration, or their worth in time."""
-    jacobian = 3 * design.unknowns * min(design.taps)
-    return records.samples * records.outputs * (1 + design.complex) * ((design.unknowns + 100) ** 2 / 2 + jacobian)
-
-
 class NetworkError(SimulationError):
     def __init__(self, network: Network, records: Records) -> None:
         super().__init__(network, records, network.scale)
@@ -49,19 +43,15 @@ class NetworkFit:
     def __init__(self, design: Design, network: Network, regularisation: float = 1.0) -> None:
         self.design, self.network, self.regularisation = design, network, regularisation
         self.damping = FIRST_DAMPING
-        self.work = 0.0  # roughly, the multiplications spent on it and on the starts that it beat
         self.error = np.inf  # on the last records, relative to the target's level: the outputs' geometric mean
 
     def descend(self, records: Records, iterations: int, tolerance: float = 1e-3) -> Self:
         objective = NetworkObjective(self, records)
-        self.error, self.damping, done = minimise(objective, iterations, tolerance, self.damping)
+        self.error, self.damping, _ = minimise(objective, iterations, tolerance, self.damping)
         if records.outputs > 1:
             self.error = float(np.exp(np.log(objective.errors() / records.samples + 1e-300).mean()))
-        self.work += done * work(self.design, records)
         return self
 
 
 def race(fits: list[NetworkFit], records: Records, iterations: int = 6) -> NetworkFit:
-    best = successive_halving(fits, lambda fit: fit.descend(records, iterations).error, records.samples)
-    best.work = sum(fit.work for fit in fits)
-    return best
+    return successive_halving(fits, lambda fit: fit.descend(records, iterations).error, records.samples)

@@ -1,6 +1,6 @@
 """Fitting a network to a record, from starting points derived from the data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from tapwise.fitting.network.descent import NetworkError, NetworkFit, race
 from tapwise.fitting.records import Record, Records, Segment, levels_of, require_samples
 from tapwise.fitting.simulation import Estimate
 from tapwise.fitting.threads import one_blas_thread
+from tapwise.signals.spectra import inverse, minimum_phase, transform
 from tapwise.structures.levels import Level
 from tapwise.structures.network.design import Design
 from tapwise.structures.network.starts import single_taps
@@ -148,12 +149,12 @@ class NetworkFitter:
             place_knots(design, larger.network, self.records)
         return larger
 
-    def add_branch(self, fit: NetworkFit, ways: Sequence[str] = BRANCH_WAYS) -> NetworkFit:
+    def add_branch(self, fit: NetworkFit) -> NetworkFit:
         """One more branch, begun in the best of several ways."""
         inputs, branches, outputs = fit.design.units
         design = replace(fit.design, units=(inputs, branches + 1, outputs))
-        fits = [self.enlarge(fit, design) for _ in ways]
-        for way, wider in zip(ways, fits, strict=True):
+        fits = [self.enlarge(fit, design) for _ in BRANCH_WAYS]
+        for way, wider in zip(BRANCH_WAYS, fits, strict=True):
             self._begin_branch(wider, way)
         return race(fits, self.excerpt(design, ROWS_TO_RACE))
 
@@ -180,15 +181,11 @@ class NetworkFitter:
 
 def _square_root(response: Array) -> Array:
     """The minimum-phase filter whose magnitude is the square root of this one's."""
-    size = 16 * len(response)
-    magnitude = abs(np.fft.fft(response, size))
+    padded = np.pad(response, (0, 15 * len(response)))
+    magnitude = abs(transform(padded))
     if not magnitude.any():
         return response
-    cepstrum = np.fft.ifft(np.log(magnitude + 1e-3 * magnitude.max()) / 2)
-    cepstrum[1 : size // 2] *= 2
-    cepstrum[size // 2 + 1 :] = 0
-    root = np.fft.ifft(np.exp(np.fft.fft(cepstrum)))[: len(response)]
-    return root if np.iscomplexobj(response) else root.real
+    return inverse(minimum_phase(np.sqrt(magnitude + 1e-3 * magnitude.max()), padded), padded)[: len(response)]
 
 
 def fit_network(design: Design, records: list[Record], given: dict[int, Array], centred: bool, seed: int) -> Estimate:

@@ -18,7 +18,7 @@ from tapwise.fitting.state_space.runs import run
 from tapwise.structures.levels import Level
 from tapwise.structures.state_space.structure import recursion
 
-SEARCHED, MOST_FITTED = 12_000, 1 << 17  # samples on which the model is found, and on which it is finished
+SEARCHED, MOST_FITTED = 12_000, 80_000  # samples on which the model is found, and on which it is finished
 
 
 def resting_levels(records: Sequence[Record]) -> tuple[Level, Level]:
@@ -49,7 +49,7 @@ def fit_system(
     like = replace(like, slowest=growth.slowest_mode(like, fitted.longest, generator))
     linear = growth.linear(like, order, generator)
     if (loop := Loop.of(like, closed_loop, np.random.default_rng(seed))).closed:
-        like = replace(like, feedthrough=not loop.instant).with_disturbance(True)
+        like = replace(like, feedthrough=loop.feedthrough).with_disturbance(True)
 
     def grown(first_order: int, coloured: bool, strong: bool, generator: np.random.Generator) -> Fit:
         begin = growth.with_strong_curve if strong else growth.linear
@@ -64,7 +64,7 @@ def fit_system(
     best = min(fits, key=lambda fit: fit.error)
     if fitted.values > searched.values:
         best = best.moved(fitted, np.zeros((len(fitted.edges) - 1, order)))
-    return estimate(best.finished(), levels, records[-1].x)
+    return estimate(best.finished(loop.closed), levels, records[-1].x)
 
 
 def estimate(fit: Fit, levels: tuple[Level, Level], last_input: np.ndarray) -> Estimate:

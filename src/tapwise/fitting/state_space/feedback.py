@@ -24,24 +24,34 @@ CHANCE, SIGMAS = 1e-3, 4.0
 
 class Loop(NamedTuple):
     closed: bool  # whether a controller made the input from the target
-    instant: bool  # whether it acts within a sample, so that a model must have no feedthrough
+    instant: bool  # whether it acts within a sample, so that any model with a feedthrough would learn it
+    feedthrough: bool  # whether a model with a disturbance may have one
 
     @classmethod
     def of(cls, like: Fit, closed: bool | None, generator: np.random.Generator) -> "Loop":
         """If `closed` is None, the data is tested for it."""
-        if not (_input_answers_target(growth.linear(like, 2, generator)) if closed is None else closed):
-            return cls(False, False)
+        if not (_is_closed(like, generator) if closed is None else closed):
+            return cls(False, False, True)
         direct, lagging = (
             growth.linear(replace(like, feedthrough=allowed).with_disturbance(True), 2, generator)
             for allowed in (True, False)
         )
         if not direct.evidence_against(lagging) > growth.CONVINCING:
-            return cls(True, False)
+            return cls(True, False, False)
         # A controller that acts at once looks like a feedthrough against the plant's gain. One along with the gain
         # is the plant's own, and then the input only shares a cause with the target.
         a, b, c, _ = lagging.system.matrices
         against = np.vdot(c @ np.linalg.solve(1.05 * np.eye(len(a)) - a, b), direct.system.matrices[3]) < 0
-        return cls(bool(against or closed), bool(against))
+        return cls(bool(against or closed), bool(against), not against)
+
+
+def _is_closed(like: Fit, generator: np.random.Generator) -> bool:
+    """What a linear model leaves of a curve can pass for a disturbance, so the test must hold with curves too."""
+    fit = growth.linear(like, 2, generator)
+    if not _input_answers_target(fit):
+        return False
+    curved = growth.with_curve(fit, generator), growth.with_units(fit, 4, generator)
+    return _input_answers_target(min(curved, key=lambda each: each.error))
 
 
 def _input_answers_target(fit: Fit) -> bool:

@@ -117,14 +117,15 @@ class Fit:
                 break
         return fit
 
-    def finished(self) -> Self:
+    def finished(self, closed_loop: bool = False) -> Self:
         """Refined on more data than it was found on. A free run that has strayed gives no gradient that leads back,
         as an integrator's soon does, so it is then fitted to longer and longer openings."""
         fit = self
         if self.descended(0).error > STRAYED * self.error:
             for share in 2.0 ** np.arange(-4, -0.5, 0.5):
                 fit = replace(fit, data=self.data.openings(share)).descended(PASS)
-        return replace(fit, data=self.data).refined(4, 2e-3)
+        # Plant and disturbance are fitted in turn, which takes many passes under a controller.
+        return replace(fit, data=self.data).refined(*((10, 1e-4) if closed_loop else (4, 2e-3)))
 
     def _passed(self, prior: Prior, tolerance: float) -> Self:
         objective = replace(self, system=regauged(self.system, self.data)).objective(prior)

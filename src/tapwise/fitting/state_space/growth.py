@@ -48,10 +48,15 @@ def slowest_mode(like: Fit, length: int, generator: Generator) -> float:
     bound = length / SHORTEST_RECORD
     bounded = [linear(replace(like, slowest=bound), order, generator) for order in (1, 2, 3)]
     free = min((replace(fit, slowest=np.inf).refined() for fit in bounded), key=lambda fit: fit.error)
-    if free.evidence_against(min(bounded, key=lambda fit: fit.error)) < CONVINCING:
-        return bound
-    rate = -np.log(abs(np.linalg.eigvals(free.system.transition)).max())
-    return max(2 / rate, bound) if rate * length > 1 else np.inf
+    if len(like.data.edges) > 2 and like.data.longest >= length:
+        # A slow mode can also give each record an offset of its own, where friction is the true cause.
+        bounded += [with_curve(fit, generator) for fit in bounded[:2]]
+    if free.evidence_against(min(bounded, key=lambda fit: fit.error)) > CONVINCING:
+        return np.inf
+    # A drift lures a mode to any bound, so that is kept near the modes which are found in spite of one.
+    steady = linear(replace(like, slowest=bound).with_disturbance(True), 2, generator)
+    time_constant = -1 / np.log(abs(np.linalg.eigvals(steady.system.transition)).max() + 1e-300)
+    return float(np.clip(5 * time_constant, bound / 4, bound))
 
 
 def with_gains(fit: Fit) -> Fit:

@@ -16,6 +16,7 @@ from tapwise.structures.state_space.structure import recursion
 from tapwise.structures.state_space.system import System, block_size
 
 SPLINE_DAMPING = 0.01
+SKETCHED_ROWS = 12  # for each weight
 ON_CIRCLE = 1e-9
 
 
@@ -40,7 +41,7 @@ class FreeRun:
             after = (slice(None), system.curve_columns)
             largest = abs(system.matrix[after]).argmax(0)
             self.free[self.places.matrix[after][largest, np.arange(system.curves)]] = False
-        self.sketch = Sketch(self.values, self.weights.size)
+        self.sketch = Sketch(self.values, self.weights.size, SKETCHED_ROWS)
         self.rows: Rows | None = None
         self.in_transition = system.pattern[system.state_rows, system.state_columns]
         self.transition_places = self.places.transition[self.in_transition]

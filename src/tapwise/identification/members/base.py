@@ -23,6 +23,9 @@ class Member(Protocol):
         """Negative if it looks ahead."""
 
     @property
+    def models_disturbance(self) -> bool: ...
+
+    @property
     def choices(self) -> dict[str, Any]:
         """Its family and sizes, under the names of `identify`'s options."""
 
@@ -63,7 +66,7 @@ def decided(member: Member, folds: Folds, memory: int) -> Array:
     """An FIR model's `response`. On a short record, the end of a long memory goes without its input."""
     responses = [member.respond(x) for x, _ in folds.records]
     for y in responses:
-        y[: max(member.first_lag, 0) + min(memory + min(member.first_lag, 0), len(y) // 8)] = np.nan
+        y[: max(member.first_lag, 0) + np.clip(memory + min(member.first_lag, 0), 0, len(y) // 8)] = np.nan
         y[max(len(y) + member.first_lag, 0) :] = np.nan
     return np.concatenate(responses)
 

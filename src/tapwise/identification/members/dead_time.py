@@ -27,8 +27,11 @@ def dead_times(delayed: Callable[[int], Fit], peak: int, causal: bool, coloured:
     likely = {0, near_peak, *_likely(delayed(0).data.records, peak, earliest)}
 
     @functools.cache
-    def fitted(order: int, delay: int) -> Fit:
-        like = delayed(delay).with_disturbance(coloured).on_openings()
+    def fitted(order: int, delay: int, skipped: int = 0) -> Fit:
+        like = delayed(delay).with_disturbance(coloured)
+        for _, d in like.data.records:
+            d[:skipped] = np.nan
+        like = like.on_openings()
         return growth.linear(like, order, np.random.default_rng(0))
 
     def chosen(order: int, delays: set[int]) -> int:
@@ -43,7 +46,15 @@ def dead_times(delayed: Callable[[int], Fit], peak: int, causal: bool, coloured:
         winner = fitted(order, best)
         usual, needed = (0, CLEAR) if winner.error < UNEXPLAINED else (near_peak, OVERWHELMING)
         shortest_first = sorted(delays | {usual}, key=lambda delay: (delay < min(usual, 0), abs(delay - usual)))
-        return next(each for each in shortest_first if not winner.evidence_against(fitted(order, each)) > needed)
+        for each in shortest_first:
+            # A longer delay leaves out more of the first targets, which may be the hardest. So must its rival.
+            skipped = max(best, 0) - max(each, 0)
+            if (
+                not winner.evidence_against(fitted(order, each, skipped) if skipped > 0 else fitted(order, each))
+                > needed
+            ):
+                return each
+        return best
 
     second = chosen(2, likely)
     return {1: chosen(1, likely | {second}), 2: second, 4: chosen(4, {0, second})}

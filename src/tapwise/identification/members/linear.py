@@ -16,6 +16,7 @@ from tapwise.identification.folds import Folds
 from tapwise.identification.members.base import complete_records, decided, finite_response
 from tapwise.identification.options import Options
 from tapwise.model.convolver import Convolver
+from tapwise.signals.outliers import gross
 
 RIDGES = (1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0)
 # Huge taps can predict a band-limited input from its past, and then ring on any other signal or at a
@@ -39,6 +40,7 @@ class LinearMember:
     window: Window
     folds: Folds
     fold: int | None
+    models_disturbance = False
 
     @cached_property
     def weights(self) -> Array:
@@ -76,10 +78,10 @@ class LinearMember:
         return replace(self, folds=folds, fold=fold)
 
     def as_filter(self, records: Sequence[Record], flat: bool, lookahead: int = 0) -> NLMS:
-        """Its own prediction stands in for missing targets, which leaves the least-squares fit as it is."""
+        """Its own prediction stands in for missing and gross targets, which leaves the least-squares fit as it is."""
         complete = []
         for x, d in records:
-            if (missing := np.isnan(d).any(1, keepdims=True)).any():
+            if (missing := (np.isnan(d) | gross(d)).any(1, keepdims=True)).any():
                 d = np.where(missing, self.respond(np.pad(x, ((lookahead, 0), (0, 0)), "edge"))[: len(x)], d)
             complete.append(Record(x, d))
         linear = NLMS(self.window.taps, step=0.1, bias=True, delay=self.first_lag + lookahead)

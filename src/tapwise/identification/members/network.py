@@ -18,7 +18,7 @@ from tapwise.fitting.simulation import response
 from tapwise.identification.folds import Folds
 from tapwise.identification.members.base import Lineage, Member, complete_records, decided, finite_response
 from tapwise.identification.members.linear import Window, price_of_looking_ahead
-from tapwise.identification.members.shapes import Shape, causal_shapes, first_shapes, moves
+from tapwise.identification.members.shapes import Move, Shape, causal_shape, first_shapes, moves
 from tapwise.identification.options import Options
 from tapwise.structures.levels import Level
 from tapwise.structures.network.design import Design
@@ -35,6 +35,7 @@ class NetworkMember:
     folds: Folds
     fold: int | None
     levels: tuple[Level, Level]
+    models_disturbance = False
 
     @property
     def size(self) -> int:
@@ -107,6 +108,9 @@ class NetworkFamily:
     def lineages(self, window: Window, peak: int) -> list[Lineage]:
         """One for each place of the curve within the linear model's window."""
         shapes = first_shapes(window, peak, self.options, np.iscomplexobj(self.folds.d))
+        if not self.options.branches:  # each independent path from inputs to targets needs a chain
+            paths = min(signal.shape[1] for signal in self.folds.records[0])
+            shapes = [replace(shape, branches=paths) for shape in shapes]
         return [Lineage(self._grown(shape), 1) for shape in dict.fromkeys(shapes) if self._allows(shape)]
 
     def _grown(self, shape: Shape) -> Iterator[NetworkMember]:
@@ -114,7 +118,7 @@ class NetworkFamily:
         yield (best := self._causal(self._begun(shape)))
         open_moves = every_move = moves(self.options, np.iscomplexobj(self.folds.d))
         while True:
-            before, paid = best, []
+            before, paid = best, list[Move]()
             for move in open_moves:
                 larger = move(best.shape)
                 if (
@@ -143,10 +147,9 @@ class NetworkFamily:
         """Without its look-ahead, unless that pays."""
         if not member.first_lag < 0 <= member.shape.anchor or self.options.lookahead is not None:
             return member
-        tried = [
-            member.reshaped(shape, 6) for shape in causal_shapes(member.shape, self.options) if self._allows(shape)
-        ]
-        causal = min(tried, key=lambda each: self.error_of(each, member), default=member)
+        layers = member.fit.design.split(member.fit.network.weights)
+        shape = causal_shape(member.shape, [np.sum(abs(taps) ** 2, axis=(0, 1)) for taps, _, _ in layers], self.options)
+        causal = member.reshaped(shape, 10) if self._allows(shape) else member
         return member if self._pays(member, causal) else causal
 
     def _pays(self, larger: Member, smaller: Member) -> bool:

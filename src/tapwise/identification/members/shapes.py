@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tapwise.engine.arrays import Array
 from tapwise.identification.members.linear import Window
 from tapwise.identification.options import Options
 
@@ -87,12 +88,11 @@ def first_shapes(window: Window, peak: int, options: Options, complex_signals: b
     return shapes
 
 
-def causal_shapes(shape: Shape, options: Options) -> list[Shape]:
-    """Without the look-ahead, which either filter or both may give up."""
-    shapes, excess = [], -shape.delay
-    for first in {0, excess // 2, excess}:
-        cuts = (first, excess - first)
-        leads = (shape.leads[0] - cuts[0], shape.leads[1] - cuts[1])
-        taps = shape.taps if options.taps else (max(shape.taps[0] - cuts[0], 1), max(shape.taps[1] - cuts[1], 1))
-        shapes.append(replace(shape, leads=leads, taps=taps))
-    return shapes
+def causal_shape(shape: Shape, energies: list[Array], options: Options) -> Shape:
+    """Without the look-ahead. The two filters share the cut so that they lose least of their taps' `energies`."""
+    excess = -shape.delay
+    before, after = (np.r_[0, np.cumsum(each) / (each.sum() or 1), np.ones(excess)][: excess + 1] for each in energies)
+    first = int(np.argmin(before + after[::-1]))
+    cuts = (first, excess - first)
+    taps = shape.taps if options.taps else (max(shape.taps[0] - cuts[0], 1), max(shape.taps[1] - cuts[1], 1))
+    return replace(shape, leads=(shape.leads[0] - cuts[0], shape.leads[1] - cuts[1]), taps=taps)

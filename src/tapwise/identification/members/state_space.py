@@ -55,6 +55,10 @@ class StateSpaceMember:
         return self.fit.system.weight_count
 
     @property
+    def models_disturbance(self) -> bool:
+        return self.fit.coloured
+
+    @property
     def choices(self) -> dict[str, Any]:
         system = self.fit.system
         intervals = system.activation.intervals if system.has_splines else None  # type: ignore[attr-defined]
@@ -188,7 +192,8 @@ class StateSpaceFamily:
     def _like(self, fold: int, coloured: bool, order: int) -> Fit:
         delay = next((lag for highest, lag in self.delays.items() if order <= highest), self.delays[max(self.delays)])
         data = _data(self.folds, self.levels, delay, fold)
-        return replace(self.like, data=data, feedthrough=not self.loop.instant or delay > 0).with_disturbance(coloured)
+        feedthrough = delay > 0 or (self.loop.feedthrough if coloured else not self.loop.instant)
+        return replace(self.like, data=data, feedthrough=feedthrough).with_disturbance(coloured)
 
     def _linear(self, fold: int, coloured: bool, order: int, generator: np.random.Generator) -> Fit:
         return growth.linear(self._like(fold, coloured, order), order, generator)

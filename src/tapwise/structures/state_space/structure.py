@@ -25,6 +25,7 @@ QUIET, POWER_MEMORY = 3e-4, 32  # a pause is an input below this share of its us
 WEIGHT_VARIANCE = 0.1
 SLOW = 3.0  # a mode is an integrator if the record is shorter than so many of its time constants
 SWEPT = 10.0  # standard deviations of the state, in the length of the record
+LOST = 30.0  # standard deviations of the state
 LONGEST_SETTLING = 1 << 17
 AT, FIRST_STATE, STATES, CURVES = range(4)
 
@@ -232,6 +233,11 @@ class Recursion(_Fields, Differentiable):
         run(1)
         # An input that sweeps an integrator along gives no rest, and then all starts as the record did.
         is_swept = count < len(a) and np.linalg.norm(state - rest) * self.status["horizon"][0] > SWEPT
+        if self.steepness.size and not np.linalg.norm(rest - first) < LOST:
+            # A loop can run away from an odd first state. Zero is the states' mean, so it settles from there instead.
+            self._start_at(0 * first)
+            run(POWER_MEMORY)
+            is_swept, rest = False, state.copy() if np.linalg.norm(state) < LOST else 0 * first
         self._start_at(first if is_swept else rest)
         self.status["input_power"] = 0
 

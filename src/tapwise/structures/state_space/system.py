@@ -98,7 +98,7 @@ class System:
     @property
     def weight_count(self) -> int:
         """The length of `vector` without the first states."""
-        return np.count_nonzero(self.pattern) + self.shapes.size
+        return int(np.count_nonzero(self.pattern)) + self.shapes.size
 
     def vector(self) -> Array:
         """The matrix's weights by rows, then the curves' parameters, then the first states."""
@@ -127,19 +127,6 @@ class System:
         shapes = np.insert(self.shapes, at, shape, axis=0)
         return replace(self, matrix=matrix, shapes=shapes, steepness=np.insert(self.steepness, at, steepness))
 
-    def without_curve(self, curve: int, line: Array) -> Self:
-        """With `line` times the signals before a curve in v standing in for that curve."""
-        matrix, column = self.matrix.copy(), self.curve_columns.start + curve
-        matrix[:, :column] += np.outer(matrix[:, column], line)
-        shapes, steepness = (np.delete(each, curve, 0) for each in (self.shapes, self.steepness))
-        return replace(
-            self, matrix=np.delete(np.delete(matrix, curve, 0), column, 1), shapes=shapes, steepness=steepness
-        )
-
-    def without_last_state(self) -> Self:
-        matrix = np.delete(np.delete(self.matrix, self.state_rows.stop - 1, 0), self.state_columns.stop - 1, 1)
-        return replace(self, matrix=matrix, first_states=self.first_states[:, :-1]).in_blocks()
-
     def with_state(self, pole: float, source: Array) -> Self:
         """One more state, which is `source` times the present v through a low-pass, and which nothing uses yet."""
         matrix = np.insert(self.matrix, self.state_rows.stop, (1 - abs(pole)) * source, axis=0)
@@ -151,10 +138,6 @@ class System:
         """More inputs, which have no effect yet."""
         matrix = np.insert(self.matrix, [1 + self.inputs] * count, 0, axis=1)
         return replace(self, matrix=matrix, inputs=self.inputs + count)
-
-    def with_outputs(self, rows: Array) -> Self:
-        """Other outputs, which are `rows` times v."""
-        return replace(self, matrix=np.vstack([self.matrix[: self.output_rows.start], rows]))
 
     def transformed(self, basis: Array, origin: Array | float = 0.0) -> Self:
         """The same system with another state t, where s = origin + basis t."""
