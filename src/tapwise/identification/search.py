@@ -78,6 +78,7 @@ def search(whole: Folds, peak: int, options: Options, report: Callable[[float], 
     for pool, window in zip(pools, windows, strict=True):
         pool.members[:0] = [LinearMember(window, folds, pool.fold)] if window and not instant else []
     report(0.25)
+    thorough = folds is not whole and options.effort >= 1
     lineages, suits_fir = [], not closed_loop and all(map(_suits_fir, pools))
     for pool, window in zip(pools, windows, strict=True):
         ranked = pool.ranked() if pool.members else []
@@ -89,7 +90,7 @@ def search(whole: Folds, peak: int, options: Options, report: Callable[[float], 
             ]
         if window and "fir" in options.families and options.branches != 0 and suits_fir:
             networks = NetworkFamily(folds, pool.fold, options, pool.error_ratio)
-            lineages += [(pool, each) for each in networks.lineages(window, peak)]
+            lineages += [(pool, each) for each in networks.lineages(window, peak, thorough)]
     _grow(lineages, options, report)
     return Search([pool for pool in pools if pool.members], options, peak, closed_loop)
 

@@ -105,13 +105,16 @@ class NetworkFamily:
     options: Options
     error_of: Callable[[Member, Member], float]  # the first's error over the second's, by the committee's criterion
 
-    def lineages(self, window: Window, peak: int) -> list[Lineage]:
-        """One for each place of the curve within the linear model's window."""
+    def lineages(self, window: Window, peak: int, thorough: bool) -> list[Lineage]:
+        """One for each place of the curve within the linear model's window.
+
+        That window is often too short, so a `thorough` search lets each lengthen once before it is judged.
+        """
         shapes = first_shapes(window, peak, self.options, np.iscomplexobj(self.folds.d))
         if not self.options.branches:  # each independent path from inputs to targets needs a chain
             paths = min(signal.shape[1] for signal in self.folds.records[0])
             shapes = [replace(shape, branches=paths) for shape in shapes]
-        return [Lineage(self._grown(shape), 1) for shape in dict.fromkeys(shapes) if self._allows(shape)]
+        return [Lineage(self._grown(shape), 1 + thorough) for shape in dict.fromkeys(shapes) if self._allows(shape)]
 
     def _grown(self, shape: Shape) -> Iterator[NetworkMember]:
         """Filters and curve grow while that pays, since they cost less than a branch and often make it needless."""
