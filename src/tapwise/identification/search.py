@@ -131,11 +131,8 @@ def _goes_on(pool: Pool, lineage: Lineage, line: list[Member], losses: dict[Memb
 
 def _smallest_as_good(pool: Pool, members: list[StateSpaceMember]) -> StateSpaceMember:
     losses = pool.criterion(members).losses()
-    return min((each for each, loss in zip(members, losses, strict=True) if loss <= 1.1 * losses.min()), key=_size)
-
-
-def _size(member: Member) -> int:
-    return member.size
+    as_good = [each for each, loss in zip(members, losses, strict=True) if loss <= 1.1 * losses.min()]
+    return min(as_good, key=lambda each: each.size)
 
 
 def _suits_fir(pool: Pool) -> bool:

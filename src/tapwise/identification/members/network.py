@@ -24,6 +24,7 @@ from tapwise.structures.levels import Level
 from tapwise.structures.network.design import Design
 
 LONGEST_START = 96  # taps; a start from nothing is too dear for longer filters
+MOST_AT_START = 300  # weights, likewise. Many channels multiply them, and the cost grows with their square.
 MOST_UNKNOWNS = 2500
 GAIN = 0.99  # a larger shape is kept if it multiplies the error by less than this
 
@@ -93,6 +94,11 @@ def _design(shape: Shape, folds: Folds) -> Design:
     return Design(units, shape.taps, (Spline(shape.intervals), None), np.iscomplexobj(x), shape.conjugate)
 
 
+def _shortened(shape: Shape) -> Shape:
+    first, second = (min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True))
+    return replace(shape, taps=(max(first, 1), max(second, 1)))
+
+
 def _fitter(shape: Shape, folds: Folds, fold: int | None, levels: tuple[Level, Level]) -> NetworkFitter:
     records = folds.segments(~folds.held_out(fold), shape.delay, shape.memory)
     return NetworkFitter(records, levels, regularisation=shape.regularisation)
@@ -114,6 +120,8 @@ class NetworkFamily:
         if not self.options.branches:  # each independent path from inputs to targets needs a chain
             paths = min(signal.shape[1] for signal in self.folds.records[0])
             shapes = [replace(shape, branches=paths) for shape in shapes]
+        if len(self.options.families) > 1 and np.isrealobj(self.folds.d):  # then poles can take on the large jobs
+            shapes = [shape for shape in shapes if _design(_shortened(shape), self.folds).size <= MOST_AT_START]
         return [Lineage(self._grown(shape), 1 + thorough) for shape in dict.fromkeys(shapes) if self._allows(shape)]
 
     def _grown(self, shape: Shape) -> Iterator[NetworkMember]:
@@ -140,8 +148,7 @@ class NetworkFamily:
             yield (best := self._causal(best))
 
     def _begun(self, shape: Shape) -> NetworkMember:
-        first, second = (min(taps, LONGEST_START + lead) for taps, lead in zip(shape.taps, shape.leads, strict=True))
-        short, levels = replace(shape, taps=(max(first, 1), max(second, 1))), levels_of(self.folds.records)
+        short, levels = _shortened(shape), levels_of(self.folds.records)
         fitter = _fitter(short, self.folds, self.fold, levels)
         fit = fitter.refine(fitter.start(_design(short, self.folds)), 24, 5e-3)
         return NetworkMember(short, fit, self.folds, self.fold, levels).reshaped(shape, 4)

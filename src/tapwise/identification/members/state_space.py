@@ -117,7 +117,7 @@ class StateSpaceFamily:
 
         generator = np.random.default_rng(0)
         loop = Loop.of(like, False if whole.period and not options.closed_loop else options.closed_loop, generator)
-        like = replace(like, feedthrough=not loop.instant)
+        like = replace(like, feedthrough=not loop.instant)  # which `delayed` then passes on
         if options.delay is None:
             delays = dead_times(delayed, peak, options.causal or loop.closed, loop.closed)
         else:
